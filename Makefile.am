@@ -1,0 +1,35 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(LIBRARIES_CFLAGS)
+AM_CFLAGS = -std=c11 -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wshadow \
+	-Wwrite-strings -Wvla -Wno-missing-field-initializers -fstack-protector-strong \
+	$(WERROR) $(SANITIZE)
+LDADD = liballocd.a $(LIBRARIES_LIBS) -lm
+ARFLAGS = cr
+
+bin_PROGRAMS = allocd
+allocd_SOURCES = src/cli/main.c
+
+# Everything but main(), so that tests can link it. Each folder lists its own files.
+noinst_LIBRARIES = liballocd.a
+liballocd_a_SOURCES =
+nodist_liballocd_a_SOURCES = resources.c
+
+# Files that the binary carries; see src/base/resource.h.
+embedded =
+
+include src/base/local.mk
+include src/model/local.mk
+include src/http/local.mk
+include src/db/local.mk
+include src/server/local.mk
+include src/api/local.mk
+include src/ingest/local.mk
+include src/cli/local.mk
+include sql/local.mk
+include nginx/local.mk
+include tests/local.mk
+
+resources.c: $(embedded) scripts/embed Makefile
+	$(AM_V_GEN)(cd $(srcdir) && scripts/embed $(embedded)) >$@.tmp && mv $@.tmp $@
+
+CLEANFILES = resources.c
+EXTRA_DIST = $(embedded) README.md docs scripts

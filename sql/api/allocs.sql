@@ -1,0 +1,114 @@
+-- Allocations: how a row follows its document, and reading one.
+
+CREATE OR REPLACE FUNCTION state.transition(given jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN '{"ForceReschedule": null, "Migrate": null, "MigrateDisablePlacement": null,
+         "NoShutdownDelay": null, "Reschedule": null}'::jsonb
+       || coalesce(nullif(given, 'null'), '{}');
+COMMENT ON FUNCTION state.transition IS 'A desired transition with all of its members.';
+
+CREATE OR REPLACE FUNCTION state.prepare_alloc() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    -- The concatenation decompresses it once, instead of once for each member read below.
+    d jsonb := state.stamp(NEW.document, OLD.document, true) || '{}';
+BEGIN
+    NEW.document := d;
+    NEW.id := d->>'ID';
+    NEW.create_index := d->'CreateIndex';
+    NEW.modify_index := d->'ModifyIndex';
+    NEW.create_time := coalesce(d->'CreateTime', '0');
+    NEW.modify_time := coalesce(d->'ModifyTime', '0');
+    NEW.namespace := d->>'Namespace';
+    NEW.job_id := coalesce(d->>'JobID', '');
+    NEW.task_group := coalesce(d->>'TaskGroup', '');
+    NEW.node_id := coalesce(d->>'NodeID', '');
+    NEW.deployment_id := coalesce(d->>'DeploymentID', '');
+    NEW.client_status := coalesce(d->>'ClientStatus', '');
+    NEW.desired_status := coalesce(d->>'DesiredStatus', '');
+    NEW.task_states := coalesce(d->>'TaskStates', 'null');
+    NEW.stub := left(json_build_object(
+        'ClientDescription', coalesce(d->>'ClientDescription', ''),
+        'ClientStatus', NEW.client_status,
+        'CreateIndex', NEW.create_index,
+        'CreateTime', NEW.create_time,
+        'DeploymentStatus', d->'DeploymentStatus',
+        'DesiredDescription', coalesce(d->>'DesiredDescription', ''),
+        'DesiredStatus', NEW.desired_status,
+        'DesiredTransition', state.transition(d->'DesiredTransition'),
+        'EvalID', coalesce(d->>'EvalID', ''),
+        'FollowupEvalID', coalesce(d->>'FollowupEvalID', ''),
+        'ID', NEW.id,
+        'JobID', NEW.job_id,
+        'JobType', NEW.job_type,
+        'JobVersion', NEW.job_version,
+        'ModifyIndex', NEW.modify_index,
+        'ModifyTime', NEW.modify_time,
+        'Name', coalesce(d->>'Name', ''),
+        'Namespace', NEW.namespace,
+        'NextAllocation', coalesce(d->>'NextAllocation', ''),
+        'NodeID', NEW.node_id,
+        'NodeName', coalesce(d->>'NodeName', ''),
+        'PreemptedAllocations', d->'PreemptedAllocations',
+        'PreemptedByAllocation', coalesce(d->>'PreemptedByAllocation', ''),
+        'RescheduleTracker', d->'RescheduleTracker',
+        'TaskGroup', NEW.task_group)::text, -1);
+    RETURN NEW;
+END $$;
+
+CALL state.serve_table('allocs', 'prepare_alloc',
+    $$ 'alloc/' || id, 'allocs/namespace/' || namespace, 'allocs/job/' || job_id,
+       'allocs/node/' || node_id $$);
+
+CREATE OR REPLACE FUNCTION state.job_copy(job jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    job_digest bytea := sha256(convert_to(job::text, 'UTF8'));
+    copy bigint := (SELECT id FROM state.job_copies WHERE digest = job_digest);
+BEGIN
+    IF copy IS NULL AND job IS NOT NULL THEN
+        INSERT INTO state.job_copies (digest, document) VALUES (job_digest, job)
+        RETURNING id INTO copy;
+    END IF;
+    RETURN copy;
+END $$;
+COMMENT ON FUNCTION state.job_copy IS
+    'The copy with this content, made if need be. The caller holds the counter.';
+
+CREATE OR REPLACE FUNCTION state.refuse_edit() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'a job copy never changes: point the allocation at state.job_copy(new job)';
+END $$;
+CREATE OR REPLACE TRIGGER refuse_edit BEFORE UPDATE ON state.job_copies
+    EXECUTE FUNCTION state.refuse_edit();
+
+CREATE OR REPLACE FUNCTION state.job_outline(a state.allocs) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN jsonb_build_object(
+        'ID', a.job_id, 'Name', a.job_id, 'Namespace', a.namespace, 'Type', a.job_type,
+        'Version', a.job_version,
+        'TaskGroups', jsonb_build_array(jsonb_build_object(
+            'Name', a.task_group,
+            'Tasks', (SELECT jsonb_agg(jsonb_build_object('Name', task))
+                        FROM jsonb_object_keys(nullif(a.document->'TaskStates', 'null')) AS task))));
+END $$;
+COMMENT ON FUNCTION state.job_outline IS
+    'What an allocation itself tells of its job, for one imported without it: the CLI needs a Job.';
+
+CREATE OR REPLACE FUNCTION state.alloc_json(a state.allocs, job jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN left(a.document::text, -1) || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
+
+CREATE FUNCTION api.alloc_get(alloc_id uuid,
+                              OUT index bigint, OUT missing_index bigint,
+                              OUT namespace text, OUT body text)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    missing_index := state.table_index('allocs');
+    SELECT a.modify_index, a.namespace, state.alloc_json(a, j.document)
+      INTO index, namespace, body
+      FROM state.allocs AS a
+      LEFT JOIN state.job_copies AS j ON j.id = a.job_copy
+     WHERE a.id = alloc_id;
+END $$;
+COMMENT ON FUNCTION api.alloc_get IS
+    'An allocation with its job. `missing_index` is the index to report with a 404.';

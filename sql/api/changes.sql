@@ -1,0 +1,149 @@
+-- The write counter and the log of changes. Triggers apply both to every table that the API
+-- serves, so no write can skip them, whoever makes it.
+--
+-- A topic names something that a read can watch: a table ('allocs'), a part of one
+-- ('allocs/namespace/prod') or a row ('alloc/<id>'). The topic '*' stands for all.
+
+CREATE OR REPLACE FUNCTION state.write_index(above bigint DEFAULT 0)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    taken bigint := nullif(current_setting('allocd.write_index', true), '');
+BEGIN
+    IF taken IS NULL OR taken <= above THEN
+        UPDATE state.counter SET last_index = greatest(last_index, above) + 1
+        RETURNING last_index INTO taken;
+        PERFORM set_config('allocd.write_index', taken::text, true), pg_notify('allocd', '');
+    END IF;
+    RETURN taken;
+END $$;
+COMMENT ON FUNCTION state.write_index IS
+    'This transaction''s index, lifted past `above`. The first call locks the counter until '
+    'commit, so a writer that calls it before it reads decides on state that cannot change.';
+
+CREATE OR REPLACE FUNCTION state.keeps_indexes() RETURNS boolean
+LANGUAGE sql STABLE RETURN current_setting('allocd.keep_indexes', true) IS NOT DISTINCT FROM 'on';
+COMMENT ON FUNCTION state.keeps_indexes IS
+    'True while records are ingested: they keep the indexes and times that Nomad gave them.';
+
+CREATE OR REPLACE FUNCTION state.stamp(document jsonb, previous jsonb, with_times boolean)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    index bigint := state.write_index();
+    moment bigint := state.now_ns();
+    stamps jsonb := jsonb_build_object(
+        'CreateIndex', coalesce(previous->'CreateIndex', to_jsonb(index)), 'ModifyIndex', index);
+BEGIN
+    IF state.keeps_indexes() THEN
+        RETURN document;
+    END IF;
+    IF with_times THEN
+        stamps := stamps || jsonb_build_object(
+            'CreateTime', coalesce(previous->'CreateTime', to_jsonb(moment)), 'ModifyTime', moment);
+    END IF;
+    RETURN document || stamps;
+END $$;
+COMMENT ON FUNCTION state.stamp IS
+    'A document as it is to be stored. `previous` is the stored one, or NULL for a new row.';
+
+CREATE OR REPLACE FUNCTION state.stamp_columns() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.modify_index := state.write_index();
+    NEW.create_index := coalesce(OLD.create_index, NEW.modify_index);
+    RETURN NEW;
+END $$;
+COMMENT ON FUNCTION state.stamp_columns IS
+    'The row trigger of a table that keeps its indexes in columns only.';
+
+-- Before the statement locks any row, so that all writers lock in the same order.
+CREATE OR REPLACE FUNCTION state.take_counter() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM state.write_index();
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION state.log_change(table_name text, topics text[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    index bigint := state.write_index();
+BEGIN
+    INSERT INTO state.changes
+    VALUES (index, CASE WHEN cardinality(topics) < 2000 THEN topics || table_name ELSE '{*}' END);
+    UPDATE state.table_indexes SET last_index = index WHERE name = table_name AND last_index <> index;
+END $$;
+
+CREATE OR REPLACE PROCEDURE state.serve_table(name text, row_trigger text, row_topics text)
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format($template$
+        CREATE OR REPLACE FUNCTION state.log_%1$s() RETURNS trigger LANGUAGE plpgsql AS $log$
+        DECLARE
+            touched text[] := CASE TG_OP WHEN 'TRUNCATE' THEN ARRAY['*'] END;
+        BEGIN
+            IF TG_OP IN ('INSERT', 'UPDATE') THEN
+                touched := ARRAY(SELECT unnest(ARRAY[%3$s]) FROM new_rows LIMIT 2000);
+            END IF;
+            IF TG_OP IN ('UPDATE', 'DELETE') THEN
+                touched := touched || ARRAY(SELECT unnest(ARRAY[%3$s]) FROM old_rows LIMIT 2000);
+            END IF;
+            IF touched <> '{}' THEN
+                PERFORM state.log_change('%1$s', touched);
+            END IF;
+            RETURN NULL;
+        END $log$;
+
+        CREATE OR REPLACE TRIGGER take_counter
+            BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON state.%1$s
+            EXECUTE FUNCTION state.take_counter();
+        CREATE OR REPLACE TRIGGER prepare_row BEFORE INSERT OR UPDATE ON state.%1$s
+            FOR EACH ROW EXECUTE FUNCTION state.%2$s();
+        CREATE OR REPLACE TRIGGER log_insert AFTER INSERT ON state.%1$s
+            REFERENCING NEW TABLE AS new_rows EXECUTE FUNCTION state.log_%1$s();
+        CREATE OR REPLACE TRIGGER log_update AFTER UPDATE ON state.%1$s
+            REFERENCING NEW TABLE AS new_rows OLD TABLE AS old_rows
+            EXECUTE FUNCTION state.log_%1$s();
+        CREATE OR REPLACE TRIGGER log_delete AFTER DELETE ON state.%1$s
+            REFERENCING OLD TABLE AS old_rows EXECUTE FUNCTION state.log_%1$s();
+        CREATE OR REPLACE TRIGGER log_truncate AFTER TRUNCATE ON state.%1$s
+            EXECUTE FUNCTION state.log_%1$s();
+    $template$, name, row_trigger, row_topics);
+END $$;
+COMMENT ON PROCEDURE state.serve_table IS
+    'Puts a table under the counter and the log. `row_topics` lists expressions over its columns.';
+
+CREATE OR REPLACE FUNCTION state.table_index(table_name text)
+RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT last_index FROM state.table_indexes WHERE name = table_name);
+END $$;
+
+CREATE FUNCTION api.changes_since(seen bigint)
+RETURNS TABLE (index bigint, topic text) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_topics CONSTANT integer := 20000;
+    topics text[] := '{*}';
+BEGIN
+    index := (SELECT last_index FROM state.counter);
+    RETURN NEXT;
+    IF index = seen THEN
+        RETURN;
+    END IF;
+
+    -- Pruning takes the oldest first, so the log is whole if it still reaches back to `seen`.
+    IF index > seen AND (SELECT min(c.index) FROM state.changes AS c) <= seen THEN
+        topics := ARRAY(SELECT unnest(c.topics) FROM state.changes AS c
+                         WHERE c.index > seen LIMIT most_topics);
+    END IF;
+    RETURN QUERY SELECT DISTINCT index, t
+                   FROM unnest(CASE WHEN cardinality(topics) < most_topics THEN topics
+                                    ELSE '{*}' END) AS t;
+END $$;
+COMMENT ON FUNCTION api.changes_since IS
+    'The counter in a first row, then each topic touched after `seen`; ''*'' if it cannot tell.';
+
+CREATE FUNCTION api.changes_prune() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_try_advisory_xact_lock('state.changes'::regclass::integer, 0) THEN
+        DELETE FROM state.changes
+         WHERE index < (SELECT index FROM state.changes ORDER BY index DESC OFFSET 10000 LIMIT 1);
+    END IF;
+END $$;

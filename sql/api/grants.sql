@@ -1,0 +1,38 @@
+-- Loaded last. Workers may call the api schema and nothing else; its functions run as their owner.
+
+DO $$
+BEGIN
+    IF to_regrole('allocd_worker') IS NULL THEN
+        CREATE ROLE allocd_worker NOLOGIN;
+    END IF;
+EXCEPTION
+    -- Roles belong to the cluster, where another database may be migrating at this moment.
+    WHEN duplicate_object OR unique_violation THEN NULL;
+    WHEN insufficient_privilege THEN
+        PERFORM state.fail(409, 'ask a superuser to run CREATE ROLE allocd_worker, then try again');
+END $$;
+
+DO $$
+DECLARE
+    f record;
+BEGIN
+    FOR f IN SELECT oid::regprocedure AS name, pronamespace = 'api'::regnamespace AS for_workers
+               FROM pg_proc
+              WHERE pronamespace IN ('api'::regnamespace, 'allocd'::regnamespace)
+                AND proowner = current_user::regrole AND prokind = 'f'
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s SECURITY DEFINER SET search_path = pg_catalog, pg_temp',
+                       f.name);
+        -- A write gives up before its worker does, so that its 503 means "nothing was done".
+        IF f.for_workers THEN
+            EXECUTE format('ALTER FUNCTION %s SET lock_timeout = ''4s'' SET jit = off', f.name);
+        END IF;
+    END LOOP;
+END $$;
+
+REVOKE ALL ON ALL ROUTINES IN SCHEMA state, api, allocd FROM PUBLIC;
+GRANT USAGE ON SCHEMA api TO allocd_worker;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA api TO allocd_worker;
+
+-- A view's reader needs the right to run what the view calls.
+GRANT EXECUTE ON FUNCTION state.to_timestamp TO PUBLIC;

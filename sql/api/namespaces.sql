@@ -1,0 +1,4 @@
+-- Namespaces.
+
+CALL state.serve_table('namespaces', 'stamp_columns',
+    $$ 'namespace/' || name $$);

@@ -1,0 +1,33 @@
+-- Service registrations.
+
+CREATE OR REPLACE FUNCTION state.prepare_service() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.document := state.stamp(NEW.document, OLD.document, false);
+    NEW.namespace := NEW.document->>'Namespace';
+    NEW.id := NEW.document->>'ID';
+    NEW.alloc_id := NEW.document->>'AllocID';
+    NEW.name := NEW.document->>'ServiceName';
+    NEW.modify_index := NEW.document->'ModifyIndex';
+    RETURN NEW;
+END $$;
+
+CALL state.serve_table('services', 'prepare_service',
+    $$ 'services/alloc/' || alloc_id $$);
+
+CREATE OR REPLACE FUNCTION state.has_finished(client_status text) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN client_status IN ('complete', 'failed', 'lost');
+
+CREATE FUNCTION api.alloc_services(alloc uuid, OUT index bigint, OUT namespace text, OUT body text)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT state.table_index('services'), a.namespace,
+           (SELECT coalesce(json_agg(s.document ORDER BY s.id), '[]')
+              FROM state.services AS s
+             WHERE s.alloc_id = a.id AND s.namespace = a.namespace AND NOT s.withdrawn
+               AND NOT state.has_finished(a.client_status))
+      INTO index, namespace, body
+      FROM state.allocs AS a
+     WHERE a.id = alloc;
+END $$;
+COMMENT ON FUNCTION api.alloc_services IS
+    'An allocation''s services; none once it has finished. All NULL for an unknown allocation.';

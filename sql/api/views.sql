@@ -1,0 +1,31 @@
+-- The stable views. A column may be added at the end; none is ever removed, renamed or retyped.
+
+CREATE OR REPLACE VIEW allocd.allocations AS
+SELECT id,
+       namespace,
+       job_id,
+       nullif(job_type, '') AS job_type,
+       job_version,
+       task_group,
+       document->>'Name' AS name,
+       nullif(node_id, '')::uuid AS node_id,
+       document->>'NodeName' AS node_name,
+       client_status,
+       document->>'ClientDescription' AS client_description,
+       desired_status,
+       document->>'DesiredDescription' AS desired_description,
+       coalesce(document#>'{DesiredTransition,Migrate}' = 'true', false) AS stop_requested,
+       (document->>'EvalID')::uuid AS eval_id,
+       nullif(deployment_id, '')::uuid AS deployment_id,
+       (document->>'PreviousAllocation')::uuid AS previous_id,
+       (document->>'NextAllocation')::uuid AS next_id,
+       state.to_timestamp(create_time) AS created_at,
+       state.to_timestamp(modify_time) AS modified_at,
+       create_index,
+       modify_index,
+       imported
+  FROM state.allocs;
+COMMENT ON VIEW allocd.allocations IS 'One row for each allocation that the API serves.';
+COMMENT ON COLUMN allocd.allocations.stop_requested IS
+    'Someone asked to stop it: DesiredTransition.Migrate.';
+COMMENT ON COLUMN allocd.allocations.imported IS 'A record from Nomad, which allocd does not run.';

@@ -1,0 +1,14 @@
+embedded += \
+	sql/migrations/0001_allocations.sql
+
+# In the order in which they load.
+embedded += \
+	sql/api/schema.sql \
+	sql/api/changes.sql \
+	sql/api/namespaces.sql \
+	sql/api/allocs.sql \
+	sql/api/services.sql \
+	sql/api/evals.sql \
+	sql/api/tokens.sql \
+	sql/api/views.sql \
+	sql/api/grants.sql

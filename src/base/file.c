@@ -1,0 +1,45 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+Fd fd_steal(Fd *fd)
+{
+    const Fd stolen = *fd;
+    *fd = -1;
+    return stolen;
+}
+
+static bool read_all(const char *path, size_t limit, GString *text, GError **error)
+{
+    g_auto(Fd) fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(error, "cannot open %s", path);
+
+    char block[4096];
+    for (ssize_t size; (size = read(fd, block, sizeof block)) != 0;) {
+        if (size < 0)
+            return fail_errno(error, "cannot read %s", path);
+        if (g_string_append_len(text, block, size)->len > limit)
+            return fail(error, ERR_TOO_LARGE, "%s is over the limit of %zu bytes", path, limit);
+    }
+    return g_utf8_validate_len(text->str, text->len, NULL) ||
+           fail(error, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", path);
+}
+
+char *file_read_text(const char *path, size_t limit, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!read_all(path, limit, text, error))
+        return NULL;
+    if (g_str_has_prefix(text->str, BYTE_ORDER_MARK))
+        g_string_erase(text, 0, sizeof BYTE_ORDER_MARK - 1);
+    return g_string_free(g_steal_pointer(&text), FALSE);
+}
+
+bool file_replace(const char *path, const char *text, int mode, GError **error)
+{
+    return g_file_set_contents_full(
+        path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, mode, error);
+}

@@ -1,0 +1,284 @@
+#include "base/json_text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+/* PostgreSQL writes numbers out in full, so a short text must not stand for a huge one. */
+enum { MAX_NUMBER_LENGTH = 400, MAX_EXPONENT = 400 };
+
+typedef struct {
+    const char *at, *end;
+    const char *copied; /* the text before this is in `out` */
+    GString *out;
+    GError **error;
+} Scan;
+
+static int peek(const Scan *scan)
+{
+    return scan->at < scan->end ? (guchar)*scan->at : -1;
+}
+
+static bool take(Scan *scan, char character)
+{
+    const bool found = peek(scan) == character;
+    scan->at += found;
+    return found;
+}
+
+static bool take_word(Scan *scan, const char *word)
+{
+    const size_t length = strlen(word);
+    const bool found = (size_t)(scan->end - scan->at) >= length && !memcmp(scan->at, word, length);
+    scan->at += found ? length : 0;
+    return found;
+}
+
+static void skip_space(Scan *scan)
+{
+    for (int next; (next = peek(scan)) == ' ' || next == '\n' || next == '\r' || next == '\t';)
+        scan->at++;
+}
+
+static bool expected(const Scan *scan, const char *what)
+{
+    const int found = peek(scan);
+    if (found < 0)
+        return fail(scan->error, ERR_INVALID, "unexpected end of JSON: expected %s", what);
+    if (g_ascii_isprint(found))
+        return fail(scan->error, ERR_INVALID, "expected %s, found '%c'", what, found);
+    return fail(scan->error, ERR_INVALID, "expected %s, found the byte 0x%02x", what, found);
+}
+
+/* Swaps the character that was just read, starting at `start`, if it is NUL or its stand-in. */
+static void swap_reserved(Scan *scan, const char *start, gunichar character)
+{
+    if (character != 0 && character != 0xfdd0)
+        return;
+    g_string_append_len(scan->out, scan->copied, start - scan->copied);
+    g_string_append_unichar(scan->out, character ? 0xfffd : 0xfdd0);
+    scan->copied = scan->at;
+}
+
+static bool scan_escape(Scan *scan)
+{
+    const char *start = scan->at++;
+    if (peek(scan) > 0 && strchr("\"\\/bfnrt", peek(scan))) {
+        scan->at++;
+        return true;
+    }
+    if (!take(scan, 'u'))
+        return expected(scan, "an escape such as \\n or \\\\");
+
+    gunichar character = 0;
+    for (int i = 0; i < 4; i++, scan->at++) {
+        if (!g_ascii_isxdigit(peek(scan)))
+            return expected(scan, "a hexadecimal digit");
+        character = character * 16 + (gunichar)g_ascii_xdigit_value(*scan->at);
+    }
+    swap_reserved(scan, start, character);
+    return true;
+}
+
+static bool scan_multibyte(Scan *scan)
+{
+    const char *start = scan->at;
+    const gunichar character = g_utf8_get_char_validated(start, scan->end - start);
+    if (character >= (gunichar)-2)
+        return expected(scan, "UTF-8 text");
+    scan->at = g_utf8_next_char(start);
+    swap_reserved(scan, start, character);
+    return true;
+}
+
+/* From after the opening quote. */
+static bool scan_string(Scan *scan)
+{
+    for (int next; (next = peek(scan)) != '"';) {
+        if (next < ' ')
+            return expected(scan, "the string's closing quote");
+        if (next != '\\' && next < 0x80)
+            scan->at++;
+        else if (!(next == '\\' ? scan_escape(scan) : scan_multibyte(scan)))
+            return false;
+    }
+    scan->at++;
+    return true;
+}
+
+static bool scan_digits(Scan *scan)
+{
+    if (!g_ascii_isdigit(peek(scan)))
+        return expected(scan, "a digit");
+    while (g_ascii_isdigit(peek(scan)))
+        scan->at++;
+    return true;
+}
+
+static bool number_fits(const char *start, size_t length)
+{
+    char number[MAX_NUMBER_LENGTH + 1];
+    if (length > MAX_NUMBER_LENGTH)
+        return false;
+    memcpy(number, start, length);
+    number[length] = '\0';
+
+    const char *exponent = strpbrk(number, "eE");
+    if (exponent && fabs(g_ascii_strtod(exponent + 1, NULL)) > MAX_EXPONENT)
+        return false;
+    if (exponent || strchr(number, '.'))
+        return isfinite(g_ascii_strtod(number, NULL));
+
+    errno = 0;
+    if (*number == '-')
+        (void)g_ascii_strtoll(number, NULL, 10);
+    else
+        (void)g_ascii_strtoull(number, NULL, 10);
+    return errno == 0;
+}
+
+static bool scan_number(Scan *scan)
+{
+    const char *start = scan->at;
+    take(scan, '-');
+    if (!take(scan, '0') && !scan_digits(scan))
+        return false;
+    if (take(scan, '.') && !scan_digits(scan))
+        return false;
+    if (take(scan, 'e') || take(scan, 'E')) {
+        (void)(take(scan, '+') || take(scan, '-'));
+        if (!scan_digits(scan))
+            return false;
+    }
+    if (number_fits(start, (size_t)(scan->at - start)))
+        return true;
+    scan->at = start;
+    return fail(scan->error, ERR_INVALID, "the number does not fit in 64 bits");
+}
+
+static bool scan_name(Scan *scan)
+{
+    skip_space(scan);
+    if (!take(scan, '"'))
+        return expected(scan, "a member's name in double quotes");
+    if (!scan_string(scan))
+        return false;
+    skip_space(scan);
+    return take(scan, ':') || expected(scan, "':'");
+}
+
+static bool scan_value(Scan *scan, int depth);
+
+static bool scan_container(Scan *scan, int depth)
+{
+    if (depth > JS_MAX_DEPTH)
+        return fail(scan->error, ERR_INVALID, "JSON is nested deeper than the limit of %d levels",
+                    JS_MAX_DEPTH);
+
+    const bool object = *scan->at++ == '{';
+    const char closer = object ? '}' : ']';
+    skip_space(scan);
+    if (take(scan, closer))
+        return true;
+    do {
+        if ((object && !scan_name(scan)) || !scan_value(scan, depth))
+            return false;
+        skip_space(scan);
+    } while (take(scan, ','));
+    return take(scan, closer) || expected(scan, object ? "',' or '}'" : "',' or ']'");
+}
+
+static bool scan_value(Scan *scan, int depth)
+{
+    skip_space(scan);
+    const int next = peek(scan);
+    if (next == '{' || next == '[')
+        return scan_container(scan, depth + 1);
+    if (take(scan, '"'))
+        return scan_string(scan);
+    if (next == '-' || g_ascii_isdigit(next))
+        return scan_number(scan);
+    return take_word(scan, "null") || take_word(scan, "false") || take_word(scan, "true") ||
+           expected(scan, "a JSON value");
+}
+
+static bool scan_end(Scan *scan)
+{
+    skip_space(scan);
+    return scan->at == scan->end || expected(scan, "nothing after the JSON value");
+}
+
+bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error)
+{
+    Scan scan = {.at = text, .end = text + size, .copied = text, .out = out, .error = error};
+    if (!scan_value(&scan, 0) || !scan_end(&scan)) {
+        if (fault)
+            *fault = (size_t)(scan.at - text);
+        return false;
+    }
+    g_string_append_len(out, scan.copied, scan.end - scan.copied);
+    return true;
+}
+
+/* The byte after the string that opens at `quote`. */
+static const char *string_end(const char *quote)
+{
+    const char *at = quote + 1;
+    while (*at && *at != '"')
+        at += *at == '\\' && at[1] ? 2 : 1;
+    return at + (*at == '"');
+}
+
+void js_compact(GString *out, const char *json)
+{
+    g_autofree char *restored = NULL;
+    if (strstr(json, JS_NUL_STAND_IN)) {
+        g_auto(GStrv) parts = g_strsplit(json, JS_NUL_STAND_IN, -1);
+        json = restored = g_strjoinv("\\u0000", parts);
+    }
+
+    const size_t start = out->len;
+    g_string_set_size(out, start + strlen(json));
+    char *to = out->str + start;
+    while (*json) {
+        if (*json == '"') {
+            const char *end = string_end(json);
+            to = mempcpy(to, json, (size_t)(end - json));
+            json = end;
+        } else {
+            *to = *json++;
+            to += (guchar)*to > ' ';
+        }
+    }
+    g_string_truncate(out, (size_t)(to - out->str));
+}
+
+static void break_line(GString *out, int depth)
+{
+    g_string_append_c(out, '\n');
+    while (depth-- > 0)
+        g_string_append(out, "    ");
+}
+
+void js_indent(GString *out, const char *json)
+{
+    int depth = 0;
+    while (*json) {
+        const char first = *json;
+        const bool opens = first == '{' || first == '[';
+        const bool empty = opens && (json[1] == '}' || json[1] == ']');
+        const char *end = first == '"' ? string_end(json) : json + (empty ? 2 : 1);
+
+        if (first == '}' || first == ']')
+            break_line(out, --depth);
+        g_string_append_len(out, json, end - json);
+        if (opens && !empty)
+            break_line(out, ++depth);
+        else if (first == ',')
+            break_line(out, depth);
+        else if (first == ':')
+            g_string_append_c(out, ' ');
+        json = end;
+    }
+    g_string_append_c(out, '\n');
+}

@@ -1,0 +1,23 @@
+/* JSON as text: checking it strictly, and laying it out. Nothing here builds a tree.
+ *
+ * Neither a C string nor PostgreSQL can hold NUL, but a task's message can. So inside allocd
+ * \u0000 travels as the noncharacter U+FDD0: js_check puts it in and js_compact takes it out.
+ * A U+FDD0 in the input becomes U+FFFD. */
+#pragma once
+#include "base/error.h"
+
+enum { JS_MAX_DEPTH = 64 };
+
+#define JS_NUL_STAND_IN "\xef\xb7\x90"
+
+/* Checks that the text is one value by RFC 8259, in UTF-8, nested no deeper than JS_MAX_DEPTH,
+ * with numbers that fit 64 bits. Appends it to `out`, with the stand-in for NUL.
+ * On failure `fault`, if given, is the offset of the byte at fault. */
+G_GNUC_WARN_UNUSED_RESULT
+bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error);
+
+/* Appends valid JSON as clients get it: without white space, and with NUL restored. */
+void js_compact(GString *out, const char *json);
+
+/* Appends compact JSON with an indent of four spaces and a final newline. */
+void js_indent(GString *out, const char *json);

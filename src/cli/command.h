@@ -1,0 +1,15 @@
+/* The commands of the one binary. Each has a file of its own name. */
+#pragma once
+#include "base/settings.h"
+
+typedef struct {
+    Usage usage;
+    bool (*run)(const Settings *settings, GError **error);
+} Command;
+
+#define DATABASE_SETTING                                                                           \
+    {                                                                                              \
+        "database", SETTING_TEXT, "STRING", "The libpq connection string", .required = true        \
+    }
+
+extern const Command migrate_command;

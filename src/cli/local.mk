@@ -1,0 +1,3 @@
+liballocd_a_SOURCES += \
+	src/cli/command.h \
+	src/cli/migrate.c

@@ -1,0 +1,288 @@
+#include "db/db.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <libpq-fe.h>
+#include <poll.h>
+#include <string.h>
+
+struct DbTransaction {
+    Db *db;
+    bool open;
+};
+
+struct Db {
+    DbOptions options;
+    PGconn *link;
+    DbTransaction transaction;
+    bool awaiting; /* a statement is sent and its end not yet seen */
+    Rows *result;  /* of that statement, so far */
+};
+
+Db *db_new(DbOptions options)
+{
+    Db *db = g_new0(Db, 1);
+    db->options = options;
+    db->transaction.db = db;
+    return db;
+}
+
+static void disconnect(Db *db)
+{
+    g_clear_pointer(&db->link, PQfinish);
+    g_clear_pointer(&db->result, PQclear);
+    db->awaiting = false;
+}
+
+void db_free(Db *db)
+{
+    disconnect(db);
+    g_free(db);
+}
+
+bool db_is_connected(const Db *db)
+{
+    return db->link != NULL;
+}
+
+int db_socket(const Db *db)
+{
+    return PQsocket(db->link);
+}
+
+static bool fail_unavailable(const Db *db, GError **error)
+{
+    const char *message = PQerrorMessage(db->link);
+    return fail(error, ERR_UNAVAILABLE, "database unavailable: %.*s", (int)strcspn(message, "\n"),
+                message);
+}
+
+static ErrorCode code_for(const char *state)
+{
+    /* Connection, rollback, resources, lock timeout, intervention, and a standby. */
+    static const char *const passing[] = {"08", "40", "53", "55P03", "57", "25006"};
+    if (g_str_has_prefix(state, "ND"))
+        return (ErrorCode)g_ascii_strtoll(state + 2, NULL, 10);
+    for (size_t i = 0; i < G_N_ELEMENTS(passing); i++)
+        if (g_str_has_prefix(state, passing[i]))
+            return ERR_UNAVAILABLE;
+    return ERR_INTERNAL;
+}
+
+static bool check_result(const Db *db, const Rows *result, GError **error)
+{
+    if (PQresultStatus(result) != PGRES_FATAL_ERROR)
+        return true;
+
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    if (!state)
+        return fail_unavailable(db, error);
+    if (g_str_has_prefix(state, "ND"))
+        return fail(error, code_for(state), "%s", message);
+    return fail(error, code_for(state), "database %s: %s (SQLSTATE %s)",
+                code_for(state) == ERR_UNAVAILABLE ? "unavailable" : "error", message, state);
+}
+
+static void log_notice(G_GNUC_UNUSED void *data, const PGresult *notice)
+{
+    if (!g_strcmp0(PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED), "WARNING"))
+        log_warn("the database warns", "text", PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
+}
+
+/* libpq's own complaint would quote the string, and so perhaps a password. */
+static bool check_address(const char *address, GError **error)
+{
+    PQconninfoOption *parsed = PQconninfoParse(address, NULL);
+    const bool valid = parsed || !strpbrk(address, "=:");
+    PQconninfoFree(parsed);
+    return valid || fail(error, ERR_INVALID,
+                         "the database setting is not a libpq connection string, such as "
+                         "'host=/run/postgresql dbname=allocd' or 'postgresql://host/allocd'");
+}
+
+static bool open_link(Db *db, GError **error)
+{
+    if (!check_address(db->options.address, error))
+        return false;
+
+    /* The address overrides what stands before it, but not what follows. */
+    const char *const names[] = {"fallback_application_name",
+                                 "connect_timeout",
+                                 "keepalives_idle",
+                                 "tcp_user_timeout",
+                                 "dbname",
+                                 "client_encoding",
+                                 NULL};
+    const char *const values[] = {db->options.application, "2",    "10", "30000",
+                                  db->options.address,     "UTF8", NULL};
+    db->link = PQconnectdbParams(names, values, true);
+    if (PQstatus(db->link) != CONNECTION_OK || PQsetnonblocking(db->link, true) != 0)
+        return fail_unavailable(db, error);
+    PQsetNoticeReceiver(db->link, log_notice, NULL);
+
+    const char *encoding = PQparameterStatus(db->link, "server_encoding");
+    if (g_strcmp0(encoding, "UTF8") != 0)
+        return fail(error, ERR_CONFLICT,
+                    "the database's encoding is %s; create it with ENCODING 'UTF8'", encoding);
+    return !db->options.check || db->options.check(db, error);
+}
+
+/* An idle connection has something to read only when the server has said goodbye. Finding that out
+ * before sending is what lets a write, which is never repeated, succeed after a restart. */
+static bool is_alive(const Db *db)
+{
+    struct pollfd watch = {.fd = PQsocket(db->link), .events = POLLIN};
+    while (poll(&watch, 1, 0) > 0)
+        if (!PQconsumeInput(db->link))
+            return false;
+    return PQstatus(db->link) == CONNECTION_OK;
+}
+
+bool db_connect(Db *db, GError **error)
+{
+    if (db->transaction.open)
+        return db->link || fail(error, ERR_UNAVAILABLE, "database unavailable: connection lost");
+    if (db->link && is_alive(db))
+        return true;
+
+    disconnect(db);
+    if (open_link(db, error))
+        return true;
+    disconnect(db);
+    return false;
+}
+
+static bool send_statement(Db *db, const char *sql, DbArgs args, GError **error)
+{
+    /* Unnamed statements, since named ones collide behind a transaction pooler. */
+    db->awaiting =
+        args.count ? PQsendQueryParams(db->link, sql, args.count, NULL, args.values, NULL, NULL, 0)
+                   : PQsendQuery(db->link, sql);
+    return db->awaiting || fail_unavailable(db, error);
+}
+
+/* Takes in what has arrived. Of several results it keeps the first error, or else the last. */
+static bool receive(Db *db, GError **error)
+{
+    if (!PQconsumeInput(db->link))
+        return fail_unavailable(db, error);
+
+    while (db->awaiting && !PQisBusy(db->link)) {
+        Rows *next = PQgetResult(db->link);
+        if (!next) {
+            db->awaiting = false;
+        } else if (db->result && PQresultStatus(db->result) == PGRES_FATAL_ERROR) {
+            PQclear(next);
+        } else {
+            PQclear(db->result);
+            db->result = next;
+        }
+    }
+    return true;
+}
+
+static bool await_result(Db *db, GError **error)
+{
+    const int64_t deadline = clock_steady() + db->options.timeout;
+    while (db->awaiting) {
+        const int unsent = PQflush(db->link);
+        if (unsent < 0)
+            return fail_unavailable(db, error);
+
+        struct pollfd watch = {.fd = PQsocket(db->link), .events = POLLIN | (unsent ? POLLOUT : 0)};
+        const int64_t left = MAX(deadline - clock_steady(), 0) / MILLISECOND;
+        if (poll(&watch, 1, db->options.timeout ? (int)left : -1) == 0)
+            return fail(error, ERR_UNAVAILABLE, "database unavailable: no answer in time");
+        if (!receive(db, error))
+            return false;
+    }
+    return true;
+}
+
+static Rows *take_result(Db *db, GError **error)
+{
+    g_autoptr(Rows) result = g_steal_pointer(&db->result);
+    return check_result(db, result, error) ? g_steal_pointer(&result) : NULL;
+}
+
+Rows *db_query(Db *db, const char *sql, DbArgs args, GError **error)
+{
+    if (!db_connect(db, error))
+        return NULL;
+    if (!send_statement(db, sql, args, error) || !await_result(db, error)) {
+        disconnect(db);
+        return NULL;
+    }
+    return take_result(db, error);
+}
+
+bool db_execute(Db *db, const char *sql, GError **error)
+{
+    g_autoptr(Rows) rows = db_query(db, sql, DB_NO_ARGS, error);
+    return rows != NULL;
+}
+
+static char *call_text(const char *function, DbArgs args)
+{
+    GString *sql = g_string_new("SELECT * FROM ");
+    g_string_append_printf(sql, "%s(", function);
+    for (int i = 1; i <= args.count; i++)
+        g_string_append_printf(sql, i > 1 ? ",$%d" : "$%d", i);
+    return g_string_free(g_string_append_c(sql, ')'), FALSE);
+}
+
+Rows *db_call(Db *db, const char *function, DbArgs args, GError **error)
+{
+    g_autofree char *sql = call_text(function, args);
+    return db_query(db, sql, args, error);
+}
+
+bool db_perform(Db *db, const char *function, DbArgs args, GError **error)
+{
+    g_autoptr(Rows) rows = db_call(db, function, args, error);
+    return rows != NULL;
+}
+
+DbTransaction *db_begin(Db *db, DbMode mode, GError **error)
+{
+    g_assert(!db->transaction.open);
+    db->transaction.open =
+        db_execute(db,
+                   mode == DB_SNAPSHOT ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+                                       : "BEGIN ISOLATION LEVEL READ COMMITTED",
+                   error);
+    return db->transaction.open ? &db->transaction : NULL;
+}
+
+bool db_commit(DbTransaction *transaction, GError **error)
+{
+    g_autoptr(Rows) result = db_query(transaction->db, "COMMIT", DB_NO_ARGS, error);
+    transaction->open = false;
+    return result && (g_str_equal(PQcmdStatus(result), "COMMIT") ||
+                      fail(error, ERR_INTERNAL, "the transaction had failed and was rolled back"));
+}
+
+void db_end(DbTransaction *transaction)
+{
+    if (transaction->open && !db_execute(transaction->db, "ROLLBACK", NULL))
+        disconnect(transaction->db);
+    transaction->open = false;
+}
+
+bool db_send(Db *db, const char *function, DbArgs args, GError **error)
+{
+    g_autofree char *sql = call_text(function, args);
+    return send_statement(db, sql, args, error) &&
+           (PQflush(db->link) == 0 || fail_unavailable(db, error));
+}
+
+bool db_poll(Db *db, Rows **rows, bool *notified, GError **error)
+{
+    if (!receive(db, error))
+        return false;
+    for (PGnotify *notice; (notice = PQnotifies(db->link)); PQfreemem(notice))
+        *notified = true;
+    return db->awaiting || !db->result || (*rows = take_result(db, error)) != NULL;
+}

@@ -1,0 +1,64 @@
+/* Calls into PostgreSQL. A Db is one connection, used by one thread at a time. It connects when it
+ * is first needed, and again after a loss.
+ *
+ * A function that raises SQLSTATE ND404 gives ERR_NOT_FOUND with its message, and so on for each
+ * status. A database that is down, busy or late gives ERR_UNAVAILABLE. */
+#pragma once
+#include "base/error.h"
+#include "db/args.h"
+#include "db/rows.h"
+
+typedef struct Db Db;
+
+/* Decides whether a new connection may be used. */
+typedef bool (*DbCheck)(Db *db, GError **error);
+
+typedef struct {
+    const char *address;     /* a libpq connection string */
+    const char *application; /* shown in pg_stat_activity */
+    int64_t timeout;         /* for each statement, in nanoseconds; 0 for none */
+    DbCheck check;           /* may be NULL */
+} DbOptions;
+
+/* The options' strings must outlive it. */
+Db *db_new(DbOptions options);
+
+void db_free(Db *db);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
+
+/* Connects now, unless it is connected. */
+G_GNUC_WARN_UNUSED_RESULT bool db_connect(Db *db, GError **error);
+
+bool db_is_connected(const Db *db);
+
+/* Calls a function, such as "api.alloc_get", and gives all its columns. A function that returns
+ * a single value names the column after itself. The caller owns the result. */
+G_GNUC_WARN_UNUSED_RESULT
+Rows *db_call(Db *db, const char *function, DbArgs args, GError **error);
+
+/* As db_call, for a function whose result is of no interest. */
+G_GNUC_WARN_UNUSED_RESULT
+bool db_perform(Db *db, const char *function, DbArgs args, GError **error);
+
+/* Runs constant SQL, which may be several statements if there are no arguments. */
+G_GNUC_WARN_UNUSED_RESULT Rows *db_query(Db *db, const char *sql, DbArgs args, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool db_execute(Db *db, const char *sql, GError **error);
+
+/* Outside a transaction each call is its own. One that is not committed rolls back when its
+ * variable goes out of scope:
+ *     g_autoptr(DbTransaction) transaction = db_begin(db, DB_WRITE, error); */
+typedef struct DbTransaction DbTransaction;
+typedef enum { DB_WRITE, DB_SNAPSHOT /* read only, and every call sees the same state */ } DbMode;
+
+G_GNUC_WARN_UNUSED_RESULT DbTransaction *db_begin(Db *db, DbMode mode, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool db_commit(DbTransaction *transaction, GError **error);
+void db_end(DbTransaction *transaction);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DbTransaction, db_end)
+
+/* For an event loop, on a connected Db: send a call, then poll whenever the socket is readable. */
+int db_socket(const Db *db);
+G_GNUC_WARN_UNUSED_RESULT bool db_send(Db *db, const char *function, DbArgs args, GError **error);
+
+/* Never blocks. Gives the call's result once it is complete, and sets `notified` if a NOTIFY came.
+ * After a failure the socket may be closed already: stop watching it, and free the Db. */
+G_GNUC_WARN_UNUSED_RESULT bool db_poll(Db *db, Rows **rows, bool *notified, GError **error);
