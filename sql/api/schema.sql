@@ -1,7 +1,23 @@
--- Loaded first. The api schema is made anew, so that no function outlives its text. Objects in
--- the other schemas are replaced in place, so that what administrators built on them stays.
+-- Loaded first. Private functions are made anew, so that none outlives its text. The allocd schema,
+-- and what its views call, is replaced in place, so that what administrators built on it stays.
 
 DROP SCHEMA IF EXISTS api CASCADE;
+
+DO $$
+DECLARE
+    routines text := (
+        SELECT string_agg(p.oid::regprocedure::text, ', ')
+          FROM pg_proc AS p
+         WHERE p.pronamespace = 'state'::regnamespace
+           AND NOT EXISTS (SELECT FROM pg_depend AS d
+                            WHERE d.refobjid = p.oid
+                              AND d.classid NOT IN ('pg_proc'::regclass, 'pg_trigger'::regclass)));
+BEGIN
+    IF routines IS NOT NULL THEN
+        EXECUTE format('DROP ROUTINE %s CASCADE', routines);
+    END IF;
+END $$;
+
 CREATE SCHEMA api;
 COMMENT ON SCHEMA api IS 'What workers call. Private to allocd: it may change in any release.';
 
