@@ -1,0 +1,9 @@
+/* Nomad 1.11's records, member by member, as its HTTP API writes them. */
+#pragma once
+#include "model/shape.h"
+
+extern const Shape alloc_shape;      /* a whole allocation, with its job */
+extern const Shape transition_shape; /* an allocation's DesiredTransition */
+extern const Shape job_shape;
+extern const Shape service_shape; /* a service registration */
+extern const Shape eval_shape;
