@@ -17,17 +17,17 @@ CALL state.serve_table('services', 'prepare_service',
 CREATE OR REPLACE FUNCTION state.has_finished(client_status text) RETURNS boolean
 LANGUAGE sql IMMUTABLE RETURN client_status IN ('complete', 'failed', 'lost');
 
-CREATE FUNCTION api.alloc_services(alloc uuid, OUT index bigint, OUT namespace text, OUT body text)
+CREATE FUNCTION api.alloc_services(alloc uuid, in_namespace text, OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    SELECT state.table_index('services'), a.namespace,
+    SELECT state.table_index('services'),
            (SELECT coalesce(json_agg(s.document ORDER BY s.id), '[]')
               FROM state.services AS s
              WHERE s.alloc_id = a.id AND s.namespace = a.namespace AND NOT s.withdrawn
                AND NOT state.has_finished(a.client_status))
-      INTO index, namespace, body
+      INTO index, body
       FROM state.allocs AS a
-     WHERE a.id = alloc;
+     WHERE a.id = alloc AND a.namespace = in_namespace;
 END $$;
 COMMENT ON FUNCTION api.alloc_services IS
-    'An allocation''s services; none once it has finished. All NULL for an unknown allocation.';
+    'An allocation''s services; none once it has finished. NULL if the namespace lacks it.';

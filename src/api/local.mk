@@ -1,0 +1,13 @@
+liballocd_a_SOURCES += \
+	src/api/alloc_list.c \
+	src/api/allocs.c \
+	src/api/api.c \
+	src/api/api.h \
+	src/api/evals.c \
+	src/api/gate.c \
+	src/api/gate.h \
+	src/api/lookup.c \
+	src/api/lookup.h \
+	src/api/route.h \
+	src/api/tokens.c \
+	src/api/transitions.c

@@ -26,3 +26,10 @@ void secret_free(Secret *secret)
         OPENSSL_cleanse(secret, strlen(secret));
     g_free(secret);
 }
+
+bool secret_equal(const Secret *a, const Secret *b)
+{
+    if (!a || !b)
+        return a == b;
+    return strlen(a) == strlen(b) && CRYPTO_memcmp(a, b, strlen(a)) == 0;
+}

@@ -1,6 +1,7 @@
 /* Random bytes, digests, and strings that are wiped when freed. */
 #pragma once
 #include <glib.h>
+#include <stdbool.h>
 
 void secret_random(void *bytes, size_t size);
 
@@ -15,3 +16,6 @@ Digest digest_of(const void *bytes, size_t size);
 typedef char Secret;
 void secret_free(Secret *secret);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Secret, secret_free)
+
+/* Takes the same time wherever they differ. NULL equals only NULL. */
+bool secret_equal(const Secret *a, const Secret *b);

@@ -13,3 +13,4 @@ typedef struct {
     }
 
 extern const Command migrate_command;
+extern const Command serve_command;

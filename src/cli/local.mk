@@ -1,3 +1,4 @@
 liballocd_a_SOURCES += \
 	src/cli/command.h \
-	src/cli/migrate.c
+	src/cli/migrate.c \
+	src/cli/serve.c

@@ -8,6 +8,7 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
+    &serve_command,
     &migrate_command,
 };
 

@@ -1,0 +1,9 @@
+liballocd_a_SOURCES += \
+	src/http/plan.c \
+	src/http/plan.h \
+	src/http/reply.c \
+	src/http/reply.h \
+	src/http/request.c \
+	src/http/request.h \
+	src/http/uri.c \
+	src/http/uri.h

@@ -7,4 +7,6 @@ liballocd_a_SOURCES += \
 	src/model/shapes_eval.c \
 	src/model/shapes_job.c \
 	src/model/shapes_resources.c \
-	src/model/shapes_service.c
+	src/model/shapes_service.c \
+	src/model/window.c \
+	src/model/window.h

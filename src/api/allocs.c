@@ -1,0 +1,37 @@
+/* Reading one allocation. */
+#include "api/lookup.h"
+#include "base/id.h"
+
+static bool get_alloc(Call *call, GError **error)
+{
+    return lookup_by_id(call, &(Lookup){"alloc", "api.alloc_get"}, error);
+}
+
+static bool get_services(Call *call, GError **error)
+{
+    Id id;
+    if (!id_parse(call->subject, &id, error))
+        return fail_within(error, "alloc lookup failed");
+
+    const char *namespace = request_text(call->request, "namespace", "default");
+    g_autoptr(Rows) row =
+        db_call(call->db, "api.alloc_services", DB_ARGS(id.text, namespace), error);
+    if (!row)
+        return false;
+
+    reply_watch(call->reply, "alloc/%s", id.text);
+    reply_watch(call->reply, "services/alloc/%s", id.text);
+    reply_read_at(call->reply, rows_int(row, 0, "index"));
+    const char *body = rows_text(row, 0, "body");
+    if (!body)
+        return fail(error, ERR_NOT_FOUND, "allocation not found");
+
+    reply_json(call->reply, body);
+    return true;
+}
+
+const Route alloc_routes[] = {
+    {HTTP_GET, "/v1/allocation/{id}", get_alloc, ACCESS_MANAGEMENT},
+    {HTTP_GET, "/v1/allocation/{id}/services", get_services, ACCESS_MANAGEMENT},
+    {0},
+};

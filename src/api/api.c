@@ -1,0 +1,102 @@
+#include "api/api.h"
+
+#include "api/gate.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "http/uri.h"
+
+#include <string.h>
+
+/* nginx gives a reply's head one buffer. */
+enum { MAX_LOCATION = 2048 };
+
+static const Route *const tables[] = {
+    alloc_list_routes, alloc_routes, transition_routes, eval_routes, token_routes,
+};
+
+/* Where Nomad sends a client whose path is nearly right, or NULL. */
+static char *better_uri(const Request *request)
+{
+    if (g_str_equal(request->path, "/v1/allocation"))
+        return g_strconcat("/v1/allocation/", strchr(request->uri, '?'), NULL);
+    return uri_without_doubled_slashes(request->uri);
+}
+
+static bool redirect(Call *call, GError **error)
+{
+    g_autofree char *location = better_uri(call->request);
+    if (!g_str_has_prefix(location, "/v1/") || strlen(location) > MAX_LOCATION)
+        return fail(error, ERR_NOT_FOUND, "%s", "");
+    reply_redirect(call->reply, location);
+    return true;
+}
+
+static const Route *find_route(const Request *request, GError **error)
+{
+    const char *matched = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        for (const Route *route = tables[i]; route->pattern; route++) {
+            if (matched ? !g_str_equal(route->pattern, matched)
+                        : !uri_match(request->path, route->pattern, NULL))
+                continue;
+            if (route->methods & request->method)
+                return route;
+            matched = route->pattern;
+        }
+    }
+
+    if (matched)
+        fail(error, ERR_METHOD, "Invalid method");
+    else
+        fail(error, ERR_NOT_FOUND, "%s",
+             g_str_has_prefix(request->path, "/v1/allocation/") ? "resource not found" : "");
+    return NULL;
+}
+
+static bool check_region(const ApiOptions *options, const Request *request, GError **error)
+{
+    const char *region = request_text(request, "region", options->region);
+    if (g_str_equal(region, options->region))
+        return true;
+    g_autofree char *excerpt = text_excerpt(region);
+    return fail(error, ERR_INVALID, "No path to region %s", excerpt);
+}
+
+bool api_plan(const void *options, const Request *request, Plan *plan, GError **error)
+{
+    static const Route redirection = {.pattern = "", .handler = redirect, .access = ACCESS_PUBLIC};
+    g_autofree char *elsewhere = better_uri(request);
+    if (elsewhere) {
+        plan->route = &redirection;
+        return true;
+    }
+
+    if (!(plan->route = find_route(request, error)))
+        return false;
+    if (request->method != HTTP_GET)
+        plan->lane = LANE_WRITE;
+    else if (!plan_read(plan, request, error))
+        return false;
+    return check_region(options, request, error);
+}
+
+bool api_run(G_GNUC_UNUSED const void *options, const Request *request, const Plan *plan, Db *db,
+             Reply *reply, GError **error)
+{
+    const Route *route = plan->route;
+    g_autofree char *subject = NULL;
+    uri_match(request->path, route->pattern, &subject);
+
+    Call call = {.request = request, .subject = subject, .db = db, .reply = reply};
+    return gate_admit(&call, route, error) && route->handler(&call, error);
+}
+
+static bool prune_changes(G_GNUC_UNUSED const void *options, Db *db, GError **error)
+{
+    return db_perform(db, "api.changes_prune", DB_NO_ARGS, error);
+}
+
+const Chore api_chores[] = {
+    {"prune the log of changes", MINUTE, prune_changes},
+    {0},
+};

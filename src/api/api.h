@@ -1,0 +1,16 @@
+/* The HTTP API as a whole, in the form that the server runs (server/application.h). */
+#pragma once
+#include "db/chore.h"
+#include "http/plan.h"
+#include "http/reply.h"
+
+typedef struct {
+    const char *region;
+} ApiOptions;
+
+/* `options` is an ApiOptions. */
+bool api_plan(const void *options, const Request *request, Plan *plan, GError **error);
+bool api_run(const void *options, const Request *request, const Plan *plan, Db *db, Reply *reply,
+             GError **error);
+
+extern const Chore api_chores[];

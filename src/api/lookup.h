@@ -1,0 +1,10 @@
+/* Answering a GET of one record, by the id in the path. */
+#pragma once
+#include "api/route.h"
+
+typedef struct {
+    const char *kind;     /* "alloc": names its topic and its errors */
+    const char *function; /* gives index, missing_index, namespace and body */
+} Lookup;
+
+G_GNUC_WARN_UNUSED_RESULT bool lookup_by_id(Call *call, const Lookup *lookup, GError **error);

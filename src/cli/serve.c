@@ -1,0 +1,49 @@
+#include "api/api.h"
+#include "base/clock.h"
+#include "base/unix_socket.h"
+#include "cli/command.h"
+#include "server/server.h"
+
+static Fd open_socket(const char *path, GError **error)
+{
+    const Fd inherited = unix_socket_inherited();
+    if (inherited >= 0)
+        return inherited;
+    if (path)
+        return unix_socket_listen(path, error);
+    fail(error, ERR_INVALID, "give --socket, or set ALLOCD_SOCKET");
+    return -1;
+}
+
+static bool serve(const Settings *settings, GError **error)
+{
+    g_auto(Fd) socket = open_socket(settings_text(settings, "socket"), error);
+    if (socket < 0)
+        return false;
+
+    const ApiOptions api = {.region = settings_text(settings, "region")};
+    const Application application = {&api, api_plan, api_run, api_chores};
+    const ServerOptions options = {.socket = socket,
+                                   .threads = (int)settings_number(settings, "threads"),
+                                   .database = settings_text(settings, "database"),
+                                   .database_timeout =
+                                       settings_number(settings, "database-timeout")};
+    return server_run(&application, &options, error);
+}
+
+const Command serve_command = {
+    .usage = {.name = "serve",
+              .summary = "Run a FastCGI worker",
+              .settings =
+                  (const Setting[]){
+                      DATABASE_SETTING,
+                      {"socket", SETTING_TEXT, "PATH",
+                       "The unix socket to listen on, unless one is passed in"},
+                      {"threads", SETTING_NUMBER, "N",
+                       "Threads for handlers, a database connection each", "4", 2, 64},
+                      {"database-timeout", SETTING_DURATION, "TIME",
+                       "How long to wait for the database's answer", "10s", 5 * SECOND, MINUTE},
+                      {"region", SETTING_TEXT, "NAME", "The region that this allocd is", "global"},
+                      {0}}},
+    .run = serve,
+};

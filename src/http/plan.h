@@ -1,0 +1,20 @@
+/* How a request is to be served: what can be known from its URI alone, before its handler runs. */
+#pragma once
+#include "http/request.h"
+
+/* Requests queue by kind, so that a slow kind cannot take every thread. */
+typedef enum { LANE_QUICK, LANE_WRITE, LANE_COUNT } Lane;
+
+typedef struct {
+    const void *route; /* the application's own */
+    Lane lane;
+    bool read;     /* has no effect, so it may be run again, or once for many callers */
+    int64_t index; /* a read waits while its index is at most this; 0 for no waiting */
+    int64_t wait;  /* for at most this many nanoseconds, jitter included */
+} Plan;
+
+/* Checks the parameters that every read takes, and sets `read`, `index` and `wait`. */
+G_GNUC_WARN_UNUSED_RESULT bool plan_read(Plan *plan, const Request *request, GError **error);
+
+/* The checked value of per_page; 0 for no limit. */
+int32_t plan_page_size(const Request *request);

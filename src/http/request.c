@@ -1,0 +1,144 @@
+#include "http/request.h"
+
+#include "base/text.h"
+#include "http/uri.h"
+
+#include <string.h>
+
+static Method method_named(const char *name)
+{
+    static const struct {
+        const char *name;
+        Method method;
+    } methods[] = {
+        {"GET", HTTP_GET}, {"PUT", HTTP_PUT}, {"POST", HTTP_POST}, {"DELETE", HTTP_DELETE}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++)
+        if (!g_strcmp0(name, methods[i].name))
+            return methods[i].method;
+    return HTTP_OTHER;
+}
+
+static Secret *find_token(char **variables)
+{
+    static const char scheme[] = "Bearer ";
+    const char *token = g_environ_getenv(variables, "HTTP_X_NOMAD_TOKEN");
+    const char *authorization = g_environ_getenv(variables, "HTTP_AUTHORIZATION");
+    if ((!token || !*token) && authorization &&
+        !g_ascii_strncasecmp(authorization, scheme, strlen(scheme)))
+        token = authorization + strlen(scheme);
+
+    /* nginx 1.22 passes a repeated header twice, and later ones join it: the first counts. */
+    return token && *token ? g_strstrip(g_strndup(token, strcspn(token, ","))) : NULL;
+}
+
+static bool takes_gzip(const char *accepted)
+{
+    g_auto(GStrv) codings = g_strsplit(accepted ? accepted : "", ",", -1);
+    for (char **coding = codings; *coding; coding++) {
+        const char *name = g_strchug(*coding);
+        const char *weight = strstr(name, "q=");
+        if (strcspn(name, " ;") == strlen("gzip") && !g_ascii_strncasecmp(name, "gzip", 4))
+            return !weight || g_ascii_strtod(weight + 2, NULL) > 0;
+    }
+    return false;
+}
+
+static bool check_sizes(const char *uri, GBytes *body, GError **error)
+{
+    if (!uri)
+        return fail(error, ERR_INTERNAL, "nginx must pass REQUEST_URI");
+    if (strlen(uri) > REQUEST_MAX_URI)
+        return fail(error, ERR_URI_TOO_LONG, "the URI is longer than the limit of %d KiB",
+                    REQUEST_MAX_URI >> 10);
+    return !body || g_bytes_get_size(body) <= REQUEST_MAX_BODY ||
+           fail(error, ERR_TOO_LARGE, "the request body is larger than the limit of %d MiB",
+                REQUEST_MAX_BODY >> 20);
+}
+
+Request *request_new(char **variables, GBytes *body, GError **error)
+{
+    const char *uri = g_environ_getenv(variables, "REQUEST_URI");
+    if (!check_sizes(uri, body, error))
+        return NULL;
+
+    g_autoptr(Request) request = g_atomic_rc_box_new0(Request);
+    if (!(request->path = uri_path(uri, error)) || !(request->query = uri_query(uri, error)))
+        return NULL;
+    request->method = method_named(g_environ_getenv(variables, "REQUEST_METHOD"));
+    request->uri = g_strdup(uri);
+    request->token = find_token(variables);
+    request->takes_gzip = takes_gzip(g_environ_getenv(variables, "HTTP_ACCEPT_ENCODING"));
+    request->id = g_strdup(g_environ_getenv(variables, "REQUEST_ID"));
+    request->body = body ? g_bytes_ref(body) : NULL;
+    return g_steal_pointer(&request);
+}
+
+Request *request_ref(Request *request)
+{
+    return g_atomic_rc_box_acquire(request);
+}
+
+static void clear(void *data)
+{
+    Request *request = data;
+    g_free(request->uri);
+    g_free(request->path);
+    g_strfreev(request->query);
+    secret_free(request->token);
+    g_free(request->id);
+    g_bytes_unref(request->body);
+}
+
+void request_unref(Request *request)
+{
+    g_atomic_rc_box_release_full(request, clear);
+}
+
+const char *request_param(const Request *request, const char *name)
+{
+    for (char **pair = request->query; *pair; pair += 2)
+        if (g_str_equal(pair[0], name))
+            return pair[1];
+    return NULL;
+}
+
+const char *request_text(const Request *request, const char *name, const char *fallback)
+{
+    const char *text = request_param(request, name);
+    return text && *text ? text : fallback;
+}
+
+bool request_bool(const Request *request, const char *name, bool *value, GError **error)
+{
+    const char *text = request_param(request, name);
+    if (!text || text_to_bool(text, value) || !*text)
+        return true;
+
+    g_autofree char *excerpt = text_excerpt(text);
+    return fail(error, ERR_INVALID,
+                "Failed to parse value of \"%s\" (%.*s) as a bool: expected true or false", name,
+                (int)strlen(excerpt) - 2, excerpt + 1);
+}
+
+static bool decode_body(GBytes *body, Json **value, GError **error)
+{
+    if (!body)
+        return fail(error, ERR_INVALID, "Request body is empty");
+
+    size_t fault = 0;
+    *value = js_parse_bytes(g_bytes_get_data(body, NULL), g_bytes_get_size(body), &fault, error);
+    if (!*value)
+        return fail_within(error, "at byte %zu", fault + 1);
+    return js_is_object(*value) ||
+           fail(error, ERR_INVALID, "expected a JSON object, found %s", js_type_name(*value));
+}
+
+Json *request_json(const Request *request, GError **error)
+{
+    g_autoptr(Json) value = NULL;
+    if (decode_body(request->body, &value, error))
+        return g_steal_pointer(&value);
+    fail_within(error, "Failed to decode body");
+    return NULL;
+}

@@ -1,0 +1,29 @@
+/* The part of an ordered list that `prefix`, `reverse` and `next_token` select, for records that
+ * sort by (CreateIndex, ID), or by ID alone under a prefix. */
+#pragma once
+#include "base/id.h"
+
+#include <stdint.h>
+
+typedef struct {
+    int64_t index;
+    Id id;
+} Position;
+
+typedef struct {
+    bool by_id; /* the positions' indexes do not count */
+    bool backwards;
+    Position first, last; /* inclusive, whatever the direction; empty if first is after last */
+
+    /* A token that is not <number>.<text>: the list starts at the first row whose own token is at
+     * or past it as text. Borrowed; NULL otherwise. */
+    const char *loose_token;
+} Window;
+
+/* `prefix` and `token` are "" when absent. No token is an error. */
+G_GNUC_WARN_UNUSED_RESULT
+bool window_open(Window *window, const char *prefix, bool backwards, const char *token,
+                 GError **error);
+
+/* The token that starts a page at this row. */
+char *window_token(const Window *window, int64_t index, const char *id);

@@ -1,0 +1,18 @@
+/* What a worker serves. The server knows no route, and the application knows no waiting. */
+#pragma once
+#include "db/chore.h"
+#include "http/plan.h"
+#include "http/reply.h"
+
+typedef struct {
+    const void *data;
+
+    /* On the loop, so it must not block. */
+    bool (*plan)(const void *data, const Request *request, Plan *plan, GError **error);
+
+    /* On a pool thread, with that thread's connection. A read may be run many times. */
+    bool (*run)(const void *data, const Request *request, const Plan *plan, Db *db, Reply *reply,
+                GError **error);
+
+    const Chore *chores; /* ends with a zeroed entry */
+} Application;

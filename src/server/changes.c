@@ -1,0 +1,34 @@
+#include "server/changes.h"
+
+Changes *changes_new(const Rows *rows)
+{
+    Changes *changes = g_rc_box_new(Changes);
+    changes->index = rows_int(rows, 0, "index");
+    changes->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (int row = 1; row < rows_count(rows); row++)
+        g_hash_table_add(changes->topics, g_strdup(rows_text(rows, row, "topic")));
+    return changes;
+}
+
+Changes *changes_ref(Changes *changes)
+{
+    return g_rc_box_acquire(changes);
+}
+
+static void clear(void *data)
+{
+    g_hash_table_unref(((Changes *)data)->topics);
+}
+
+void changes_unref(Changes *changes)
+{
+    g_rc_box_release_full(changes, clear);
+}
+
+bool changes_touch(const Changes *changes, const GPtrArray *topics)
+{
+    for (guint i = 0; i < topics->len; i++)
+        if (g_hash_table_contains(changes->topics, topics->pdata[i]))
+            return true;
+    return g_hash_table_contains(changes->topics, TOPIC_ALL);
+}

@@ -1,0 +1,20 @@
+/* What the writes up to some index touched: the answer to one catch-up. */
+#pragma once
+#include "db/rows.h"
+
+#define TOPIC_ALL "*"
+
+typedef struct {
+    int64_t index;      /* the counter, when it was read */
+    GHashTable *topics; /* a set of strings */
+} Changes;
+
+/* From the rows of api.changes_since. */
+Changes *changes_new(const Rows *rows);
+
+Changes *changes_ref(Changes *changes);
+void changes_unref(Changes *changes);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Changes, changes_unref)
+
+/* Whether any of these topics changed. */
+bool changes_touch(const Changes *changes, const GPtrArray *topics);

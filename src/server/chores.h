@@ -1,0 +1,14 @@
+/* Work that no request asks for. A chore runs on the pool, on a timer, and never beside itself. */
+#pragma once
+#include "server/application.h"
+#include "server/pool.h"
+
+typedef struct Chores Chores;
+
+Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool);
+
+/* Lets the loop end. */
+void chores_close(Chores *chores);
+
+/* After the loop has ended. */
+void chores_free(Chores *chores);

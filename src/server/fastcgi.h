@@ -1,0 +1,35 @@
+/* FastCGI connections from nginx, on the loop. libfcgi reads each request; the reply is written
+ * here, without blocking. A connection carries one request at a time. */
+#pragma once
+#include "http/reply.h"
+
+#include <uv.h>
+
+typedef struct Gateway Gateway;
+typedef struct Connection Connection;
+
+typedef struct {
+    void *data;
+
+    /* The receiver replies now, or calls connection_hold and replies later. The arguments are
+     * borrowed; `body` is NULL if empty, and cut just past REQUEST_MAX_BODY. */
+    void (*on_request)(void *data, Connection *connection, char **variables, GBytes *body);
+
+    /* The client of a held request has gone, and so has its connection. */
+    void (*on_hangup)(void *holder);
+} GatewayCallbacks;
+
+/* Accepts on a listening socket, which other workers may share. */
+Gateway *gateway_new(uv_loop_t *loop, int socket, GatewayCallbacks callbacks);
+
+/* Stops accepting, and closes each connection once it has had its reply. Calls `on_empty` after
+ * the last. */
+void gateway_drain(Gateway *gateway, void (*on_empty)(void *data), void *data);
+
+/* After the loop has ended. */
+void gateway_free(Gateway *gateway);
+
+void connection_hold(Connection *connection, void *holder);
+
+/* Sends a finished reply. The caller must not use the connection again. */
+void connection_reply(Connection *connection, Reply *reply);

@@ -1,0 +1,153 @@
+#include "server/listener.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+enum { POLL_MS = 1000, RETRY_MS = 200 };
+
+struct Listener {
+    DbOptions database;
+    ChangesCallback on_changes;
+    void *data;
+    uv_timer_t timer;
+    int64_t seen;
+    bool closing;
+    bool complained; /* an outage is logged once */
+
+    Db *db;
+    uv_work_t connecting; /* owns `db` and `failure` while it runs */
+    GError *failure;
+
+    uv_poll_t *poll;  /* NULL unless connected */
+    int64_t asked_at; /* 0 unless a question is out */
+    bool ask_again;
+};
+
+static void start_connecting(uv_timer_t *timer);
+
+static void disconnect(Listener *listener)
+{
+    if (listener->poll)
+        uv_close((uv_handle_t *)g_steal_pointer(&listener->poll), (uv_close_cb)g_free);
+    g_clear_pointer(&listener->db, db_free);
+    listener->asked_at = 0;
+}
+
+static void start_over(Listener *listener, const char *cause)
+{
+    if (!listener->complained)
+        log_warn("not hearing the database's changes; trying again", "cause", cause);
+    listener->complained = true;
+    disconnect(listener);
+    uv_timer_start(&listener->timer, start_connecting, g_random_int_range(RETRY_MS / 2, RETRY_MS),
+                   0);
+}
+
+static void ask(Listener *listener)
+{
+    listener->ask_again = listener->asked_at != 0;
+    if (listener->ask_again)
+        return;
+
+    g_autoptr(GError) error = NULL;
+    listener->asked_at = clock_steady();
+    if (!db_send(listener->db, "api.changes_since", DB_ARGS(DB_INT(listener->seen)), &error))
+        start_over(listener, error->message);
+}
+
+static void take_answer(Listener *listener, const Rows *rows)
+{
+    if (listener->complained)
+        log_info("hearing the database's changes again");
+    listener->complained = false;
+    listener->asked_at = 0;
+
+    g_autoptr(Changes) changes = changes_new(rows);
+    if (changes->index != listener->seen) {
+        listener->seen = changes->index;
+        listener->on_changes(listener->data, changes);
+    }
+}
+
+static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
+{
+    Listener *listener = poll->data;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Rows) rows = NULL;
+    if (!db_poll(listener->db, &rows, &listener->ask_again, &error) || status < 0) {
+        start_over(listener, error ? error->message : uv_strerror(status));
+        return;
+    }
+    if (rows)
+        take_answer(listener, rows);
+    if (listener->ask_again)
+        ask(listener);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    Listener *listener = timer->data;
+    if (listener->asked_at && clock_steady() - listener->asked_at > listener->database.timeout)
+        start_over(listener, "no answer in time");
+    else
+        ask(listener);
+}
+
+/* Off the loop, since connecting blocks. */
+static void connect_and_listen(uv_work_t *work)
+{
+    Listener *listener = work->data;
+    listener->db = db_new(listener->database);
+    if (!db_execute(listener->db, "LISTEN allocd", &listener->failure))
+        g_clear_pointer(&listener->db, db_free);
+}
+
+static void on_connected(uv_work_t *work, G_GNUC_UNUSED int status)
+{
+    Listener *listener = work->data;
+    g_autoptr(GError) failure = g_steal_pointer(&listener->failure);
+    if (listener->closing)
+        return;
+    if (failure) {
+        start_over(listener, failure->message);
+        return;
+    }
+
+    listener->poll = g_new(uv_poll_t, 1);
+    uv_poll_init(work->loop, listener->poll, db_socket(listener->db));
+    listener->poll->data = listener;
+    uv_poll_start(listener->poll, UV_READABLE, on_readable);
+    uv_timer_start(&listener->timer, on_tick, 0, POLL_MS);
+}
+
+static void start_connecting(uv_timer_t *timer)
+{
+    Listener *listener = timer->data;
+    uv_queue_work(timer->loop, &listener->connecting, connect_and_listen, on_connected);
+}
+
+Listener *listener_new(uv_loop_t *loop, DbOptions database, ChangesCallback on_changes, void *data)
+{
+    Listener *listener = g_new0(Listener, 1);
+    listener->database = database;
+    listener->on_changes = on_changes;
+    listener->data = data;
+    uv_timer_init(loop, &listener->timer);
+    listener->timer.data = listener->connecting.data = listener;
+    start_connecting(&listener->timer);
+    return listener;
+}
+
+void listener_close(Listener *listener)
+{
+    listener->closing = true;
+    uv_close((uv_handle_t *)&listener->timer, NULL);
+    if (listener->poll)
+        disconnect(listener);
+}
+
+void listener_free(Listener *listener)
+{
+    disconnect(listener);
+    g_free(listener);
+}
