@@ -9,6 +9,7 @@ embedded += \
 	sql/api/allocs.sql \
 	sql/api/services.sql \
 	sql/api/evals.sql \
+	sql/api/ingest.sql \
 	sql/api/alloc_list.sql \
 	sql/api/transitions.sql \
 	sql/api/tokens.sql \

@@ -73,7 +73,7 @@ CREATE TABLE state.allocs (
     job_type       text NOT NULL,
     job_version    bigint NOT NULL,
     imported       boolean NOT NULL DEFAULT false,     -- a record only: nothing runs it
-    fidelity       smallint NOT NULL DEFAULT 32767,    -- how much an imported record tells
+    fidelity       jsonb NOT NULL DEFAULT '{}',        -- if imported: see state.record_ranks
     document       jsonb COMPRESSION lz4 NOT NULL      -- the allocation, less its Job
 ) WITH (toast_tuple_target = 4000);
 ALTER TABLE state.allocs ALTER stub SET STORAGE MAIN;
@@ -98,6 +98,27 @@ CREATE TABLE state.services (
     PRIMARY KEY (namespace, id)
 );
 CREATE INDEX services_by_alloc ON state.services (alloc_id);
+
+-- Records on their way in. A transaction deletes its rows before it commits, so it sees no others.
+CREATE UNLOGGED TABLE state.staged_allocs (
+    id          uuid,
+    ranks       jsonb,
+    job_key     text,
+    job_type    text,
+    job_version bigint,
+    document    jsonb COMPRESSION lz4
+) WITH (toast_tuple_target = 8160);
+CREATE INDEX staged_allocs_by_id ON state.staged_allocs (id);
+
+CREATE UNLOGGED TABLE state.staged_jobs (
+    key      text NOT NULL,
+    document jsonb COMPRESSION lz4 NOT NULL
+);
+
+CREATE UNLOGGED TABLE state.staged_services (
+    withdrawn boolean NOT NULL,
+    document  jsonb NOT NULL
+);
 
 CREATE TABLE state.evals (
     -- A trigger derives these from the document.

@@ -12,5 +12,6 @@ typedef struct {
         "database", SETTING_TEXT, "STRING", "The libpq connection string", .required = true        \
     }
 
+extern const Command import_command;
 extern const Command migrate_command;
 extern const Command serve_command;

@@ -10,6 +10,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 static const Command *const commands[] = {
     &serve_command,
     &migrate_command,
+    &import_command,
 };
 
 static void print_help(FILE *to)

@@ -1,0 +1,264 @@
+-- Taking in Nomad's records: staging them, and merging them with what is stored.
+--
+-- Nomad's outputs each tell a different share of an allocation. So an allocation is cut into parts,
+-- and each part comes from the record of highest rank among those that speak for it. The ranks are
+-- stored with the row, which makes the result the same in whatever order the records arrive.
+
+CREATE FUNCTION state.alloc_part(member text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN member IN ('ClientDescription', 'ClientStatus', 'CreateIndex', 'CreateTime',
+                    'DeploymentStatus', 'DesiredDescription', 'DesiredStatus', 'EvalID',
+                    'FollowupEvalID', 'ID', 'JobID', 'ModifyIndex', 'ModifyTime', 'Name',
+                    'Namespace', 'NextAllocation', 'NodeID', 'NodeName', 'PreemptedAllocations',
+                    'PreemptedByAllocation', 'RescheduleTracker', 'TaskGroup') THEN 'status'
+    WHEN member = 'DesiredTransition' THEN 'transition'
+    WHEN member = 'TaskStates' THEN 'tasks'
+    WHEN member = 'AllocatedResources' THEN 'resources'
+    WHEN member IN ('AllocStates', 'SharedResources', 'SigningKeyID') THEN 'api_only'
+    ELSE 'details'
+END;
+
+CREATE FUNCTION state.record_ranks(document jsonb, stub boolean, cli boolean, exact boolean,
+                                   has_job boolean)
+RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    base numeric := (document->'ModifyIndex')::numeric * 100;
+    source integer := 2 * (NOT cli)::integer + (NOT stub)::integer;
+    -- At one index, exact times count most where the times are, and the source elsewhere.
+    by_times numeric := base + 10 * exact::integer + source;
+    by_source numeric := base + 10 * source + exact::integer;
+BEGIN
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'status', by_times,
+        'tasks', CASE WHEN NOT stub OR document ? 'TaskStates' THEN by_times END,
+        'transition', CASE WHEN NOT (stub AND cli) THEN by_source END,
+        'resources', CASE WHEN NOT stub OR document ? 'AllocatedResources' THEN by_source END,
+        'details', CASE WHEN NOT stub THEN by_source END,
+        'api_only', CASE WHEN NOT stub AND NOT cli THEN by_source END,
+        'job_kind', CASE WHEN stub OR has_job THEN by_source END,
+        'job', CASE WHEN has_job THEN by_source END));
+END $$;
+COMMENT ON FUNCTION state.record_ranks IS
+    'The rank of a record in each part that it speaks for: its ModifyIndex, then two digits for '
+    'its fidelity.';
+
+CREATE FUNCTION state.stored_ranks(fidelity jsonb, modify_index bigint)
+RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF (fidelity->'status')::numeric >= modify_index * 100::numeric THEN
+        RETURN fidelity;
+    END IF;
+    RETURN (SELECT jsonb_object_agg(part, modify_index * 100::numeric + 99)
+              FROM jsonb_object_keys(fidelity || '{"status": 0, "transition": 0}') AS part);
+END $$;
+COMMENT ON FUNCTION state.stored_ranks IS
+    'A row that was written here since its import, by a stop for one, ranks by that write''s index.';
+
+CREATE FUNCTION state.higher_ranks(given jsonb, held jsonb)
+RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT jsonb_object_agg(key, value) FROM jsonb_each(given)
+             WHERE value > coalesce(held->key, '0'));
+END $$;
+COMMENT ON FUNCTION state.higher_ranks IS 'The parts that `given` wins; NULL if there are none.';
+
+CREATE FUNCTION state.merge_records(held state.staged_allocs, given state.staged_allocs)
+RETURNS state.staged_allocs LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    won jsonb := state.higher_ranks(given.ranks, held.ranks);
+BEGIN
+    IF won IS NULL THEN
+        RETURN held;
+    END IF;
+
+    -- A member outside the parts that its record speaks for is new to allocd: it goes with status.
+    held.document :=
+        (held.document - ARRAY(SELECT member FROM jsonb_object_keys(held.document) AS member
+                                WHERE won ? state.alloc_part(member))) ||
+        (given.document - ARRAY(SELECT member
+                                  FROM jsonb_object_keys(given.document) AS member,
+                                       state.alloc_part(member) AS part
+                                 WHERE NOT won ? CASE WHEN given.ranks ? part THEN part
+                                                      ELSE 'status' END));
+    held.ranks := held.ranks || won;
+    IF won ? 'job' THEN
+        held.job_key := given.job_key;
+    END IF;
+    IF won ? 'job_kind' THEN
+        held.job_type := given.job_type;
+        held.job_version := given.job_version;
+    END IF;
+    RETURN held;
+END $$;
+
+CREATE AGGREGATE state.merge_all(state.staged_allocs)
+    (SFUNC = state.merge_records, STYPE = state.staged_allocs);
+
+CREATE FUNCTION state.merge_with_stored(given state.staged_allocs)
+RETURNS state.staged_allocs LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    held state.staged_allocs;
+BEGIN
+    SELECT id, state.stored_ranks(fidelity, modify_index), NULL, job_type, job_version, document
+      INTO held FROM state.allocs WHERE id = given.id;
+    RETURN CASE WHEN FOUND THEN state.merge_records(held, given) ELSE given END;
+END $$;
+
+CREATE FUNCTION state.alloc_outcome(alloc uuid, ranks jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT CASE WHEN NOT imported THEN 'native'
+                     WHEN state.higher_ranks(ranks, state.stored_ranks(fidelity, modify_index))
+                          IS NULL THEN 'unchanged'
+                     ELSE 'updated' END
+           FROM state.allocs WHERE id = alloc),
+        'added');
+END $$;
+
+-- A deregistration carries the index of the registration that it ends, so it wins a tie.
+CREATE FUNCTION state.service_outcome(given state.staged_services) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    held state.services;
+BEGIN
+    SELECT * INTO held FROM state.services
+     WHERE namespace = given.document->>'Namespace' AND id = given.document->>'ID';
+    RETURN CASE
+        WHEN EXISTS (SELECT FROM state.allocs
+                      WHERE id IN (held.alloc_id, (given.document->>'AllocID')::uuid)
+                        AND NOT imported) THEN 'native'
+        WHEN held.id IS NULL THEN 'added'
+        WHEN ((given.document->'ModifyIndex')::bigint, given.withdrawn)
+             > (held.modify_index, held.withdrawn) THEN 'updated'
+        ELSE 'unchanged'
+    END;
+END $$;
+
+CREATE FUNCTION api.ingest_stage(allocs jsonb, jobs jsonb, services jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO state.staged_allocs
+    SELECT (document->>'ID')::uuid,
+           state.record_ranks(document, stub, cli, exact, job_key IS NOT NULL),
+           job_key, job_type, job_version, document
+      FROM jsonb_to_recordset(allocs) AS (document jsonb, stub boolean, cli boolean, exact boolean,
+                                          job_key text, job_type text, job_version bigint);
+    INSERT INTO state.staged_jobs
+    SELECT * FROM jsonb_populate_recordset(NULL::state.staged_jobs, jobs);
+    INSERT INTO state.staged_services
+    SELECT * FROM jsonb_populate_recordset(NULL::state.staged_services, services);
+END $$;
+COMMENT ON FUNCTION api.ingest_stage IS
+    'Stages a batch of checked records. The same transaction must go on to api.ingest_merge.';
+
+CREATE FUNCTION state.fold_staged() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    repeated uuid[] := ARRAY(SELECT id FROM state.staged_allocs GROUP BY id HAVING count(*) > 1);
+BEGIN
+    WITH taken AS (DELETE FROM state.staged_allocs AS s WHERE id = ANY (repeated) RETURNING id, s)
+    INSERT INTO state.staged_allocs
+    SELECT (merged).* FROM (SELECT state.merge_all(s) AS merged FROM taken GROUP BY id) AS folded;
+
+    WITH taken AS (DELETE FROM state.staged_services RETURNING *)
+    INSERT INTO state.staged_services
+    SELECT DISTINCT ON (document->>'Namespace', document->>'ID') * FROM taken
+     ORDER BY document->>'Namespace', document->>'ID', document->'ModifyIndex' DESC, withdrawn DESC;
+END $$;
+COMMENT ON FUNCTION state.fold_staged IS 'Leaves one staged row for each allocation and service.';
+
+CREATE FUNCTION state.sift_staged()
+RETURNS TABLE (subject text, outcome text, records bigint) LANGUAGE sql AS $$
+    WITH allocs AS (
+        DELETE FROM state.staged_allocs
+         WHERE state.alloc_outcome(id, ranks) IN ('unchanged', 'native')
+        RETURNING 'allocs' AS subject, state.alloc_outcome(id, ranks) AS outcome
+    ), services AS (
+        DELETE FROM state.staged_services AS s
+         WHERE state.service_outcome(s) IN ('unchanged', 'native')
+        RETURNING 'services', state.service_outcome(s)
+    )
+    SELECT subject, outcome, count(*) FROM (TABLE allocs UNION ALL TABLE services) AS sifted
+     GROUP BY subject, outcome
+$$;
+COMMENT ON FUNCTION state.sift_staged IS 'Drops and counts the staged rows that change nothing.';
+
+CREATE FUNCTION state.store_staged_allocs() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    copies jsonb := (SELECT jsonb_object_agg(key, state.job_copy(document)) FROM state.staged_jobs);
+    maybe_unused bigint[] := ARRAY(
+        SELECT (SELECT job_copy FROM state.allocs AS a WHERE a.id = s.id)
+          FROM state.staged_allocs AS s
+         UNION SELECT value::bigint FROM jsonb_each(copies));
+BEGIN
+    INSERT INTO state.allocs AS a (job_copy, job_type, job_version, imported, fidelity, document)
+    SELECT (copies->m.job_key)::bigint, coalesce(m.job_type, ''), coalesce(m.job_version, 0), true,
+           m.ranks, m.document
+      FROM state.staged_allocs AS s, state.merge_with_stored(s) AS m
+        ON CONFLICT (id) DO UPDATE
+       SET job_copy = coalesce(excluded.job_copy, a.job_copy), job_type = excluded.job_type,
+           job_version = excluded.job_version, fidelity = excluded.fidelity,
+           document = excluded.document;
+
+    DELETE FROM state.job_copies AS j
+     WHERE id = ANY (maybe_unused)
+       AND NOT EXISTS (SELECT FROM state.allocs WHERE job_copy = j.id OFFSET 0);
+END $$;
+
+CREATE FUNCTION state.store_staged(namespaces text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO state.namespaces (name) SELECT unnest(namespaces) ON CONFLICT DO NOTHING;
+
+    PERFORM set_config('allocd.keep_indexes', 'on', true);
+    PERFORM state.store_staged_allocs();
+    INSERT INTO state.services (withdrawn, document) TABLE state.staged_services
+        ON CONFLICT (namespace, id) DO UPDATE
+       SET withdrawn = excluded.withdrawn, document = excluded.document;
+    PERFORM set_config('allocd.keep_indexes', 'off', true);
+END $$;
+
+-- Tables grow many times over within this call, so a plan that scans one because it looked small
+-- would make the call quadratic.
+CREATE FUNCTION api.ingest_merge()
+RETURNS TABLE (subject text, outcome text, records bigint)
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    highest bigint;
+    namespaces text[];
+BEGIN
+    PERFORM state.fold_staged();
+    RETURN QUERY SELECT * FROM state.sift_staged();
+
+    SELECT max(greatest(document->'CreateIndex', document->'ModifyIndex')::bigint),
+           array_agg(DISTINCT document->>'Namespace')
+      INTO highest, namespaces
+      FROM (SELECT document FROM state.staged_allocs
+            UNION ALL SELECT document FROM state.staged_services) AS staged;
+
+    -- With nothing new, the counter stays as it is and nobody wakes.
+    IF highest IS NOT NULL THEN
+        -- Nobody waits on this call for a reply, and it may be behind another as long as itself.
+        SET LOCAL lock_timeout = 0;
+        PERFORM state.write_index(highest);
+
+        -- Again, since others may have written until now.
+        RETURN QUERY SELECT * FROM state.sift_staged();
+        RETURN QUERY SELECT 'allocs', state.alloc_outcome(id, ranks), count(*)
+                       FROM state.staged_allocs GROUP BY 2;
+        RETURN QUERY SELECT 'services', state.service_outcome(s), count(*)
+                       FROM state.staged_services AS s GROUP BY 2;
+        PERFORM state.store_staged(namespaces);
+    END IF;
+
+    DELETE FROM state.staged_allocs;
+    DELETE FROM state.staged_jobs;
+    DELETE FROM state.staged_services;
+END $$;
+COMMENT ON FUNCTION api.ingest_merge IS
+    'Stores what this transaction staged. Its rows add up to how many allocations and services '
+    'were added, updated, unchanged, or native: run by allocd, and so never touched.';
+
+CREATE FUNCTION api.ingest_analyze() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    ANALYZE (SKIP_LOCKED) state.allocs, state.job_copies, state.services;
+END $$;

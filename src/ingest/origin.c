@@ -1,0 +1,58 @@
+#include "ingest/origin.h"
+
+#include "model/alloc.h"
+#include "model/keys.h"
+#include "model/shape.h"
+
+#include <math.h>
+
+/* What a stub has that a whole allocation does not. */
+static const Shape stub_shape = {
+    SHAPE_RECORD,
+    .members = (const ShapeMember[]){{"JobType", &(const Shape){SHAPE_STRING}},
+                                     {"JobVersion", &(const Shape){SHAPE_UNSIGNED, .bits = 64}},
+                                     {0}}};
+
+/* Whether no tool that keeps numbers as doubles could have written this time. Of its 19 digits
+ * such a tool writes 16, 17 or all, rounded from the double. */
+static bool is_exact(int64_t time)
+{
+    const long double gap = fabsl((long double)time - (double)time);
+    return gap > 0 && time % 1000 != 0 && (time % 100 != 0 || gap > 50);
+}
+
+static bool has_exact_time(const Json *alloc)
+{
+    JS_EACH_MEMBER (js_member(alloc, "TaskStates"), task)
+        JS_EACH_ITEM (js_member(task.value, "Events"), event)
+            if (is_exact(js_int(event.value, "Time")))
+                return true;
+    return is_exact(js_int(alloc, "CreateTime")) || is_exact(js_int(alloc, "ModifyTime")) ||
+           is_exact(js_int(js_member(alloc, "Job"), "SubmitTime"));
+}
+
+static void drop_cli_members(Json *alloc)
+{
+    if (!js_length(js_member(alloc, "Services")))
+        js_remove(alloc, "Services");
+    JS_EACH_MEMBER (js_member(alloc, "TaskStates"), task)
+        JS_EACH_ITEM (js_member(task.value, "Events"), event)
+            if (!js_int(event.value, "DiskSize"))
+                js_remove(event.value, "DiskSize");
+}
+
+bool origin_normalize(Json *alloc, Origin *origin, GError **error)
+{
+    if (!shape_check(&stub_shape, alloc, error) || !key_check_index(alloc, "JobVersion", error))
+        return false;
+    origin->stub =
+        !js_member(alloc, "Job") && (js_has(alloc, "JobType") || js_has(alloc, "JobVersion"));
+    origin->cli = origin->stub ? !js_has(alloc, "DesiredTransition") : js_has(alloc, "Services");
+
+    if (!alloc_normalize(alloc, error))
+        return false;
+    origin->exact = has_exact_time(alloc);
+    if (origin->cli)
+        drop_cli_members(alloc);
+    return true;
+}
