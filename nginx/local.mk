@@ -1,0 +1,4 @@
+embedded += \
+	nginx/dev.conf.in \
+	nginx/http.conf \
+	nginx/site.conf

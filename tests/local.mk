@@ -1,0 +1,17 @@
+check_PROGRAMS = unit-tests
+unit_tests_LDADD = $(LDADD) $(CRITERION_LIBS)
+unit_tests_SOURCES = \
+	tests/unit/fixture.c \
+	tests/unit/fixture.h \
+	tests/unit/test_changes.c \
+	tests/unit/test_clock.c \
+	tests/unit/test_db.c \
+	tests/unit/test_id.c \
+	tests/unit/test_json.c \
+	tests/unit/test_json_text.c \
+	tests/unit/test_schema.c \
+	tests/unit/test_settings.c \
+	tests/unit/test_text.c
+
+check-local: allocd unit-tests
+	$(srcdir)/tests/unit/run .

@@ -1,6 +1,9 @@
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -42,4 +45,17 @@ bool file_replace(const char *path, const char *text, int mode, GError **error)
 {
     return g_file_set_contents_full(
         path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, mode, error);
+}
+
+static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
+                        G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *place)
+{
+    return remove(path) == 0 || errno == ENOENT ? 0 : -1;
+}
+
+bool file_remove_tree(const char *path, GError **error)
+{
+    enum { OPEN_DIRECTORIES = 16 };
+    return nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) == 0 ||
+           errno == ENOENT || fail_errno(error, "cannot remove %s", path);
 }

@@ -17,3 +17,6 @@ G_GNUC_WARN_UNUSED_RESULT char *file_read_text(const char *path, size_t limit, G
 /* Replaces a file atomically and durably. */
 G_GNUC_WARN_UNUSED_RESULT
 bool file_replace(const char *path, const char *text, int mode, GError **error);
+
+/* Removes a file, or a directory with all that it holds, following no link. It may be absent. */
+G_GNUC_WARN_UNUSED_RESULT bool file_remove_tree(const char *path, GError **error);

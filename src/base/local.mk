@@ -15,6 +15,8 @@ liballocd_a_SOURCES += \
 	src/base/json_text.h \
 	src/base/log.c \
 	src/base/log.h \
+	src/base/process.c \
+	src/base/process.h \
 	src/base/resource.c \
 	src/base/resource.h \
 	src/base/secret.c \

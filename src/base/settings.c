@@ -18,6 +18,7 @@ struct Settings {
     Value *values;
     size_t count;
     char **operands;
+    char *file;
 };
 
 static char *variable_name(const char *setting)
@@ -33,8 +34,7 @@ static const char *from_environment(const char *setting)
     return text && *text ? text : NULL;
 }
 
-static bool parse_flags(Settings *settings, const Usage *usage, char **arguments, char **config,
-                        GError **error)
+static bool parse_flags(Settings *settings, const Usage *usage, char **arguments, GError **error)
 {
     g_autoptr(GPtrArray) helps = g_ptr_array_new_with_free_func(g_free);
     g_autofree GOptionEntry *entries = g_new0(GOptionEntry, settings->count + 3);
@@ -53,7 +53,8 @@ static bool parse_flags(Settings *settings, const Usage *usage, char **arguments
                            .arg_description = setting->placeholder};
     }
     entries[settings->count] = (GOptionEntry){
-        "config", 0, 0, G_OPTION_ARG_FILENAME, config, "Read settings from this file", "FILE"};
+        "config", 0, 0, G_OPTION_ARG_FILENAME, &settings->file, "Read settings from this file",
+        "FILE"};
     entries[settings->count + 1] =
         (GOptionEntry){G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->operands};
 
@@ -137,11 +138,12 @@ Settings *settings_load(const Usage *usage, const Usage *const *all, char **argu
         settings->count++;
     settings->values = g_new0(Value, settings->count);
 
-    g_autofree char *flagged_path = NULL;
-    if (!parse_flags(settings, usage, arguments, &flagged_path, error))
+    if (!parse_flags(settings, usage, arguments, error))
         return NULL;
 
-    const char *path = flagged_path ? flagged_path : from_environment("config");
+    if (!settings->file)
+        settings->file = g_strdup(from_environment("config"));
+    const char *path = settings->file;
     g_autoptr(GHashTable) file = path ? config_file_read(path, usage, all, error) : NULL;
     if (path && !file)
         return NULL;
@@ -175,6 +177,11 @@ bool settings_switch(const Settings *settings, const char *name)
     return value_of(settings, name)->number != 0;
 }
 
+const char *settings_file(const Settings *settings)
+{
+    return settings->file;
+}
+
 const char *const *settings_operands(const Settings *settings)
 {
     static const char *const none[] = {NULL};
@@ -187,5 +194,6 @@ void settings_free(Settings *settings)
         secret_free(settings->values[i].text);
     g_free(settings->values);
     g_strfreev(settings->operands);
+    g_free(settings->file);
     g_free(settings);
 }

@@ -42,6 +42,9 @@ int64_t settings_number(const Settings *settings, const char *name);
 
 bool settings_switch(const Settings *settings, const char *name);
 
+/* The configuration file that was read, or NULL. */
+const char *settings_file(const Settings *settings);
+
 /* What followed the flags; ends with NULL. */
 const char *const *settings_operands(const Settings *settings);
 

@@ -13,5 +13,6 @@ typedef struct {
     }
 
 extern const Command import_command;
+extern const Command dev_command;
 extern const Command migrate_command;
 extern const Command serve_command;

@@ -9,6 +9,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
     &serve_command,
+    &dev_command,
     &migrate_command,
     &import_command,
 };

@@ -1,0 +1,37 @@
+/* Child processes that end with their parent. */
+#pragma once
+#include "base/file.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    uid_t uid;
+    gid_t gid;
+} Account;
+
+/* How to start a program. It owns its lists; the descriptors and the account are borrowed. */
+typedef struct {
+    char **arguments;       /* the first is the program's path */
+    char **environment;     /* starts as a copy of ours */
+    const Account *account; /* NULL for ours; with another, the working directory is / */
+    Fd output;              /* for standard output and error; -1 for ours */
+    Fd passed;              /* becomes descriptor 3; -1 for none */
+    bool passes_listener;   /* announces `passed` as unix_socket_inherited expects */
+} Launch;
+
+Launch *launch_new(const char *program, ...) G_GNUC_NULL_TERMINATED;
+void launch_setenv(Launch *launch, const char *name, const char *value);
+void launch_free(Launch *launch);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Launch, launch_free)
+
+/* Starts it in a session of its own, with default signal handling and no input. It gets
+ * `orphan_signal` when the calling thread ends. The caller reaps it. 0 on failure. */
+G_GNUC_WARN_UNUSED_RESULT
+pid_t process_start(const Launch *launch, int orphan_signal, GError **error);
+
+/* Kills and reaps every child of ours with this command name. A subreaper's children include the
+ * orphans of those that it started. */
+void process_kill_children(const char *name);
+
+/* "exit status 1" or "signal 9", for a status from waitpid. */
+char *process_describe_end(int status);

@@ -1,0 +1,30 @@
+#include "cli/command.h"
+#include "cli/dev/stack.h"
+
+enum { MAX_WORKERS = 256 };
+
+static bool dev(const Settings *settings, GError **error)
+{
+    const int workers = (int)settings_number(settings, "workers");
+    return stack_run(
+        (StackOptions){.directory = settings_text(settings, "dir"),
+                       .port = (int)settings_number(settings, "port"),
+                       .workers = workers ? workers : MIN((int)g_get_num_processors(), MAX_WORKERS),
+                       .config_file = settings_file(settings)},
+        error);
+}
+
+static const Setting dev_settings[] = {
+    {"dir", SETTING_TEXT, "DIR", "Where to keep the data", ".allocd"},
+    {"port", SETTING_NUMBER, "PORT", "The HTTP port, on 127.0.0.1", "4646", 1, 65535},
+    {"workers", SETTING_NUMBER, "N", "How many workers (default: one per core)", NULL, 1,
+     MAX_WORKERS},
+    {0},
+};
+
+const Command dev_command = {
+    .usage = {.name = "dev",
+              .summary = "Run PostgreSQL, nginx and workers on this machine",
+              .settings = dev_settings},
+    .run = dev,
+};

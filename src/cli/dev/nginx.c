@@ -1,0 +1,141 @@
+#include "cli/dev/nginx.h"
+
+#include "base/clock.h"
+#include "base/resource.h"
+#include "base/secret.h"
+#include "cli/dev/workers.h"
+
+#include <arpa/inet.h>
+#include <curl/curl.h>
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+enum { MOST_CONNECTIONS = 65536, SPARE_DESCRIPTORS = 64, PROBE_TIMEOUT_MS = 1000 };
+
+typedef struct curl_slist CurlHeaders;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CurlHeaders, curl_slist_free_all)
+
+static const ChildKind nginx_kind = {.name = "nginx",
+                                     .stop_signal = SIGQUIT,
+                                     .grace = 2 * SECOND,
+                                     .orphan_signal = SIGTERM,
+                                     .leftovers = "nginx",
+                                     .log = "nginx.log"};
+
+bool nginx_check_port(const Workspace *workspace, int port, GError **error)
+{
+    const struct sockaddr_in address = {.sin_family = AF_INET,
+                                        .sin_port = htons((uint16_t)port),
+                                        .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    const int on = 1;
+    g_auto(Fd) fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+        bind(fd, (const struct sockaddr *)&address, sizeof address) == 0)
+        return true;
+    if (errno != EADDRINUSE)
+        return fail_errno(error, "cannot listen on port %d", port);
+    return fail(error, workspace->after_crash ? ERR_UNAVAILABLE : ERR_CONFLICT,
+                "port %d is in use; stop what listens there, or give another --port", port);
+}
+
+static char *user_directive(const Account *account)
+{
+    const struct passwd *user = account ? getpwuid(account->uid) : NULL;
+    const struct group *group = account ? getgrgid(account->gid) : NULL;
+    return user && group ? g_strdup_printf("user %s %s;", user->pw_name, group->gr_name)
+                         : g_strdup("");
+}
+
+static int connections_per_process(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)MIN(limit.rlim_cur, MOST_CONNECTIONS) - SPARE_DESCRIPTORS;
+}
+
+static void fill_number(GString *text, const char *name, int number)
+{
+    g_autofree char *digits = g_strdup_printf("%d", number);
+    g_string_replace(text, name, digits, 0);
+}
+
+static bool write_file(const Workspace *workspace, const char *name, const char *text,
+                       GError **error)
+{
+    g_autofree char *path = workspace_runtime_path(workspace, name);
+    return g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, error);
+}
+
+static bool write_configuration(const Workspace *workspace, int port, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(resource_text("nginx/dev.conf.in"));
+    g_autofree char *user = user_directive(workspace->account);
+    g_autofree char *socket_path = workspace_runtime_path(workspace, WORKERS_SOCKET);
+    g_string_replace(text, "@USER@", user, 0);
+    g_string_replace(text, "@SOCKET@", socket_path, 0);
+    fill_number(text, "@PORT@", port);
+    fill_number(text, "@PROCESSES@", CLAMP((int)g_get_num_processors(), 2, 16));
+    fill_number(text, "@CONNECTIONS@", connections_per_process());
+
+    return write_file(workspace, "nginx.conf", text->str, error) &&
+           write_file(workspace, "http.conf", resource_text("nginx/http.conf"), error) &&
+           write_file(workspace, "site.conf", resource_text("nginx/site.conf"), error);
+}
+
+/* Through a link, since nginx's syntax cannot quote every path. */
+static bool prepare_access_log(const Workspace *workspace, GError **error)
+{
+    g_autofree char *path = workspace_data_path(workspace, "access.log");
+    return file_replace(path, "", 0600, error) &&
+           workspace_link(workspace, "access.log", path, error);
+}
+
+bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port, GError **error)
+{
+    g_autofree char *nginx = g_find_program_in_path("nginx");
+    if (!nginx && !(nginx = g_find_program_in_path("/usr/sbin/nginx")))
+        return fail(error, ERR_NOT_FOUND,
+                    "cannot find `nginx`; install it (Debian: nginx) or put it on PATH");
+    if (!write_configuration(workspace, port, error) || !prepare_access_log(workspace, error) ||
+        !nginx_check_port(workspace, port, error))
+        return false;
+
+    Launch *launch =
+        launch_new(nginx, "-p", workspace->runtime, "-c", "nginx.conf", "-e", "stderr", NULL);
+    /* It would take this for a list of inherited sockets. */
+    launch->environment = g_environ_unsetenv(launch->environment, "NGINX");
+    return supervisor_keep(supervisor, &nginx_kind, launch, error);
+}
+
+static size_t keep_body(const char *bytes, size_t size, size_t count, void *body)
+{
+    g_string_append_len(body, bytes, (gssize)(size * count));
+    return size * count;
+}
+
+bool nginx_probe(const char *url, const char *token, GError **error)
+{
+    g_autofree char *list = g_strconcat(url, "/v1/allocations?per_page=1", NULL);
+    g_autoptr(Secret) header = g_strconcat("X-Nomad-Token: ", token, NULL);
+    g_autoptr(CurlHeaders) headers = curl_slist_append(NULL, header);
+    g_autoptr(GString) body = g_string_new(NULL);
+    g_autoptr(CURL) curl = curl_easy_init();
+    curl_easy_setopt(curl, CURLOPT_URL, list);
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)PROBE_TIMEOUT_MS);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
+
+    const CURLcode outcome = curl_easy_perform(curl);
+    if (outcome != CURLE_OK)
+        return fail(error, ERR_UNAVAILABLE, "GET %s: %s", list, curl_easy_strerror(outcome));
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    return status == 200 || fail(error, status == ERR_UNAVAILABLE ? ERR_UNAVAILABLE : ERR_INTERNAL,
+                                 "GET %s: %ld %s", list, status, body->str);
+}

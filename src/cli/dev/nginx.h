@@ -1,0 +1,15 @@
+/* The dev stack's nginx, on loopback, with the configuration in nginx/. */
+#pragma once
+#include "cli/dev/supervisor.h"
+#include "cli/dev/workspace.h"
+
+/* nginx would share a port with another nginx in silence, so ask first. If the port is taken by
+ * what may be a killed run's last moments, the error is ERR_UNAVAILABLE. */
+G_GNUC_WARN_UNUSED_RESULT
+bool nginx_check_port(const Workspace *workspace, int port, GError **error);
+
+G_GNUC_WARN_UNUSED_RESULT
+bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port, GError **error);
+
+/* Lists allocations as a client would. ERR_UNAVAILABLE if it is worth asking again. */
+G_GNUC_WARN_UNUSED_RESULT bool nginx_probe(const char *url, const char *token, GError **error);

@@ -1,0 +1,174 @@
+#include "cli/dev/stack.h"
+
+#include "base/clock.h"
+#include "cli/dev/nginx.h"
+#include "cli/dev/postgres.h"
+#include "cli/dev/token.h"
+#include "cli/dev/workers.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#define RETRY_INTERVAL (20 * MILLISECOND)
+
+typedef struct {
+    StackOptions options;
+    const Workspace *workspace;
+    Supervisor *supervisor;
+    const char *url;
+    Secret *token;
+} Stack;
+
+/* A step that fails with ERR_UNAVAILABLE is tried again, for as long as its patience lasts. */
+typedef struct {
+    bool (*run)(Stack *stack, GError **error);
+    int64_t patience;
+} Step;
+
+static bool withdraw_env(Stack *stack, GError **error)
+{
+    g_autofree char *path = workspace_data_path(stack->workspace, "env");
+    return unlink(path) == 0 || errno == ENOENT || fail_errno(error, "cannot remove %s", path);
+}
+
+static bool check_port(Stack *stack, GError **error)
+{
+    return nginx_check_port(stack->workspace, stack->options.port, error);
+}
+
+static bool create_cluster(Stack *stack, GError **error)
+{
+    return postgres_create(stack->workspace, stack->supervisor, error);
+}
+
+static bool start_postgres(Stack *stack, GError **error)
+{
+    return postgres_start(stack->workspace, stack->supervisor, stack->options.workers, error);
+}
+
+static bool prepare_database(Stack *stack, GError **error)
+{
+    return postgres_prepare(stack->workspace, error) &&
+           (stack->token = token_obtain(stack->workspace, error)) != NULL;
+}
+
+static bool start_nginx(Stack *stack, GError **error)
+{
+    return nginx_start(stack->workspace, stack->supervisor, stack->options.port, error);
+}
+
+static bool start_workers(Stack *stack, GError **error)
+{
+    return workers_start(stack->workspace, stack->supervisor, stack->options.workers,
+                         stack->options.config_file, error);
+}
+
+static bool probe(Stack *stack, GError **error)
+{
+    return nginx_probe(stack->url, stack->token, error);
+}
+
+/* No value can hold a quote: each is made of constants and digits. */
+static bool publish_env(Stack *stack, GError **error)
+{
+    g_autofree char *path = workspace_data_path(stack->workspace, "env");
+    g_autofree char *database = postgres_address(stack->workspace, POSTGRES_ADMINISTRATOR);
+    g_autoptr(Secret) text = g_strdup_printf("export NOMAD_ADDR='%s'\n"
+                                             "export NOMAD_TOKEN='%s'\n"
+                                             "export ALLOCD_DATABASE='%s'\n",
+                                             stack->url, stack->token, database);
+    return file_replace(path, text, 0600, error);
+}
+
+static char *shell_word(const char *text)
+{
+    static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "./_-";
+    return text[strspn(text, plain)] ? g_shell_quote(text) : g_strdup(text);
+}
+
+static void announce(const Stack *stack)
+{
+    g_autofree char *path = g_build_filename(stack->options.directory, "env", NULL);
+    g_autofree char *env = shell_word(path);
+    g_autofree char *program = shell_word(program_invocation_name);
+    printf("allocd is ready at %s. In another terminal:\n\n"
+           "    . %s\n"
+           "    %s import FILE\n"
+           "    nomad alloc status ID\n"
+           "    psql \"$ALLOCD_DATABASE\" -c 'table allocd.allocations'\n\n"
+           "Ctrl-C stops it; the data stays in %s.\n",
+           stack->url, env, program, stack->options.directory);
+    (void)fflush(stdout);
+}
+
+/* Children stop in the opposite order, so workers answer their waiters while nginx still runs. */
+static const Step steps[] = {
+    {withdraw_env},
+    {check_port, 5 * SECOND},
+    {create_cluster, MINUTE},
+    {start_postgres},
+    {prepare_database, 10 * MINUTE},
+    {start_nginx},
+    {start_workers},
+    {probe, MINUTE},
+    {publish_env},
+};
+
+static bool take_step(Stack *stack, const Step *step, GError **error)
+{
+    const int64_t deadline = clock_steady() + step->patience;
+    do {
+        g_autoptr(GError) cause = NULL;
+        if (step->run(stack, &cause))
+            return supervisor_tend(stack->supervisor, 0, error);
+        if (error_status(cause) != ERR_UNAVAILABLE || clock_steady() >= deadline) {
+            g_propagate_error(error, g_steal_pointer(&cause));
+            return false;
+        }
+    } while (supervisor_tend(stack->supervisor, RETRY_INTERVAL, error));
+    return false;
+}
+
+/* Children inherit both: room for waiters, and no PG* variable that aims at another server. */
+static void prepare_process(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+
+    g_auto(GStrv) names = g_listenv();
+    for (char **name = names; *name; name++)
+        if (g_str_has_prefix(*name, "PG"))
+            g_unsetenv(*name);
+}
+
+bool stack_run(StackOptions options, GError **error)
+{
+    prepare_process();
+
+    /* The supervisor comes first to hold back signals, and ends first, while the locks are held. */
+    g_autoptr(Workspace) workspace = NULL;
+    g_autoptr(Supervisor) supervisor = supervisor_new(options.directory);
+    if (!(workspace = workspace_open(options.directory, error)))
+        return false;
+
+    g_autofree char *url = g_strdup_printf("http://127.0.0.1:%d", options.port);
+    Stack stack = {options, workspace, supervisor, url};
+    bool started = true;
+    for (size_t i = 0; started && i < G_N_ELEMENTS(steps); i++)
+        started = take_step(&stack, &steps[i], error);
+    secret_free(stack.token);
+
+    if (started) {
+        announce(&stack);
+        supervisor_run(supervisor);
+    }
+    if (!supervisor_was_asked_to_stop(supervisor))
+        return false;
+    g_clear_error(error);
+    return true;
+}

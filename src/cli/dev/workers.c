@@ -1,0 +1,44 @@
+#include "cli/dev/workers.h"
+
+#include "base/clock.h"
+#include "base/unix_socket.h"
+#include "cli/dev/postgres.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+static const ChildKind worker_kind = {
+    .name = "worker", .stop_signal = SIGTERM, .grace = 5 * SECOND, .orphan_signal = SIGKILL};
+
+static Launch *new_launch(const Workspace *workspace, Fd listener, const char *config_file)
+{
+    g_autofree char *program = workspace_runtime_path(workspace, "allocd");
+    g_autofree char *address = postgres_address(workspace, POSTGRES_WORKER);
+    Launch *launch = launch_new(program, "serve", NULL);
+    launch->passed = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    launch->passes_listener = true;
+    launch_setenv(launch, "ALLOCD_DATABASE", address);
+    launch_setenv(launch, "ALLOCD_CONFIG", config_file ? config_file : "");
+    launch_setenv(launch, "ALLOCD_SOCKET", "");
+    return launch;
+}
+
+bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count,
+                   const char *config_file, GError **error)
+{
+    g_autofree char *path = workspace_runtime_path(workspace, WORKERS_SOCKET);
+    unlink(path);
+    g_auto(Fd) listener = unix_socket_listen(path, error);
+
+    /* A restarted worker is this very build, even after `make` has replaced the file. The link
+     * gives it its name in `ps`. */
+    if (listener < 0 || !workspace_share(workspace, path, error) ||
+        !workspace_link(workspace, "allocd", "/proc/self/exe", error))
+        return false;
+
+    for (int i = 0; i < count; i++)
+        if (!supervisor_keep(supervisor, &worker_kind, new_launch(workspace, listener, config_file),
+                             error))
+            return false;
+    return true;
+}

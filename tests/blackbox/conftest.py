@@ -1,0 +1,87 @@
+"""Fixtures for tests that use allocd from outside. TEST_ALLOCD names another binary to test."""
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import nomad_cli
+from stack import Stack
+
+# psycopg2 would heed them.
+for name in [name for name in os.environ if name.startswith("PG")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_reports():
+    """Fails the run if any process of a sanitized build reports, whoever started it."""
+    directory = Path(tempfile.mkdtemp(prefix="allocd-sanitizers-"))
+    directory.chmod(0o1733)
+    os.environ["G_SLICE"] = "always-malloc"
+    os.environ["ASAN_OPTIONS"] = f"log_path={directory}/report:handle_abort=1"
+    # Beside ASan, gcc's UBSan ignores log_path; its abort is what ASan then reports.
+    os.environ["UBSAN_OPTIONS"] = f"log_path={directory}/report:abort_on_error=1:print_stacktrace=1"
+    yield
+    reports = [path.read_text() for path in directory.iterdir()]
+    shutil.rmtree(directory)
+    assert not reports, "\n".join(reports)
+
+
+@pytest.fixture(scope="session")
+def shared_stack(tmp_path_factory):
+    home = tmp_path_factory.mktemp("shared")
+    stack = Stack(home / "data", home / "dev.log")
+    try:
+        yield stack.start()
+    finally:
+        stack.close()
+        shutil.rmtree(stack.directory / "postgres", ignore_errors=True)
+
+
+@pytest.fixture
+def stack(shared_stack):
+    """A running stack with no data. Other tests use it too, so leave its processes alone."""
+    shared_stack.empty()
+    seen = len(shared_stack.log())
+    yield shared_stack
+    printed = shared_stack.log()[seen:]
+    print(printed)
+    assert "a child ended" not in printed
+
+
+@pytest.fixture
+def new_stack(tmp_path):
+    """Makes stacks that are not started yet, and stops them after the test."""
+    made = []
+
+    def make(directory=None, **options):
+        name = f"stack{len(made)}"
+        made.append(Stack(directory or tmp_path / name, tmp_path / f"{name}.log", **options))
+        return made[-1]
+
+    yield make
+    for stack in made:
+        if stack.process:
+            stack.process.terminate()
+            print(stack.log())
+    for stack in made:
+        stack.close()
+        shutil.rmtree(stack.directory / "postgres", ignore_errors=True)
+
+
+@pytest.fixture
+def fresh_stack(new_stack):
+    """A running stack of the test's own, whose processes it may kill."""
+    return new_stack().start()
+
+
+@pytest.fixture(params=nomad_cli.VERSIONS)
+def nomad(request, stack):
+    """The stock CLI, aimed at `stack`."""
+    path = nomad_cli.find(request.param)
+    if not path:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"NOT TESTED with nomad {request.param}: put it on PATH, or install micromamba")
+    return nomad_cli.Nomad(path, request.param, stack)
