@@ -63,6 +63,10 @@ static bool read_group(Reader *reader, char *line, GError **error)
 
 static char *read_value(char *text, GError **error)
 {
+    if (g_unichar_type(g_utf8_get_char(text)) == G_UNICODE_INITIAL_PUNCTUATION) {
+        fail(error, ERR_INVALID, "use straight quotes around a value");
+        return NULL;
+    }
     if (*text != '"' && *text != '\'')
         return without_comment(text);
 
@@ -92,10 +96,20 @@ static bool read_entry(Reader *reader, char *line, GError **error)
             fail(error, ERR_INVALID, "'%s' is set twice", name));
 }
 
+/* Like strsep, for lines that end in LF, CRLF or CR. */
+static char *next_line(char **text)
+{
+    const bool crlf = g_str_has_prefix(*text + strcspn(*text, "\r\n"), "\r\n");
+    char *line = strsep(text, "\r\n");
+    if (crlf)
+        ++*text;
+    return line;
+}
+
 static bool read_lines(Reader *reader, char *text, GError **error)
 {
     for (int number = 1; text; number++) {
-        char *line = strsep(&text, "\n");
+        char *line = next_line(&text);
         g_strstrip(line);
         if (*line == '\0' || *line == '#' || *line == ';')
             continue;

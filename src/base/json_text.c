@@ -7,6 +7,9 @@
 /* PostgreSQL writes numbers out in full, so a short text must not stand for a huge one. */
 enum { MAX_NUMBER_LENGTH = 400, MAX_EXPONENT = 400 };
 
+enum { STAND_IN = 0xfdd0, REPLACEMENT = 0xfffd };
+enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, SURROGATES_END = 0xe000 };
+
 typedef struct {
     const char *at, *end;
     const char *copied; /* the text before this is in `out` */
@@ -50,14 +53,42 @@ static bool expected(const Scan *scan, const char *what)
     return fail(scan->error, ERR_INVALID, "expected %s, found the byte 0x%02x", what, found);
 }
 
-/* Swaps the character that was just read, starting at `start`, if it is NUL or its stand-in. */
+/* Puts another character in place of what was just read, from `start` on. */
+static void replace(Scan *scan, const char *start, gunichar character)
+{
+    g_string_append_len(scan->out, scan->copied, start - scan->copied);
+    g_string_append_unichar(scan->out, character);
+    scan->copied = scan->at;
+}
+
 static void swap_reserved(Scan *scan, const char *start, gunichar character)
 {
-    if (character != 0 && character != 0xfdd0)
-        return;
-    g_string_append_len(scan->out, scan->copied, start - scan->copied);
-    g_string_append_unichar(scan->out, character ? 0xfffd : 0xfdd0);
-    scan->copied = scan->at;
+    if (character == 0 || character == STAND_IN)
+        replace(scan, start, character ? REPLACEMENT : STAND_IN);
+}
+
+/* The four digits after \u. */
+static bool take_code_unit(Scan *scan, gunichar *unit)
+{
+    *unit = 0;
+    for (int i = 0; i < 4; i++, scan->at++) {
+        if (!g_ascii_isxdigit(peek(scan)))
+            return false;
+        *unit = *unit * 16 + (gunichar)g_ascii_xdigit_value(*scan->at);
+    }
+    return true;
+}
+
+/* The character that a surrogate makes with the next escape, which it then takes. */
+static gunichar complete_pair(Scan *scan, gunichar high)
+{
+    Scan ahead = *scan;
+    gunichar low = 0;
+    if (high >= LOW_SURROGATES || !take_word(&ahead, "\\u") || !take_code_unit(&ahead, &low) ||
+        low < LOW_SURROGATES || low >= SURROGATES_END)
+        return REPLACEMENT;
+    scan->at = ahead.at;
+    return 0x10000 + ((high - HIGH_SURROGATES) << 10) + (low - LOW_SURROGATES);
 }
 
 static bool scan_escape(Scan *scan)
@@ -70,13 +101,15 @@ static bool scan_escape(Scan *scan)
     if (!take(scan, 'u'))
         return expected(scan, "an escape such as \\n or \\\\");
 
-    gunichar character = 0;
-    for (int i = 0; i < 4; i++, scan->at++) {
-        if (!g_ascii_isxdigit(peek(scan)))
-            return expected(scan, "a hexadecimal digit");
-        character = character * 16 + (gunichar)g_ascii_xdigit_value(*scan->at);
-    }
-    swap_reserved(scan, start, character);
+    gunichar unit = 0;
+    if (!take_code_unit(scan, &unit))
+        return expected(scan, "a hexadecimal digit");
+
+    /* PostgreSQL refuses half a pair, and json-c 0.16 loses some whole ones. */
+    if (unit >= HIGH_SURROGATES && unit < SURROGATES_END)
+        replace(scan, start, complete_pair(scan, unit));
+    else
+        swap_reserved(scan, start, unit);
     return true;
 }
 

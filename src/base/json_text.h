@@ -2,7 +2,7 @@
  *
  * Neither a C string nor PostgreSQL can hold NUL, but a task's message can. So inside allocd
  * \u0000 travels as the noncharacter U+FDD0: js_check puts it in and js_compact takes it out.
- * A U+FDD0 in the input becomes U+FFFD. */
+ * A U+FDD0 in the input becomes U+FFFD, and so does half a surrogate pair. */
 #pragma once
 #include "base/error.h"
 

@@ -4,6 +4,12 @@
 
 enum { EXCERPT_CHARACTERS = 80 };
 
+/* Other spaces would pass for a plain one, or break the line. */
+static bool is_visible(gunichar character)
+{
+    return character == ' ' || (g_unichar_isprint(character) && !g_unichar_isspace(character));
+}
+
 static char *quote(const char *text, size_t most)
 {
     static const char plain[] = "\"\\\a\b\f\n\r\t\v";
@@ -16,7 +22,7 @@ static char *quote(const char *text, size_t most)
         const char *special = strchr(plain, *text);
         if (special)
             g_string_append_printf(out, "\\%c", escaped[special - plain]);
-        else if (valid && g_unichar_isprint(character))
+        else if (valid && is_visible(character))
             g_string_append_unichar(out, character);
         else if (!valid || character < 0x80)
             g_string_append_printf(out, "\\x%02x", (guchar)*text);

@@ -94,7 +94,7 @@ Test(db, a_statement_that_loses_its_connection_is_not_repeated)
     g_autoptr(GError) error = NULL;
     fixture_execute(db, "CREATE SEQUENCE runs");
     cr_expect_not(db_execute(
-        db, "SELECT nextval('runs'); COMMIT; SELECT pg_terminate_backend(pg_backend_pid())",
+        db, "BEGIN; SELECT nextval('runs'); COMMIT; SELECT pg_terminate_backend(pg_backend_pid())",
         &error));
     EXPECT_ERROR(error, ERR_UNAVAILABLE, "database unavailable");
     EXPECT_TEXT(fixture_value(db, "SELECT last_value FROM runs"), "1");
