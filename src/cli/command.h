@@ -12,7 +12,7 @@ typedef struct {
         "database", SETTING_TEXT, "STRING", "The libpq connection string", .required = true        \
     }
 
-extern const Command import_command;
 extern const Command dev_command;
+extern const Command import_command;
 extern const Command migrate_command;
 extern const Command serve_command;

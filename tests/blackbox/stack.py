@@ -176,7 +176,7 @@ class Stack:
             connection.autocommit = True
             cursor = connection.cursor()
             cursor.execute(query, params or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     def run(self, *args, env=None, **options):
         """`allocd ARGS`, as after `. DIR/env`. Returns the CompletedProcess."""
