@@ -1,0 +1,163 @@
+"""Stops and desired transitions."""
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import psycopg2
+import pytest
+
+from records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
+
+TRANSITIONS = "/v1/allocations/desired-transition"
+
+
+def transition(stack, alloc_id):
+    members = stack.get(f"/v1/allocation/{alloc_id}").json().get("DesiredTransition", {})
+    return {name: value for name, value in members.items() if value is not None}
+
+
+def state(stack):
+    return stack.get("/v1/allocations?namespace=*").text, stack.sql("TABLE state.evals")
+
+
+@pytest.mark.parametrize("method, query, delay, reschedule", [
+    ("PUT", "", False, False),
+    ("POST", "no_shutdown_delay=true", True, False),
+    ("PUT", "reschedule=1", False, True),
+])
+def test_a_stop_sets_the_transition_and_makes_an_evaluation(stack, method, query, delay,
+                                                            reschedule):
+    records = load_samples(stack)
+    before = next(each for each in records if each["ID"] == SHOP)
+    reply = stack.request(method, f"/v1/allocation/{SHOP}/stop?{query}")
+    index = reply.json()["Index"]
+    assert reply.index == index > max(each["ModifyIndex"] for each in records)
+    assert "X-Nomad-KnownLeader" not in reply.headers
+
+    after = stack.get(f"/v1/allocation/{SHOP}").json()
+    assert after == {**before, "ModifyIndex": index, "AllocModifyIndex": index,
+                     "ModifyTime": after["ModifyTime"],
+                     "DesiredTransition": {"ForceReschedule": None, "Migrate": True,
+                                           "MigrateDisablePlacement": None,
+                                           "NoShutdownDelay": delay, "Reschedule": reschedule}}
+    stub, = stack.get(f"/v1/allocations?namespace=prod&prefix={SHOP}").json()
+    assert (stub["DesiredTransition"], stub["ModifyIndex"]) == (after["DesiredTransition"], index)
+
+    evaluation = stack.get(f"/v1/evaluation/{reply.json()['EvalID']}").json()
+    assert evaluation.pop("CreateTime") == evaluation.pop("ModifyTime") > 0
+    assert evaluation == {
+        "ID": reply.json()["EvalID"], "Namespace": "prod", "JobID": "shop", "Priority": 50,
+        "Type": "service", "JobModifyIndex": before["Job"]["ModifyIndex"], "Status": "pending",
+        "TriggeredBy": "alloc-stop", "CreateIndex": index, "ModifyIndex": index}
+
+
+def test_a_stop_whose_evaluation_fails_changes_nothing(stack):
+    load_samples(stack)
+    before = state(stack)
+    stack.sql("ALTER TABLE state.evals ADD CONSTRAINT broken CHECK (false)")
+    try:
+        reply = stack.put(f"/v1/allocation/{RUNNING}/stop")
+    finally:
+        stack.sql("ALTER TABLE state.evals DROP CONSTRAINT broken")
+    assert (reply.status, reply.text) == (500, "database error")
+    assert state(stack) == before
+
+
+def test_concurrent_stops_each_get_their_own_index(stack):
+    load_samples(stack)
+    with ThreadPoolExecutor(8) as clients:
+        replies = list(clients.map(lambda _: stack.put(f"/v1/allocation/{RUNNING}/stop"),
+                                   range(40)))
+    assert len({reply.index for reply in replies}) == 40
+    assert stack.get(f"/v1/allocation/{RUNNING}").index == max(reply.index for reply in replies)
+
+
+def test_a_stop_behind_a_long_write_gives_up_and_reads_go_on(stack):
+    load_samples(stack)
+    with closing(stack.connect()) as holder, ThreadPoolExecutor(1) as client:
+        holder.cursor().execute("SELECT allocd.stop_allocation(%s)", [SHOP])
+        stop = client.submit(stack.put, f"/v1/allocation/{RUNNING}/stop")
+        assert stack.get(f"/v1/allocation/{RUNNING}").status == 200
+        assert stop.result().status == 503
+    assert transition(stack, RUNNING) == {}
+
+
+def test_the_cli_stops_an_allocation(stack, nomad):
+    load_samples(stack)
+    stopped = nomad("alloc", "stop", "-detach", "5a88a1f5")
+    assert stopped.returncode == 0, stopped.stderr
+    assert stack.get(f"/v1/evaluation/{stopped.stdout.strip()}").json()["JobID"] == "idle"
+
+
+def test_sql_stops_as_the_route_does_for_a_role_with_only_that_grant(stack):
+    load_samples(stack)
+    with closing(stack.connect()) as connection:
+        cursor = connection.cursor()
+        cursor.execute("""CREATE ROLE oncall; GRANT USAGE ON SCHEMA allocd TO oncall;
+                          GRANT SELECT ON allocd.allocations TO oncall;
+                          GRANT EXECUTE ON FUNCTION allocd.stop_allocation TO oncall;
+                          SET LOCAL ROLE oncall;
+                          SELECT allocd.stop_allocation(id, reschedule => true)::text
+                            FROM allocd.allocations WHERE id = %s AND created_at IS NOT NULL
+                       """, [RUNNING])
+        eval_id, = cursor.fetchone()
+        cursor.execute("RESET ROLE; DROP OWNED BY oncall; DROP ROLE oncall")
+        connection.commit()
+    assert transition(stack, RUNNING) == {"Migrate": True, "NoShutdownDelay": False,
+                                          "Reschedule": True}
+    assert stack.get(f"/v1/evaluation/{eval_id}").json()["TriggeredBy"] == "alloc-stop"
+    with pytest.raises(psycopg2.Error, match="allocation not found"):
+        stack.sql("SELECT allocd.stop_allocation(%s)", UNKNOWN)
+
+
+def test_transitions_merge_and_their_evaluations_share_the_index(stack):
+    load_samples(stack)
+    stack.put(TRANSITIONS, {"Allocs": {RUNNING: {"Reschedule": True, "Migrate": False}}})
+    eval_id = new_id()
+    reply = stack.put(TRANSITIONS, {
+        "allocs": {RUNNING.upper(): {"migrate": True, "Reschedule": None}, SHOP: {"Migrate": True}},
+        "Evals": [{"ID": eval_id, "JobID": "idle", "Priority": 70, "NodeID": ""}]})
+    assert reply.json() == {"Index": reply.index}
+    assert transition(stack, RUNNING) == {"Migrate": True, "Reschedule": True}
+    assert transition(stack, SHOP) == {"Migrate": True}
+    assert stack.get(f"/v1/allocation/{SHOP}").index == reply.index
+
+    evaluation = stack.get(f"/v1/evaluation/{eval_id}").json()
+    assert (evaluation["CreateIndex"], evaluation["Priority"]) == (reply.index, 70)
+    assert evaluation["Namespace"] == "default" and "NodeID" not in evaluation
+
+
+GOOD = {RUNNING: {"Migrate": True}}
+EVAL = {"ID": UNKNOWN, "JobID": "idle"}
+
+
+@pytest.mark.parametrize("body, status, cause", [
+    ({}, 400, "must update at least one allocation"),
+    ({"Allocs": {}, "Evals": [EVAL]}, 400, "must update at least one allocation"),
+    ({"Allocs": {**GOOD, UNKNOWN: {}}, "Evals": [EVAL]}, 404, f"allocation not found: {UNKNOWN}"),
+    ({"Allocs": {**GOOD, "5a88": {}}}, 400, "UUID must be 36 characters"),
+    ({"Allocs": {**GOOD, RUNNING.upper(): {}}}, 400, "named twice"),
+    ({"Allocs": {RUNNING: {"Migrate": "false"}}}, 400, "Migrate"),
+    ({"Allocs": [RUNNING]}, 400, "Allocs"),
+    ({"Allocs": GOOD, "Evals": {}}, 400, "Evals"),
+    ({"Allocs": GOOD, "Evals": [None]}, 400, "Evals[0]"),
+    ({"Allocs": GOOD, "Evals": [EVAL, EVAL]}, 400, "named twice"),
+    ({"Allocs": GOOD, "Evals": [{"ID": UNKNOWN}]}, 400, "JobID"),
+    ({"Allocs": GOOD, "Evals": [{**EVAL, "JobID": "j" * 5000}]}, 400, "JobID"),
+    ({"Allocs": GOOD, "Evals": [{**EVAL, "Status": "odd"}]}, 400, "Status"),
+    ({"Allocs": GOOD, "Evals": [{**EVAL, "Priority": 1.5}]}, 400, "Priority"),
+    ({"Allocs": GOOD, "Evals": [{**EVAL, "Namespace": "prod\0x"}]}, 400, "nonexistent namespace"),
+    ("", 400, "Request body is empty"),
+    ("null", 400, "expected a JSON object"),
+    ("[]", 400, "expected a JSON object"),
+    ('{"Allocs": {', 400, "unexpected end"),
+    ('{"Allocs": NaN}', 400, "at byte 12"),
+    ('{"a": 1} x', 400, "nothing after"),
+    (b'{"a": "\xff"}', 400, "UTF-8"),
+    pytest.param("[" * 100_000, 400, "limit of 64", id="deep"),
+])
+def test_a_refused_transition_names_its_cause_and_changes_nothing(stack, body, status, cause):
+    load_samples(stack)
+    before = state(stack)
+    reply = stack.put(TRANSITIONS, body)
+    assert reply.status == status and cause in reply.text
+    assert state(stack) == before
