@@ -143,10 +143,10 @@ def test_a_commit_between_the_read_and_the_parking_wakes_the_waiter(stack):
         # The handler takes its snapshot, and then stalls on this lock.
         blocker.cursor().execute("LOCK state.job_copies")
         waiter = Waiter(stack, ALLOC, index)
-        wait_until(lambda: stack.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        wait_until(lambda: stack.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
         edit_by_hand(stack)
         (committed,), = stack.sql("SELECT clock_timestamp()")
-        wait_until(lambda: len(stack.sql(f"SELECT {LISTENERS} AND query_start > %s"
+        wait_until(lambda: len(stack.sql(f"SELECT pid {LISTENERS} AND query_start > %s"
                                          " AND state = 'idle'", committed)) == 2)
     assert waiter.answer().json()["ClientStatus"] == "lost"
 
@@ -159,7 +159,7 @@ def test_a_commit_while_the_listeners_are_down_wakes_the_waiters(stack, log_is_k
     stack.sql(f"ALTER ROLE {role} NOLOGIN")
     try:
         stack.sql(f"SELECT pg_terminate_backend(pid) {LISTENERS}")
-        wait_until(lambda: not stack.sql(f"SELECT {LISTENERS}"))
+        wait_until(lambda: not stack.sql(f"SELECT pid {LISTENERS}"))
         stop_by_function(stack)
         if not log_is_kept:
             stop_by_function(stack, SHOP)
@@ -202,8 +202,8 @@ def test_waiters_hold_no_thread_or_connection_and_those_who_leave_are_forgotten(
     assert still_waiting(stack, *waiters)
 
     assert per_worker(stack, "task") == threads
-    sessions = stack.sql("SELECT FROM pg_stat_activity WHERE application_name LIKE 'allocd %'")
-    assert len(sessions) <= 2 * 5
+    sessions = stack.sql("SELECT pid FROM pg_stat_activity WHERE application_name ~ '^allocd'")
+    assert 2 < len(sessions) <= 2 * 5
     for waiter in waiters[1:]:
         waiter.close()
     wait_until(lambda: sum(per_worker(stack, "fd")) <= descriptors + 12)

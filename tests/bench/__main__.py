@@ -1,0 +1,23 @@
+"""Runs benchmarks by name. Each prints its rows; the exit status is 1 if one misses its target."""
+import resource
+import sys
+
+import loading
+import waiting_load
+from bench import Bench
+
+BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run}
+
+
+def main(names):
+    if set(names) - set(BENCHMARKS):
+        sys.exit(f"usage: scripts/bench [{' | '.join(BENCHMARKS)}]...")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    bench = Bench()
+    for name in names or BENCHMARKS:
+        print(f"== {name}", flush=True)
+        BENCHMARKS[name](bench)
+    return int(bench.missed)
+
+
+sys.exit(main(sys.argv[1:]))
