@@ -6,6 +6,7 @@ unit_tests_SOURCES = \
 	tests/unit/test_changes.c \
 	tests/unit/test_clock.c \
 	tests/unit/test_db.c \
+	tests/unit/test_http.c \
 	tests/unit/test_id.c \
 	tests/unit/test_json.c \
 	tests/unit/test_json_text.c \
