@@ -49,7 +49,7 @@ def failure_of(stack, **options):
 
 
 def test_env_is_private_and_works_in_a_shell(stack):
-    script = '. "$1/env" && psql -XAt "$ALLOCD_DATABASE" -c "select count(*) from allocd.allocations"'
+    script = '. "$1/env" && psql -XAt "$ALLOCD_DATABASE" -c "select count(*) from state.allocs"'
     printed = subprocess.check_output(["sh", "-c", script, "sh", stack.directory], text=True)
 
     assert printed == "0\n"

@@ -94,9 +94,10 @@ static bool open_runtime(Workspace *workspace, GError **error)
 
     const Id id = id_random();
     g_autofree char *path = g_strconcat(RUNTIME_PREFIX, id.text + ID_LENGTH - RUNTIME_DIGITS, NULL);
-    if (!claim_runtime(workspace, path))
-        return fail_errno(error, "cannot make %s", path);
-    return file_replace(note, path, 0600, error);
+    if (claim_runtime(workspace, path))
+        return file_replace(note, path, 0600, error);
+    fail_errno(error, "cannot make %s", path);
+    return false;
 }
 
 Workspace *workspace_open(const char *directory, GError **error)
