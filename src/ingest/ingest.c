@@ -26,8 +26,8 @@ Ingest *ingest_begin(Db *db, GError **error)
 
 void ingest_free(Ingest *ingest)
 {
-    db_end(ingest->transaction);
     stage_free(ingest->stage);
+    db_end(ingest->transaction);
     g_free(ingest);
 }
 

@@ -17,7 +17,8 @@ typedef struct {
     int64_t skipped_events; /* of other topics */
 } IngestResult;
 
-/* Opens a transaction on `db`, which must outlive it. Freed before a commit, it changes nothing. */
+/* Opens a transaction on `db`, and has the connection to itself until it is committed or freed.
+ * Freed before a commit, it changes nothing. */
 G_GNUC_WARN_UNUSED_RESULT Ingest *ingest_begin(Db *db, GError **error);
 
 void ingest_free(Ingest *ingest);

@@ -1,4 +1,6 @@
 liballocd_a_SOURCES += \
+	src/ingest/fingerprint.c \
+	src/ingest/fingerprint.h \
 	src/ingest/import.c \
 	src/ingest/import.h \
 	src/ingest/ingest.c \

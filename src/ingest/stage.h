@@ -6,6 +6,7 @@
 
 typedef struct Stage Stage;
 
+/* Another thread sends the batches: use `db` again only after stage_flush or stage_free. */
 Stage *stage_new(Db *db);
 void stage_free(Stage *stage);
 
