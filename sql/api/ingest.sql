@@ -12,6 +12,7 @@ RETURN CASE
                     'Namespace', 'NextAllocation', 'NodeID', 'NodeName', 'PreemptedAllocations',
                     'PreemptedByAllocation', 'RescheduleTracker', 'TaskGroup') THEN 'status'
     WHEN member = 'DesiredTransition' THEN 'transition'
+    WHEN member = 'AllocModifyIndex' THEN 'plan_index'
     WHEN member = 'TaskStates' THEN 'tasks'
     WHEN member = 'AllocatedResources' THEN 'resources'
     WHEN member IN ('AllocStates', 'SharedResources', 'SigningKeyID') THEN 'api_only'
@@ -33,6 +34,7 @@ BEGIN
         'tasks', CASE WHEN NOT stub OR document ? 'TaskStates' THEN by_times END,
         'transition', CASE WHEN NOT (stub AND cli) THEN by_source END,
         'resources', CASE WHEN NOT stub OR document ? 'AllocatedResources' THEN by_source END,
+        'plan_index', CASE WHEN NOT stub THEN by_source END,
         'details', CASE WHEN NOT stub THEN by_source END,
         'api_only', CASE WHEN NOT stub AND NOT cli THEN by_source END,
         'job_kind', CASE WHEN stub OR has_job THEN by_source END,
@@ -49,7 +51,8 @@ BEGIN
         RETURN fidelity;
     END IF;
     RETURN (SELECT jsonb_object_agg(part, modify_index * 100::numeric + 99)
-              FROM jsonb_object_keys(fidelity || '{"status": 0, "transition": 0}') AS part);
+              FROM jsonb_object_keys(fidelity || '{"status": 0, "transition": 0, "plan_index": 0}')
+                   AS part);
 END $$;
 COMMENT ON FUNCTION state.stored_ranks IS
     'A row that was written here since its import, by a stop for one, ranks by that write''s index.';
@@ -193,7 +196,9 @@ DECLARE
 BEGIN
     INSERT INTO state.allocs AS a (job_copy, job_type, job_version, imported, fidelity, document)
     SELECT (copies->m.job_key)::bigint, coalesce(m.job_type, ''), coalesce(m.job_version, 0), true,
-           m.ranks, m.document
+           m.ranks,
+           -- A stub has no Metrics, and without them `nomad alloc status -verbose` crashes.
+           CASE WHEN m.ranks ? 'details' THEN m.document ELSE '{"Metrics": {}}' || m.document END
       FROM state.staged_allocs AS s, state.merge_with_stored(s) AS m
         ON CONFLICT (id) DO UPDATE
        SET job_copy = coalesce(excluded.job_copy, a.job_copy), job_type = excluded.job_type,

@@ -71,21 +71,33 @@ static char *display_name(const char *path)
     return strchr(quoted, '\\') ? g_steal_pointer(&quoted) : g_strdup(path);
 }
 
-static bool import_and_report(Db *db, const char *path)
+static bool import_and_report(Db *db, const char *path, GError **error)
 {
     Meter meter = {.on_terminal = isatty(STDERR_FILENO)};
     IngestResult result;
-    g_autoptr(GError) error = NULL;
-    const bool imported = import_file(db, path, show_progress, &meter, &result, &error);
+    const bool imported = import_file(db, path, show_progress, &meter, &result, error);
     if (meter.on_terminal)
         (void)fputs(CLEAR_LINE, stderr);
 
     g_autofree char *name = display_name(path);
-    if (imported)
-        print_result(name, &result);
-    else
-        (void)fprintf(stderr, "%s: %s: %s\n", g_get_prgname(), name, error->message);
-    return imported;
+    if (!imported)
+        return fail_within(error, "%s", name);
+    print_result(name, &result);
+    return true;
+}
+
+/* Tries every file, whatever becomes of the others. */
+static bool import_each(Db *db, const char *const *paths, GError **error)
+{
+    int files = 0, failed = 0;
+    for (; paths[files]; files++) {
+        g_autoptr(GError) failure = NULL;
+        if (!import_and_report(db, paths[files], &failure)) {
+            (void)fprintf(stderr, "%s: %s\n", g_get_prgname(), failure->message);
+            failed++;
+        }
+    }
+    return !failed || fail(error, ERR_INVALID, "%d of %d files failed", failed, files);
 }
 
 static bool import(const Settings *settings, GError **error)
@@ -99,14 +111,7 @@ static bool import(const Settings *settings, GError **error)
                                           .check = schema_check});
     if (!db_connect(db, error))
         return false;
-
-    int files = 0, failed = 0;
-    for (; paths[files]; files++)
-        failed += !import_and_report(db, paths[files]);
-    if (failed && files == 1)
-        return fail(error, ERR_INVALID, "nothing was imported");
-    return !failed || fail(error, ERR_INVALID, "%d of %d files %s not imported", failed, files,
-                           failed == 1 ? "was" : "were");
+    return paths[1] ? import_each(db, paths, error) : import_and_report(db, paths[0], error);
 }
 
 const Command import_command = {
