@@ -27,8 +27,7 @@ static void append_value(GString *out, Json *value);
 
 static void append_members(GString *out, const Json *object)
 {
-    const size_t count = js_length(object);
-    g_autofree Entry *entries = g_new(Entry, count + 1);
+    g_autofree Entry *entries = g_new(Entry, js_length(object) + 1);
     size_t filled = 0;
     bool sorted = true;
     JS_EACH_MEMBER (object, member) {
@@ -36,10 +35,10 @@ static void append_members(GString *out, const Json *object)
         entries[filled++] = (Entry){member.name, member.value};
     }
     if (!sorted)
-        qsort(entries, count, sizeof *entries, by_name);
+        qsort(entries, filled, sizeof *entries, by_name);
 
-    append_number(out, count);
-    for (size_t i = 0; i < count; i++) {
+    append_number(out, filled);
+    for (size_t i = 0; i < filled; i++) {
         append_text(out, entries[i].name);
         append_value(out, entries[i].value);
     }

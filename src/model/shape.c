@@ -68,6 +68,7 @@ static bool check_whole(const Check *check, const Shape *shape, Json *value)
     if (!is_number(value))
         return expected(check, "a whole number", value);
 
+    g_assert(shape->bits >= 8 && shape->bits <= 64);
     const bool is_signed = shape->kind == SHAPE_INT;
     const uint64_t most = UINT64_MAX >> (64 - shape->bits + is_signed);
     const int64_t least = is_signed ? -(int64_t)most - 1 : 0;

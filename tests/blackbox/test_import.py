@@ -80,7 +80,8 @@ def written(stack):
                ARRAY(SELECT xmin::text FROM state.services ORDER BY id),
                ARRAY(SELECT id FROM state.job_copies ORDER BY id),
                ARRAY(SELECT name FROM state.namespaces ORDER BY name),
-               (SELECT count(*) FROM state.staged_allocs), (SELECT count(*) FROM state.staged_jobs)""")
+               (SELECT count(*) FROM state.staged_allocs),
+               (SELECT count(*) FROM state.staged_jobs)""")
 
 
 def many(count):
@@ -212,7 +213,8 @@ MERGES = {
         [at(100, ALLOC, DesiredTransition=STOPPING), at(200, without(STUB, "DesiredTransition"))],
         at(200, ALLOC, DesiredTransition=STOPPING)),
     "an event between a get and a stub": (
-        [at(100, ALLOC), event(at(150, without(ALLOC, "DeploymentID"), PreviousAllocation=OTHER_ID)),
+        [at(100, ALLOC),
+         event(at(150, without(ALLOC, "DeploymentID"), PreviousAllocation=OTHER_ID)),
          at(200, STUB)],
         at(200, without(ALLOC, "DeploymentID"), PreviousAllocation=OTHER_ID)),
     "the newest job": (
@@ -245,7 +247,8 @@ def test_records_merge_alike_in_any_order(stack, tmp_path, case):
 
 
 def test_repeating_an_import_writes_nothing_and_wakes_nobody(stack):
-    names = ["allocations.json", "allocation-stubs.json", "events-allocation.ndjson", "services.json"]
+    names = ["allocations.json", "allocation-stubs.json", "events-allocation.ndjson",
+             "services.json"]
     files = [SAMPLES / name for name in names]
     assert stack.run("import", *files).returncode == 0
     before = written(stack)
@@ -412,4 +415,5 @@ def test_progress_shows_on_a_terminal_and_is_cleared(stack):
 
 def test_a_large_import_updates_the_planners_statistics(stack):
     load(stack, lines(*({**without(STUB, "TaskStates"), "ID": a["ID"]} for a in many(1234))))
-    assert stack.sql("SELECT reltuples FROM pg_class WHERE oid = 'state.allocs'::regclass") == [(1234,)]
+    estimate = stack.sql("SELECT reltuples FROM pg_class WHERE oid = 'state.allocs'::regclass")
+    assert estimate == [(1234,)]
