@@ -16,6 +16,7 @@ BEGIN
     NEW.id := d->>'ID';
     NEW.create_index := d->'CreateIndex';
     NEW.modify_index := d->'ModifyIndex';
+    NEW.written_index := state.write_index();
     NEW.create_time := coalesce(d->'CreateTime', '0');
     NEW.modify_time := coalesce(d->'ModifyTime', '0');
     NEW.namespace := d->>'Namespace';

@@ -7,12 +7,15 @@
 CREATE OR REPLACE FUNCTION state.write_index(above bigint DEFAULT 0)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    taken bigint := nullif(current_setting('allocd.write_index', true), '');
+    taken bigint := (SELECT last_index FROM state.counter
+                      WHERE taken_by = pg_current_xact_id() AND taken_at = now());
 BEGIN
     IF taken IS NULL OR taken <= above THEN
-        UPDATE state.counter SET last_index = greatest(last_index, above) + 1
+        UPDATE state.counter
+           SET last_index = greatest(last_index, above) + 1,
+               taken_by = pg_current_xact_id(), taken_at = now(), keeps_indexes = false
         RETURNING last_index INTO taken;
-        PERFORM set_config('allocd.write_index', taken::text, true), pg_notify('allocd', '');
+        PERFORM pg_notify('allocd', '');
     END IF;
     RETURN taken;
 END $$;
@@ -20,22 +23,19 @@ COMMENT ON FUNCTION state.write_index IS
     'This transaction''s index, lifted past `above`. The first call locks the counter until '
     'commit, so a writer that calls it before it reads decides on state that cannot change.';
 
-CREATE OR REPLACE FUNCTION state.keeps_indexes() RETURNS boolean
-LANGUAGE sql STABLE RETURN current_setting('allocd.keep_indexes', true) IS NOT DISTINCT FROM 'on';
-COMMENT ON FUNCTION state.keeps_indexes IS
-    'True while records are ingested: they keep the indexes and times that Nomad gave them.';
-
 CREATE OR REPLACE FUNCTION state.stamp(document jsonb, previous jsonb, with_times boolean)
 RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    index bigint := state.write_index();
+    counter state.counter := (SELECT c FROM state.counter AS c);
     moment bigint := state.now_ns();
-    stamps jsonb := jsonb_build_object(
-        'CreateIndex', coalesce(previous->'CreateIndex', to_jsonb(index)), 'ModifyIndex', index);
+    stamps jsonb;
 BEGIN
-    IF state.keeps_indexes() THEN
+    IF counter.keeps_indexes THEN
         RETURN document;
     END IF;
+    stamps := jsonb_build_object(
+        'CreateIndex', coalesce(previous->'CreateIndex', to_jsonb(counter.last_index)),
+        'ModifyIndex', counter.last_index);
     IF with_times THEN
         stamps := stamps || jsonb_build_object(
             'CreateTime', coalesce(previous->'CreateTime', to_jsonb(moment)), 'ModifyTime', moment);
@@ -43,7 +43,7 @@ BEGIN
     RETURN document || stamps;
 END $$;
 COMMENT ON FUNCTION state.stamp IS
-    'A document as it is to be stored. `previous` is the stored one, or NULL for a new row.';
+    'For a row trigger: the document to store. `previous` is the stored one, or NULL for a new row.';
 
 CREATE OR REPLACE FUNCTION state.stamp_columns() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

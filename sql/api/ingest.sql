@@ -50,12 +50,11 @@ BEGIN
     IF (fidelity->'status')::numeric >= modify_index * 100::numeric THEN
         RETURN fidelity;
     END IF;
-    RETURN (SELECT jsonb_object_agg(part, modify_index * 100::numeric + 99)
-              FROM jsonb_object_keys(fidelity || '{"status": 0, "transition": 0, "plan_index": 0}')
-                   AS part);
+    RETURN fidelity || jsonb_build_object('transition', modify_index * 100::numeric + 99,
+                                          'plan_index', modify_index * 100::numeric + 99);
 END $$;
 COMMENT ON FUNCTION state.stored_ranks IS
-    'A row that was written here since its import, by a stop for one, ranks by that write''s index.';
+    'If a row was stopped here since its import, what a stop sets ranks by the stop''s index.';
 
 CREATE FUNCTION state.higher_ranks(given jsonb, held jsonb)
 RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
@@ -101,10 +100,22 @@ CREATE FUNCTION state.merge_with_stored(given state.staged_allocs)
 RETURNS state.staged_allocs LANGUAGE plpgsql STABLE AS $$
 DECLARE
     held state.staged_allocs;
+    merged state.staged_allocs;
 BEGIN
     SELECT id, state.stored_ranks(fidelity, modify_index), NULL, job_type, job_version, document
       INTO held FROM state.allocs WHERE id = given.id;
-    RETURN CASE WHEN FOUND THEN state.merge_records(held, given) ELSE given END;
+    IF NOT FOUND THEN
+        RETURN given;
+    END IF;
+
+    -- After a stop here the row is ahead of Nomad's indexes, and it must not go back.
+    merged := state.merge_records(held, given);
+    IF merged.document->'ModifyIndex' < held.document->'ModifyIndex' THEN
+        merged.document := merged.document || jsonb_strip_nulls(jsonb_build_object(
+            'ModifyIndex', (SELECT last_index FROM state.counter),
+            'ModifyTime', greatest(held.document->'ModifyTime', merged.document->'ModifyTime')));
+    END IF;
+    RETURN merged;
 END $$;
 
 CREATE FUNCTION state.alloc_outcome(alloc uuid, ranks jsonb) RETURNS text
@@ -214,12 +225,12 @@ CREATE FUNCTION state.store_staged(namespaces text[]) RETURNS void LANGUAGE plpg
 BEGIN
     INSERT INTO state.namespaces (name) SELECT unnest(namespaces) ON CONFLICT DO NOTHING;
 
-    PERFORM set_config('allocd.keep_indexes', 'on', true);
+    UPDATE state.counter SET keeps_indexes = true;
     PERFORM state.store_staged_allocs();
     INSERT INTO state.services (withdrawn, document) TABLE state.staged_services
         ON CONFLICT (namespace, id) DO UPDATE
        SET withdrawn = excluded.withdrawn, document = excluded.document;
-    PERFORM set_config('allocd.keep_indexes', 'off', true);
+    UPDATE state.counter SET keeps_indexes = false;
 END $$;
 
 -- Tables grow many times over within this call, so a plan that scans one because it looked small

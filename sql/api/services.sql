@@ -17,6 +17,19 @@ CALL state.serve_table('services', 'prepare_service',
 CREATE OR REPLACE FUNCTION state.has_finished(client_status text) RETURNS boolean
 LANGUAGE sql IMMUTABLE RETURN client_status IN ('complete', 'failed', 'lost');
 
+CREATE FUNCTION state.end_services() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM state.services WHERE alloc_id = OLD.id AND NOT withdrawn;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION state.end_services IS 'No service outlives its allocation.';
+
+CREATE TRIGGER end_services_on_finish AFTER UPDATE ON state.allocs FOR EACH ROW
+    WHEN (state.has_finished(NEW.client_status) AND NOT state.has_finished(OLD.client_status))
+    EXECUTE FUNCTION state.end_services();
+CREATE TRIGGER end_services_on_delete AFTER DELETE ON state.allocs FOR EACH ROW
+    EXECUTE FUNCTION state.end_services();
+
 CREATE FUNCTION api.alloc_services(alloc uuid, in_namespace text, OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -15,8 +15,13 @@ CREATE TABLE state.schema_history (
 -- Not a sequence: indexes must follow commit order, so a writer holds this row until it commits.
 -- It starts at 1 because a client that is told 0 never blocks.
 CREATE TABLE state.counter (
-    only_row   boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    last_index bigint NOT NULL
+    only_row      boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    last_index    bigint NOT NULL,
+    -- The transaction that took it. An id alone may come round again after a restore.
+    taken_by      xid8,
+    taken_at      timestamptz,
+    -- That transaction is ingesting: records keep the indexes and times that Nomad gave them.
+    keeps_indexes boolean NOT NULL DEFAULT false
 );
 INSERT INTO state.counter (last_index) VALUES (1);
 
@@ -56,6 +61,7 @@ CREATE TABLE state.allocs (
     id             uuid PRIMARY KEY,
     create_index   bigint NOT NULL,
     modify_index   bigint NOT NULL,
+    written_index  bigint NOT NULL, -- our own, where modify_index may be Nomad's
     create_time    bigint NOT NULL,
     modify_time    bigint NOT NULL,
     namespace      text COLLATE "C" NOT NULL REFERENCES state.namespaces,

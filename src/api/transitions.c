@@ -2,12 +2,11 @@
 #include "api/route.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "model/keys.h"
 #include "model/shapes.h"
 
-#include <string.h>
-
-/* What an index of the database can hold, with room to spare. */
-enum { MAX_KEY_LENGTH = 1024 };
+/* Of allocations, and of evaluations, in one request: it holds up every other write. */
+enum { MAX_RECORDS = 10000 };
 
 static const Shape transitions_shape = {
     SHAPE_RECORD, .members = (const ShapeMember[]){
@@ -50,6 +49,22 @@ static bool add_once(Json *by_id, const char *text, Json *record, Id *id, GError
     return true;
 }
 
+static bool check_members(const Json *transition, GError **error)
+{
+    JS_EACH_MEMBER (transition, member) {
+        g_autofree char *excerpt = text_excerpt(member.name);
+        if (!shape_member(&transition_shape, member.name))
+            return fail(error, ERR_INVALID, "a transition has no member %s", excerpt);
+    }
+    return true;
+}
+
+static bool check_counts(const Json *body, GError **error)
+{
+    return MAX(js_length(js_member(body, "Allocs")), js_length(js_member(body, "Evals"))) <= MAX_RECORDS ||
+           fail(error, ERR_INVALID, "Allocs and Evals each have a limit of %d entries", MAX_RECORDS);
+}
+
 static bool read_transitions(const Json *allocs, Json *by_id, GError **error)
 {
     if (js_length(allocs) == 0)
@@ -57,7 +72,7 @@ static bool read_transitions(const Json *allocs, Json *by_id, GError **error)
 
     JS_EACH_MEMBER (allocs, alloc) {
         Id id;
-        if (!add_once(by_id, alloc.name, alloc.value, &id, error)) {
+        if (!check_members(alloc.value, error) || !add_once(by_id, alloc.name, alloc.value, &id, error)) {
             g_autofree char *excerpt = text_excerpt(alloc.name);
             return fail_within(error, "Allocs[%s]", excerpt);
         }
@@ -70,8 +85,8 @@ static bool read_eval(Json *eval, Json *by_id, GError **error)
     Id id;
     if (!add_once(by_id, js_string(eval, "ID"), eval, &id, error))
         return fail_within(error, "ID");
-    if (!*js_string(eval, "JobID") || strlen(js_string(eval, "JobID")) > MAX_KEY_LENGTH)
-        return fail(error, ERR_INVALID, "JobID must have 1 to %d bytes", MAX_KEY_LENGTH);
+    if (!key_require(eval, "JobID", error) || !key_check_text(eval, "JobID", error))
+        return false;
 
     static const char *const statuses[] = {"pending", "blocked",  "complete",
                                            "failed",  "canceled", NULL};
@@ -93,7 +108,7 @@ static bool set_transitions(Call *call, GError **error)
     g_autoptr(Json) body = request_json(call->request, error);
     g_autoptr(Json) transitions = json_object_new_object();
     g_autoptr(Json) evals = json_object_new_object();
-    if (!body || !shape_check(&transitions_shape, body, error) ||
+    if (!body || !shape_check(&transitions_shape, body, error) || !check_counts(body, error) ||
         !read_transitions(js_member(body, "Allocs"), transitions, error))
         return false;
     JS_EACH_ITEM (js_member(body, "Evals"), eval)

@@ -102,6 +102,15 @@ static bool check_address(const char *address, GError **error)
                          "'host=/run/postgresql dbname=allocd' or 'postgresql://host/allocd'");
 }
 
+/* The server gives up a little before we do. A write that ran on could commit after its 503. */
+static bool limit_statements(Db *db, GError **error)
+{
+    const int64_t milliseconds = db->options.timeout / MILLISECOND * 9 / 10;
+    return !milliseconds ||
+           db_perform(db, "set_config", DB_ARGS("statement_timeout", DB_INT(milliseconds), "false"),
+                      error);
+}
+
 static bool open_link(Db *db, GError **error)
 {
     if (!check_address(db->options.address, error))
@@ -126,7 +135,7 @@ static bool open_link(Db *db, GError **error)
     if (g_strcmp0(encoding, "UTF8") != 0)
         return fail(error, ERR_CONFLICT,
                     "the database's encoding is %s; create it with ENCODING 'UTF8'", encoding);
-    return !db->options.check || db->options.check(db, error);
+    return limit_statements(db, error) && (!db->options.check || db->options.check(db, error));
 }
 
 /* An idle connection has something to read only when the server has said goodbye. Finding that out

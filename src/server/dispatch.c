@@ -74,6 +74,11 @@ static void close_to_joiners(Run *run)
         g_hash_table_remove(run->dispatcher->joinable, run->request);
 }
 
+static bool has_started(const Run *run)
+{
+    return run->meanwhile != NULL;
+}
+
 static void free_run(Run *run)
 {
     request_unref(run->request);
@@ -100,7 +105,7 @@ static void work(PoolJob *job, Db *db)
 /* A commit may have landed after the handler read, and been heard before its client is parked. */
 static bool was_overtaken(const Run *run)
 {
-    for (guint i = 0; run->meanwhile && i < run->meanwhile->len; i++)
+    for (guint i = 0; has_started(run) && i < run->meanwhile->len; i++)
         if (changes_touch(run->meanwhile->pdata[i], run->reply->topics))
             return true;
     return false;
@@ -232,7 +237,7 @@ static void on_hangup(void *holder)
     else
         parking_remove(exchange->dispatcher->parking, exchange);
 
-    if (run && !run->meanwhile && g_queue_is_empty(&run->exchanges)) {
+    if (run && !has_started(run) && g_queue_is_empty(&run->exchanges)) {
         close_to_joiners(run);
         pool_cancel(run->dispatcher->pool, &run->job);
         free_run(run);

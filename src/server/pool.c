@@ -54,11 +54,16 @@ static PoolJob *next_job(Pool *pool)
     return oldest;
 }
 
+static void dequeue(Pool *pool, PoolJob *job)
+{
+    g_queue_unlink(&pool->queued[job->lane], &job->link);
+}
+
 static void start_jobs(Pool *pool)
 {
     for (PoolJob *job; !g_queue_is_empty(&pool->idle) && (job = next_job(pool));) {
         Thread *thread = g_queue_pop_head(&pool->idle);
-        pool_cancel(pool, job);
+        dequeue(pool, job);
         pool->running[job->lane]++;
         thread->job = job;
         if (job->on_start)
@@ -73,7 +78,7 @@ static void drop_overdue(Pool *pool)
     for (Lane lane = 0; lane < LANE_COUNT; lane++) {
         PoolJob *job;
         while ((job = g_queue_peek_head(&pool->queued[lane])) && job->queued_at < overdue) {
-            pool_cancel(pool, job);
+            dequeue(pool, job);
             job->on_end(job);
         }
     }
@@ -129,7 +134,7 @@ void pool_submit(Pool *pool, PoolJob *job)
 
 void pool_cancel(Pool *pool, PoolJob *job)
 {
-    g_queue_unlink(&pool->queued[job->lane], &job->link);
+    dequeue(pool, job);
 }
 
 void pool_close(Pool *pool)

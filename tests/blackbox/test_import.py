@@ -279,8 +279,25 @@ def test_a_stop_outlives_older_records(stack):
 
     load(stack, lines(ALLOC))
 
-    assert get(stack) == {**ALLOC, **without(stopped, "Job", "Metrics")}
-    assert get(stack)["DesiredTransition"]["Migrate"]
+    after = get(stack)
+    assert after.pop("ModifyIndex") > stopped["ModifyIndex"]
+    assert after == without({**ALLOC, **without(stopped, "Job", "Metrics")}, "ModifyIndex")
+    assert after["DesiredTransition"]["Migrate"]
+
+
+def test_a_newer_record_updates_a_stopped_allocation_and_keeps_the_stop(stack):
+    load(stack, lines(ALLOC))
+    stack.sql("SELECT state.write_index(%s)", ALLOC["ModifyIndex"] + 1000)
+    stopped = stack.put(f"/v1/allocation/{ID}/stop").index
+    newer = lines({**at(ALLOC["ModifyIndex"] + 1, ALLOC), "ClientStatus": "lost"})
+
+    load(stack, newer)
+    after = written(stack)
+    load(stack, newer)
+
+    assert get(stack)["ClientStatus"] == "lost" and get(stack)["DesiredTransition"]["Migrate"]
+    assert get(stack)["ModifyIndex"] == stopped + 1
+    assert written(stack) == after
 
 
 def test_an_allocation_that_allocd_runs_is_never_touched(stack):

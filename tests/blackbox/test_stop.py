@@ -81,6 +81,15 @@ def test_a_stop_behind_a_long_write_gives_up_and_reads_go_on(stack):
     assert transition(stack, RUNNING) == {}
 
 
+def test_a_write_that_runs_too_long_is_undone(new_stack):
+    stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "5s"})
+    load_samples(stack)
+    stack.sql("ALTER TABLE state.evals ADD CHECK (pg_sleep(6) IS NOT NULL)")
+    assert stack.put(f"/v1/allocation/{RUNNING}/stop").status == 503
+    stack.sql("SELECT state.write_index()")  # waits for any write that is still running
+    assert transition(stack, RUNNING) == {}
+
+
 def test_the_cli_stops_an_allocation(stack, nomad):
     load_samples(stack)
     stopped = nomad("alloc", "stop", "-detach", "5a88a1f5")
@@ -137,6 +146,8 @@ EVAL = {"ID": UNKNOWN, "JobID": "idle"}
     ({"Allocs": {**GOOD, "5a88": {}}}, 400, "UUID must be 36 characters"),
     ({"Allocs": {**GOOD, RUNNING.upper(): {}}}, 400, "named twice"),
     ({"Allocs": {RUNNING: {"Migrate": "false"}}}, 400, "Migrate"),
+    ({"Allocs": {RUNNING: {"Migrat": True}}}, 400, 'no member "Migrat"'),
+    ({"Allocs": GOOD, "Evals": [EVAL] * 10_001}, 400, "limit of 10000"),
     ({"Allocs": [RUNNING]}, 400, "Allocs"),
     ({"Allocs": GOOD, "Evals": {}}, 400, "Evals"),
     ({"Allocs": GOOD, "Evals": [None]}, 400, "Evals[0]"),
