@@ -139,7 +139,8 @@ def test_a_deep_page_reads_only_its_own_rows(stack, namespace, backwards):
             only_namespace => %s, by_id => false, backwards => %s,
             first_index => %s, first_id => '00000000-0000-0000-0000-000000000000',
             last_index => %s, last_id => 'ffffffff-ffff-ffff-ffff-ffffffffffff',
-            loose_token => NULL, most_rows => 10, with_task_states => true, with_resources => false);
+            loose_token => NULL, most_rows => 10,
+            with_task_states => true, with_resources => false);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
         """, namespace, backwards, first, last)
     assert 10 <= read[0][0] < 30

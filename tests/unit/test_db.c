@@ -106,6 +106,10 @@ Test(db, a_late_answer_is_unavailable_and_never_taken_for_the_next)
     g_autoptr(Db) db = db_new((DbOptions){.address = fixture_address(), .timeout = SECOND});
     g_autoptr(GError) error = NULL;
     fixture_execute(holder, "SELECT pg_advisory_lock(1)");
+    EXPECT_TEXT(fixture_value(db, "SHOW statement_timeout"), "900ms");
+
+    /* As a frozen server would, let its own limit pass. */
+    fixture_execute(db, "SET statement_timeout = 0");
     cr_expect_not(db_execute(db, "SELECT 'late', pg_advisory_lock(1)", &error));
     EXPECT_ERROR(error, ERR_UNAVAILABLE, "no answer in time");
     fixture_execute(holder, "SELECT pg_advisory_unlock(1)");
