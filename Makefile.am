@@ -2,7 +2,10 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(LIBRARIES_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wshadow \
 	-Wwrite-strings -Wvla -Wno-missing-field-initializers -fstack-protector-strong \
 	$(WERROR) $(SANITIZE)
-LDADD = liballocd.a $(LIBRARIES_LIBS) -lm
+AM_CXXFLAGS = -std=c++17 -Wall -Wextra -Wmissing-declarations -Wshadow -Wvla \
+	-fstack-protector-strong $(WERROR) $(SANITIZE)
+# Programs link as C, so the C++ runtime that src/model/regex.cc needs is named.
+LDADD = liballocd.a $(LIBRARIES_LIBS) -lstdc++ -lm
 ARFLAGS = cr
 
 bin_PROGRAMS = allocd

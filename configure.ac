@@ -5,6 +5,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_PROG_CXX
 AM_PROG_AR
 AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
@@ -23,9 +24,12 @@ ALLOCD_LIBRARY([fcgi], [libfcgi-dev])
 ALLOCD_LIBRARY([libuv >= 1.40], [libuv1-dev])
 ALLOCD_LIBRARY([libcrypto >= 3], [libssl-dev])
 ALLOCD_LIBRARY([libcurl], [libcurl4-openssl-dev])
+ALLOCD_LIBRARY([re2], [libre2-dev])
 ALLOCD_LIBRARY([zlib], [zlib1g-dev])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
 PKG_CHECK_MODULES([LIBRARIES], [$modules])
+dnl Some releases of RE2 name a C++ standard there, which the C compiler would refuse.
+LIBRARIES_CFLAGS=$(echo "$LIBRARIES_CFLAGS" | sed 's/-std=[[^ ]]*//g')
 
 PKG_CHECK_MODULES([CRITERION], [criterion], [criterion=yes],
     [AC_MSG_WARN([criterion is missing (Debian: libcriterion-dev); make check needs it])])

@@ -1,8 +1,26 @@
 liballocd_a_SOURCES += \
 	src/model/alloc.c \
 	src/model/alloc.h \
+	src/model/filter.c \
+	src/model/filter.h \
+	src/model/filter/apply.c \
+	src/model/filter/check.c \
+	src/model/filter/literal.c \
+	src/model/filter/literal.h \
+	src/model/filter/narrow.c \
+	src/model/filter/scan.c \
+	src/model/filter/scan.h \
+	src/model/filter/syntax.c \
+	src/model/filter/term.c \
+	src/model/filter/term.h \
+	src/model/filter/tree.c \
+	src/model/filter/tree.h \
+	src/model/filter/value.c \
+	src/model/filter/value.h \
 	src/model/keys.c \
 	src/model/keys.h \
+	src/model/regex.cc \
+	src/model/regex.h \
 	src/model/service.c \
 	src/model/service.h \
 	src/model/shape.c \

@@ -2,8 +2,9 @@
 #pragma once
 #include "model/shape.h"
 
-extern const Shape alloc_shape;      /* a whole allocation, with its job */
-extern const Shape transition_shape; /* an allocation's DesiredTransition */
+extern const Shape alloc_shape;        /* a whole allocation, with its job */
+extern const Shape alloc_filter_shape; /* the same, with JobType and JobVersion */
+extern const Shape transition_shape;   /* an allocation's DesiredTransition */
 extern const Shape job_shape;
 extern const Shape service_shape; /* a service registration */
 extern const Shape eval_shape;

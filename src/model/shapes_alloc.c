@@ -68,19 +68,27 @@ const Shape transition_shape =
            {"MigrateDisablePlacement", BOOL, OPTIONAL}, {"NoShutdownDelay", BOOL, OPTIONAL},
            {"Reschedule", BOOL, OPTIONAL});
 
-const Shape alloc_shape = SPARSE_RECORD(
-    {"AllocModifyIndex", UNSIGNED}, {"AllocStates", LIST(&state_change)},
-    {"AllocatedResources", &allocated_resources, OPTIONAL}, {"ClientDescription", STRING},
-    {"ClientStatus", STRING}, {"CreateIndex", UNSIGNED}, {"CreateTime", INT},
-    {"DeploymentID", STRING}, {"DeploymentStatus", &deployment_status, OPTIONAL},
-    {"DesiredDescription", STRING}, {"DesiredStatus", STRING},
-    {"DesiredTransition", &transition_shape}, {"EvalID", STRING}, {"FollowupEvalID", STRING},
-    {"ID", STRING}, {"Job", &job_shape, OPTIONAL}, {"JobID", STRING},
-    {"Metrics", &metrics_shape, OPTIONAL}, {"ModifyIndex", UNSIGNED}, {"ModifyTime", INT},
-    {"Name", STRING}, {"Namespace", STRING}, {"NetworkStatus", &network_status, OPTIONAL},
-    {"NextAllocation", STRING}, {"NodeID", STRING}, {"NodeName", STRING},
-    {"PreemptedAllocations", LIST(STRING)}, {"PreemptedByAllocation", STRING},
-    {"PreviousAllocation", STRING}, {"RescheduleTracker", &reschedule_tracker, OPTIONAL},
-    {"Resources", &resources_shape, OPTIONAL}, {"SharedResources", &resources_shape, OPTIONAL},
-    {"SigningKeyID", STRING}, {"TaskGroup", STRING}, {"TaskResources", MAP(&resources_shape)},
-    {"TaskStates", MAP(&task_state)});
+#define ALLOC_MEMBERS                                                                              \
+    {"AllocModifyIndex", UNSIGNED}, {"AllocStates", LIST(&state_change)},                          \
+        {"AllocatedResources", &allocated_resources, OPTIONAL}, {"ClientDescription", STRING},     \
+        {"ClientStatus", STRING}, {"CreateIndex", UNSIGNED}, {"CreateTime", INT},                  \
+        {"DeploymentID", STRING}, {"DeploymentStatus", &deployment_status, OPTIONAL},              \
+        {"DesiredDescription", STRING}, {"DesiredStatus", STRING},                                 \
+        {"DesiredTransition", &transition_shape}, {"EvalID", STRING}, {"FollowupEvalID", STRING},  \
+        {"ID", STRING}, {"Job", &job_shape, OPTIONAL}, {"JobID", STRING},                          \
+        {"Metrics", &metrics_shape, OPTIONAL}, {"ModifyIndex", UNSIGNED}, {"ModifyTime", INT},     \
+        {"Name", STRING}, {"Namespace", STRING}, {"NetworkStatus", &network_status, OPTIONAL},     \
+        {"NextAllocation", STRING}, {"NodeID", STRING}, {"NodeName", STRING},                      \
+        {"PreemptedAllocations", LIST(STRING)}, {"PreemptedByAllocation", STRING},                 \
+        {"PreviousAllocation", STRING}, {"RescheduleTracker", &reschedule_tracker, OPTIONAL},      \
+        {"Resources", &resources_shape, OPTIONAL},                                                 \
+        {"SharedResources", &resources_shape, OPTIONAL}, {"SigningKeyID", STRING},                 \
+        {"TaskGroup", STRING}, {"TaskResources", MAP(&resources_shape)},                           \
+    {                                                                                              \
+        "TaskStates", MAP(&task_state)                                                             \
+    }
+
+const Shape alloc_shape = SPARSE_RECORD(ALLOC_MEMBERS);
+
+const Shape alloc_filter_shape =
+    SPARSE_RECORD(ALLOC_MEMBERS, {"JobType", STRING}, {"JobVersion", UNSIGNED});
