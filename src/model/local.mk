@@ -1,4 +1,6 @@
 liballocd_a_SOURCES += \
+	src/model/acl.c \
+	src/model/acl.h \
 	src/model/alloc.c \
 	src/model/alloc.h \
 	src/model/filter.c \
@@ -17,8 +19,18 @@ liballocd_a_SOURCES += \
 	src/model/filter/tree.h \
 	src/model/filter/value.c \
 	src/model/filter/value.h \
+	src/model/hcl.c \
+	src/model/hcl.h \
+	src/model/hcl_scanner.c \
+	src/model/hcl_scanner.h \
 	src/model/keys.c \
 	src/model/keys.h \
+	src/model/policy.c \
+	src/model/policy.h \
+	src/model/policy_blocks.c \
+	src/model/policy_blocks.h \
+	src/model/policy_json.c \
+	src/model/policy_rules.h \
 	src/model/regex.cc \
 	src/model/regex.h \
 	src/model/service.c \

@@ -1,0 +1,28 @@
+/* What a set of policies allows. Pure: no I/O. An Acl never changes once made. */
+#pragma once
+#include "model/policy.h"
+
+typedef struct Acl Acl;
+
+/* From an array of Policy, which it need not outlive. With none it allows nothing. */
+Acl *acl_new(const GPtrArray *policies);
+Acl *acl_new_management(void);
+
+void acl_free(Acl *acl);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Acl, acl_free)
+
+bool acl_is_management(const Acl *acl);
+
+/* Whether it grants any of the capabilities in the set, in that namespace. The name is literal. */
+bool acl_allows(const Acl *acl, const char *namespace, Capabilities any_of);
+
+/* Whether any rule grants one of them: what `namespace=*` needs. */
+bool acl_allows_somewhere(const Acl *acl, Capabilities any_of);
+
+/* Whether it grants anything at all in the namespace, which lets it see the namespace itself. */
+bool acl_sees_namespace(const Acl *acl, const char *namespace);
+
+bool acl_allows_scope(const Acl *acl, Scope scope, Level level);
+
+bool acl_allows_variable(const Acl *acl, const char *namespace, const char *path,
+                         VariableCapability capability);

@@ -1,0 +1,20 @@
+/* The inside of a Policy, which policy.c fills, and policy_json.c and acl.c read. */
+#pragma once
+#include "model/hcl.h"
+#include "model/policy_blocks.h"
+
+/* One block. Its text is borrowed from the policy's tree. */
+typedef struct {
+    BlockKind kind;
+    const char *label;       /* a name or a path, perhaps a glob; NULL if the block takes none */
+    const Term *disposition; /* its `policy`, or NULL */
+    GPtrArray *capabilities; /* of Term, written and then implied; NULL if there is no list */
+    GPtrArray *paths;        /* of Rule, from a namespace's `variables`, or NULL */
+} Rule;
+
+struct Policy {
+    char *text;
+    HclNode *tree;
+    GPtrArray *rules;   /* of Rule, as written; of those without a label, a kind's last counts */
+    GPtrArray *ignored; /* the keys at the top level that name no block */
+};
