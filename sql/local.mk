@@ -1,5 +1,6 @@
 embedded += \
-	sql/migrations/0001_allocations.sql
+	sql/migrations/0001_allocations.sql \
+	sql/migrations/0002_access.sql
 
 # In the order in which they load.
 embedded += \
@@ -13,5 +14,7 @@ embedded += \
 	sql/api/alloc_list.sql \
 	sql/api/transitions.sql \
 	sql/api/tokens.sql \
+	sql/api/policies.sql \
+	sql/api/access.sql \
 	sql/api/views.sql \
 	sql/api/grants.sql

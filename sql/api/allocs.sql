@@ -99,17 +99,16 @@ CREATE OR REPLACE FUNCTION state.alloc_json(a state.allocs, job jsonb) RETURNS t
 LANGUAGE sql STABLE
 RETURN left(a.document::text, -1) || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
 
-CREATE FUNCTION api.alloc_get(alloc_id uuid,
-                              OUT index bigint, OUT missing_index bigint,
-                              OUT namespace text, OUT body text)
+CREATE FUNCTION api.alloc_get(alloc_id uuid, in_namespace text,
+                              OUT index bigint, OUT missing_index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     missing_index := state.table_index('allocs');
-    SELECT a.modify_index, a.namespace, state.alloc_json(a, j.document)
-      INTO index, namespace, body
+    SELECT a.modify_index, state.alloc_json(a, j.document)
+      INTO index, body
       FROM state.allocs AS a
       LEFT JOIN state.job_copies AS j ON j.id = a.job_copy
-     WHERE a.id = alloc_id;
+     WHERE a.id = alloc_id AND a.namespace = in_namespace;
 END $$;
 COMMENT ON FUNCTION api.alloc_get IS
     'An allocation with its job. `missing_index` is the index to report with a 404.';

@@ -15,13 +15,12 @@ END $$;
 CALL state.serve_table('evals', 'prepare_eval',
     $$ 'eval/' || id, 'evals/namespace/' || namespace $$);
 
-CREATE FUNCTION api.eval_get(eval_id uuid,
-                             OUT index bigint, OUT missing_index bigint,
-                             OUT namespace text, OUT body text)
+CREATE FUNCTION api.eval_get(eval_id uuid, in_namespace text,
+                             OUT index bigint, OUT missing_index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     missing_index := state.table_index('evals');
-    SELECT e.modify_index, e.namespace, e.document INTO index, namespace, body
+    SELECT e.modify_index, e.document INTO index, body
       FROM state.evals AS e
-     WHERE e.id = eval_id;
+     WHERE e.id = eval_id AND e.namespace = in_namespace;
 END $$;

@@ -30,7 +30,7 @@ CREATE TABLE state.table_indexes (
     last_index bigint NOT NULL
 );
 INSERT INTO state.table_indexes
-SELECT unnest(ARRAY['namespaces', 'allocs', 'services', 'evals', 'tokens']), 1;
+SELECT unnest(ARRAY['namespaces', 'allocs', 'services', 'evals']), 1;
 
 -- What each write touched. Workers read it to learn whom to wake.
 CREATE TABLE state.changes (
@@ -88,6 +88,13 @@ CREATE INDEX allocs_in_order ON state.allocs (create_index, id);
 CREATE INDEX allocs_by_namespace ON state.allocs (namespace, create_index, id);
 CREATE INDEX allocs_by_job ON state.allocs (job_id, create_index, id);
 CREATE INDEX allocs_by_node ON state.allocs (node_id);
+CREATE INDEX allocs_by_task_group ON state.allocs (task_group);
+CREATE INDEX allocs_by_deployment ON state.allocs (deployment_id);
+CREATE INDEX allocs_by_client_status ON state.allocs (client_status);
+CREATE INDEX allocs_by_desired_status ON state.allocs (desired_status);
+CREATE INDEX allocs_by_modify_index ON state.allocs (modify_index);
+CREATE INDEX allocs_by_create_time ON state.allocs (create_time);
+CREATE INDEX allocs_by_modify_time ON state.allocs (modify_time);
 CREATE INDEX allocs_by_job_copy ON state.allocs (job_copy);
 
 CREATE TABLE state.services (
@@ -136,20 +143,4 @@ CREATE TABLE state.evals (
     status       text COLLATE "C" NOT NULL,
 
     document     jsonb NOT NULL
-);
-
-CREATE TABLE state.tokens (
-    accessor_id   uuid PRIMARY KEY,
-    secret_digest bytea NOT NULL UNIQUE,
-    name          text NOT NULL,
-    management    boolean NOT NULL,
-    create_time   bigint NOT NULL,
-    create_index  bigint NOT NULL,
-    modify_index  bigint NOT NULL
-);
-
--- Has a row once the ACL bootstrap is used up.
-CREATE TABLE state.bootstrap (
-    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    index    bigint NOT NULL
 );

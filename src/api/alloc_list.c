@@ -71,6 +71,6 @@ static bool list_allocs(Call *call, GError **error)
 }
 
 const Route alloc_list_routes[] = {
-    {HTTP_GET, "/v1/allocations", list_allocs, ACCESS_MANAGEMENT},
+    {HTTP_GET, "/v1/allocations", list_allocs, {NEED_MANAGEMENT}},
     {0},
 };

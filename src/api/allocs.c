@@ -13,9 +13,8 @@ static bool get_services(Call *call, GError **error)
     if (!id_parse(call->subject, &id, error))
         return fail_within(error, "alloc lookup failed");
 
-    const char *namespace = request_text(call->request, "namespace", "default");
     g_autoptr(Rows) row =
-        db_call(call->db, "api.alloc_services", DB_ARGS(id.text, namespace), error);
+        db_call(call->db, "api.alloc_services", DB_ARGS(id.text, call->namespace), error);
     if (!row)
         return false;
 
@@ -31,7 +30,7 @@ static bool get_services(Call *call, GError **error)
 }
 
 const Route alloc_routes[] = {
-    {HTTP_GET, "/v1/allocation/{id}", get_alloc, ACCESS_MANAGEMENT},
-    {HTTP_GET, "/v1/allocation/{id}/services", get_services, ACCESS_MANAGEMENT},
+    {HTTP_GET, "/v1/allocation/{id}", get_alloc, {NEED_ON_ALLOC, CAP_READ_JOB, .conceals = true}},
+    {HTTP_GET, "/v1/allocation/{id}/services", get_services, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
     {0},
 };

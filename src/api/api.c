@@ -10,8 +10,8 @@
 /* nginx gives a reply's head one buffer. */
 enum { MAX_LOCATION = 2048 };
 
-static const Route *const tables[] = {
-    alloc_list_routes, alloc_routes, transition_routes, eval_routes, token_routes,
+const Route *const route_tables[] = {
+    alloc_list_routes, alloc_routes, transition_routes, eval_routes, token_routes, NULL,
 };
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
@@ -34,8 +34,8 @@ static bool redirect(Call *call, GError **error)
 static const Route *find_route(const Request *request, GError **error)
 {
     const char *matched = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-        for (const Route *route = tables[i]; route->pattern; route++) {
+    for (const Route *const *table = route_tables; *table; table++) {
+        for (const Route *route = *table; route->pattern; route++) {
             if (matched ? !g_str_equal(route->pattern, matched)
                         : !uri_match(request->path, route->pattern, NULL))
                 continue;
@@ -64,7 +64,7 @@ static bool check_region(const ApiOptions *options, const Request *request, GErr
 
 bool api_plan(const void *options, const Request *request, Plan *plan, GError **error)
 {
-    static const Route redirection = {.pattern = "", .handler = redirect, .access = ACCESS_PUBLIC};
+    static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
     g_autofree char *elsewhere = better_uri(request);
     if (elsewhere) {
         plan->route = &redirection;
@@ -87,8 +87,10 @@ bool api_run(G_GNUC_UNUSED const void *options, const Request *request, const Pl
     g_autofree char *subject = NULL;
     uri_match(request->path, route->pattern, &subject);
 
-    Call call = {.request = request, .subject = subject, .db = db, .reply = reply};
-    return gate_admit(&call, route, error) && route->handler(&call, error);
+    Call call = {.request = request, .plan = plan, .subject = subject, .db = db, .reply = reply};
+    const bool done = gate_admit(&call, &route->need, error) && route->handler(&call, error);
+    gate_release(&call);
+    return done;
 }
 
 static bool prune_changes(G_GNUC_UNUSED const void *options, Db *db, GError **error)

@@ -7,6 +7,6 @@ static bool get_eval(Call *call, GError **error)
 }
 
 const Route eval_routes[] = {
-    {HTTP_GET, "/v1/evaluation/{id}", get_eval, ACCESS_MANAGEMENT},
+    {HTTP_GET, "/v1/evaluation/{id}", get_eval, {NEED_ON_EVAL, CAP_READ_JOB}},
     {0},
 };

@@ -1,27 +1,167 @@
 #include "api/gate.h"
 
+#include "base/id.h"
+
 #include <string.h>
 
-static bool deny(GError **error)
+#define ANONYMOUS_POLICY "anonymous"
+
+static const char *object_kind(const Need *need)
 {
-    return fail(error, ERR_DENIED, "Permission denied");
+    return need->kind == NEED_ON_ALLOC ? "alloc" : need->kind == NEED_ON_EVAL ? "eval" : NULL;
 }
 
-bool gate_admit(Call *call, const Route *route, GError **error)
+static const char *requested_namespace(const Call *call)
 {
+    return request_text(call->request, "namespace", "default");
+}
+
+static bool wants_every_namespace(const Call *call)
+{
+    return g_str_equal(requested_namespace(call), "*");
+}
+
+static Rows *fetch_facts(const Call *call, const Need *need, GError **error)
+{
+    const char *kind = object_kind(need);
+    Id id;
+    if (kind && !id_parse(call->subject, &id, error)) {
+        fail_within(error, "%s lookup failed", kind);
+        return NULL;
+    }
+
     const char *token = call->request->token;
-    if (route->access == ACCESS_PUBLIC)
-        return true;
-    if (!token)
-        return deny(error);
+    const Digest digest = token ? digest_of(token, strlen(token)) : (Digest){""};
+    return db_call(
+        call->db, "api.access_facts",
+        DB_ARGS(token ? digest.hex : NULL, kind, kind ? id.text : NULL,
+                DB_BOOL(need->kind == NEED_ACROSS_NAMESPACES && wants_every_namespace(call))),
+        error);
+}
 
-    const Digest digest = digest_of(token, strlen(token));
-    g_autoptr(Rows) row = db_call(call->db, "api.token_resolve", DB_ARGS(digest.hex), error);
-    if (!row)
-        return false;
-    if (!rows_bool(row, 0, "management"))
-        return deny(error);
-
-    reply_watch(call->reply, "token/%s", rows_text(row, 0, "accessor_id"));
+/* Rules that do not parse were written by hand. They may hold a deny, so they cannot be skipped. */
+static bool add_policy(GPtrArray *policies, const char *name, const char *rules, GError **error)
+{
+    g_autoptr(GError) fault = NULL;
+    Policy *policy = policy_parse(rules, &fault);
+    if (!policy)
+        return fail(error, ERR_INTERNAL, "the stored policy '%s' is invalid: %s", name,
+                    fault->message);
+    g_ptr_array_add(policies, policy);
     return true;
+}
+
+static bool identify(Call *call, const Rows *facts, GError **error)
+{
+    Caller *caller = &call->caller;
+    caller->accessor_id = g_strdup(rows_text(facts, 0, "accessor_id"));
+    if (caller->accessor_id)
+        reply_watch(call->reply, "token/%s", caller->accessor_id);
+
+    g_autoptr(Json) held = js_parse(rows_text(facts, 0, "policies"));
+    g_autoptr(GPtrArray) policies = g_ptr_array_new_with_free_func((GDestroyNotify)policy_free);
+    char **name = caller->policies = g_new0(char *, js_length(held) + 1);
+    JS_EACH_MEMBER (held, policy) {
+        *name++ = g_strdup(policy.name);
+        reply_watch(call->reply, "policy/%s", policy.name);
+        if (policy.value && !add_policy(policies, policy.name, js_as_string(policy.value), error))
+            return false;
+    }
+    caller->acl = rows_bool(facts, 0, "management") ? acl_new_management() : acl_new(policies);
+    return true;
+}
+
+static bool admit_in_namespace(Call *call, const Need *need)
+{
+    call->namespace = g_strdup(requested_namespace(call));
+    return wants_every_namespace(call)
+               ? acl_allows_somewhere(call->caller.acl, need->any_of)
+               : acl_allows(call->caller.acl, call->namespace, need->any_of);
+}
+
+static bool admit_across_namespaces(Call *call, const Need *need, const Rows *facts)
+{
+    const Acl *acl = call->caller.acl;
+    if (!admit_in_namespace(call, need))
+        return false;
+    if (wants_every_namespace(call) && acl_is_management(acl))
+        return true;
+
+    g_autoptr(GStrvBuilder) allowed = g_strv_builder_new();
+    if (wants_every_namespace(call)) {
+        g_autoptr(Json) names = js_parse(rows_text(facts, 0, "namespaces"));
+        JS_EACH_ITEM (names, name)
+            if (acl_allows(acl, js_as_string(name.value), need->any_of))
+                g_strv_builder_add(allowed, js_as_string(name.value));
+        reply_watch(call->reply, "namespaces");
+        call->as_of = rows_int(facts, 0, "index");
+    } else {
+        g_strv_builder_add(allowed, call->namespace);
+    }
+    call->namespaces = g_strv_builder_end(allowed);
+    return true;
+}
+
+static bool admit_on_object(Call *call, const Need *need, const Rows *facts)
+{
+    const char *namespace = rows_text(facts, 0, "object_namespace");
+    if (namespace && acl_allows(call->caller.acl, namespace, need->any_of)) {
+        call->namespace = g_strdup(namespace);
+        return true;
+    }
+    call->as_of = rows_int(facts, 0, "index");
+    call->concealed = namespace != NULL;
+    return !namespace || need->conceals;
+}
+
+static bool is_met(Call *call, const Need *need, const Rows *facts)
+{
+    const Caller *caller = &call->caller;
+    const bool management = acl_is_management(caller->acl);
+    switch (need->kind) {
+    case NEED_MANAGEMENT:
+        return management;
+    case NEED_NOTHING:
+    case NEED_CALLER:
+        return true;
+    case NEED_OWN_TOKEN:
+        return management ||
+               (caller->accessor_id && !g_ascii_strcasecmp(caller->accessor_id, call->subject));
+    case NEED_OWN_POLICY:
+        return management || g_str_equal(call->subject, ANONYMOUS_POLICY) ||
+               g_strv_contains((const char *const *)caller->policies, call->subject);
+    case NEED_OWN_NAMESPACE:
+        return acl_sees_namespace(caller->acl, call->subject);
+    case NEED_IN_NAMESPACE:
+        return admit_in_namespace(call, need);
+    case NEED_ACROSS_NAMESPACES:
+        return admit_across_namespaces(call, need, facts);
+    case NEED_ON_ALLOC:
+    case NEED_ON_EVAL:
+        return admit_on_object(call, need, facts);
+    }
+    return false;
+}
+
+bool gate_admit(Call *call, const Need *need, GError **error)
+{
+    if (need->kind == NEED_NOTHING)
+        return true;
+
+    g_autoptr(Rows) facts = fetch_facts(call, need, error);
+    return facts && identify(call, facts, error) &&
+           (is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied"));
+}
+
+void gate_release(Call *call)
+{
+    /* What was made after the gate looked is not in the reply, so its index must not cover it. */
+    if (call->as_of && call->reply->index_kind == INDEX_READ)
+        call->reply->index = MIN(call->reply->index, call->as_of);
+
+    g_free(call->caller.accessor_id);
+    g_strfreev(call->caller.policies);
+    g_clear_pointer(&call->caller.acl, acl_free);
+    g_free(call->namespace);
+    g_strfreev(call->namespaces);
 }

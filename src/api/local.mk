@@ -8,6 +8,8 @@ liballocd_a_SOURCES += \
 	src/api/gate.h \
 	src/api/lookup.c \
 	src/api/lookup.h \
+	src/api/page.c \
+	src/api/page.h \
 	src/api/route.h \
 	src/api/tokens.c \
 	src/api/transitions.c

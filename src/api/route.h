@@ -3,27 +3,76 @@
 #include "db/db.h"
 #include "http/plan.h"
 #include "http/reply.h"
+#include "model/acl.h"
 
-/* One run of a handler. Everything is borrowed. */
+/* Who is asking. Without a token it is the anonymous caller, who holds the policy `anonymous`. */
+typedef struct {
+    char *accessor_id; /* NULL for the anonymous caller */
+    char **policies;   /* the names that it holds, whether they exist or not */
+    Acl *acl;
+} Caller;
+
+/* One run of a handler. */
 typedef struct {
     const Request *request;
+    const Plan *plan;
     const char *subject; /* what filled the blank in the route's pattern */
     Db *db;
     Reply *reply;
+
+    /* The gate fills these in, as the route's need says. A handler must keep within them. */
+    Caller caller;
+    char *namespace;
+    char **namespaces;
+    bool concealed; /* the object exists, and the caller must not learn so */
+    int64_t as_of;  /* the gate's own: the index at which it found something not to exist */
 } Call;
 
 /* Blocks, on a pool thread. A handler for GET must have no effect: it may be run again. */
 typedef bool (*Handler)(Call *call, GError **error);
 
-typedef enum { ACCESS_MANAGEMENT, ACCESS_PUBLIC } Access;
+typedef enum {
+    NEED_MANAGEMENT,
+
+    /* The two that are public. For NEED_NOTHING a token is not even looked at. For NEED_CALLER one
+     * that is given must be good, and the handler shows only what belongs to `caller`. */
+    NEED_NOTHING,
+    NEED_CALLER,
+
+    /* Management, or else the subject is the caller's own token; a policy that it holds, or
+     * `anonymous`; a namespace in which it has some right. */
+    NEED_OWN_TOKEN,
+    NEED_OWN_POLICY,
+    NEED_OWN_NAMESPACE,
+
+    /* A capability in the namespace that the request names, which goes to `namespace`. */
+    NEED_IN_NAMESPACE,
+
+    /* The same, or for `*` anywhere. `namespaces` gets those where it is held; NULL for all. */
+    NEED_ACROSS_NAMESPACES,
+
+    /* A capability in the namespace of the object whose id is the subject. That goes to
+     * `namespace`; NULL if there is no such object. */
+    NEED_ON_ALLOC,
+    NEED_ON_EVAL,
+} NeedKind;
+
+typedef struct {
+    NeedKind kind;
+    Capabilities any_of;
+    bool conceals; /* an object that is not the caller's to see is missing, instead of 403 */
+} Need;
 
 typedef struct {
     Method methods;
     const char *pattern; /* see uri_match */
     Handler handler;
-    Access access;
+    Need need;
 } Route;
 
 /* Each ends with a zeroed entry. Within one, the first pattern that matches wins. */
 extern const Route alloc_list_routes[], alloc_routes[], eval_routes[], token_routes[],
     transition_routes[];
+
+/* All of those; ends with NULL. */
+extern const Route *const route_tables[];

@@ -18,6 +18,6 @@ static bool bootstrap(Call *call, GError **error)
 }
 
 const Route token_routes[] = {
-    {HTTP_WRITE, "/v1/acl/bootstrap", bootstrap, ACCESS_PUBLIC},
+    {HTTP_WRITE, "/v1/acl/bootstrap", bootstrap, {NEED_NOTHING}},
     {0},
 };

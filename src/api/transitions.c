@@ -20,13 +20,12 @@ static bool stop_alloc(Call *call, GError **error)
     if (!request_bool(call->request, "no_shutdown_delay", &no_shutdown_delay, error) ||
         !request_bool(call->request, "reschedule", &reschedule, error))
         return false;
-    Id id;
-    if (!id_parse(call->subject, &id, error))
-        return fail_within(error, "alloc lookup failed");
+    if (!call->namespace)
+        return fail(error, ERR_NOT_FOUND, "allocation not found");
 
     g_autoptr(Rows) row =
         db_call(call->db, "api.alloc_stop",
-                DB_ARGS(id.text, DB_BOOL(no_shutdown_delay), DB_BOOL(reschedule)), error);
+                DB_ARGS(call->subject, DB_BOOL(no_shutdown_delay), DB_BOOL(reschedule)), error);
     if (!row)
         return false;
 
@@ -127,7 +126,7 @@ static bool set_transitions(Call *call, GError **error)
 }
 
 const Route transition_routes[] = {
-    {HTTP_WRITE, "/v1/allocation/{id}/stop", stop_alloc, ACCESS_MANAGEMENT},
-    {HTTP_WRITE, "/v1/allocations/desired-transition", set_transitions, ACCESS_MANAGEMENT},
+    {HTTP_WRITE, "/v1/allocation/{id}/stop", stop_alloc, {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE}},
+    {HTTP_WRITE, "/v1/allocations/desired-transition", set_transitions, {NEED_MANAGEMENT}},
     {0},
 };
