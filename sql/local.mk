@@ -11,6 +11,7 @@ embedded += \
 	sql/api/services.sql \
 	sql/api/evals.sql \
 	sql/api/ingest.sql \
+	sql/api/windows.sql \
 	sql/api/alloc_list.sql \
 	sql/api/transitions.sql \
 	sql/api/tokens.sql \

@@ -13,6 +13,7 @@ unit_tests_SOURCES = \
 	tests/unit/test_id.c \
 	tests/unit/test_json.c \
 	tests/unit/test_json_text.c \
+	tests/unit/test_routes.c \
 	tests/unit/test_schema.c \
 	tests/unit/test_settings.c \
 	tests/unit/test_shape.c \

@@ -1,5 +1,7 @@
 liballocd_a_SOURCES += \
 	src/api/alloc_list.c \
+	src/api/alloc_query.c \
+	src/api/alloc_query.h \
 	src/api/allocs.c \
 	src/api/api.c \
 	src/api/api.h \

@@ -2,7 +2,14 @@
 
 #include "base/clock.h"
 
-enum { FILTER_SECONDS = 5 };
+#include <inttypes.h>
+
+enum { FILTER_SECONDS = 5, QUICK_MILLISECONDS = 10 };
+
+static bool is_slow(const Call *call)
+{
+    return call->plan->lane == LANE_SLOW;
+}
 
 void page_clear(Page *page)
 {
@@ -13,7 +20,8 @@ bool page_open(Page *page, Call *call, const Shape *shape, GError **error)
 {
     *page = (Page){.call = call,
                    .size = plan_page_size(call->request),
-                   .deadline = clock_steady() + FILTER_SECONDS * SECOND};
+                   .deadline = clock_steady() + (is_slow(call) ? FILTER_SECONDS * SECOND
+                                                               : QUICK_MILLISECONDS * MILLISECOND)};
     reply_json(call->reply, "[");
 
     const char *text = request_text(call->request, "filter", NULL);
@@ -31,16 +39,51 @@ bool page_window(const Page *page, const char *kind, Window *window, GError **er
            fail_within(error, "%s lookup failed", kind);
 }
 
+bool page_seek(const Page *page, const char *table, Window *window, GError **error)
+{
+    if (!window->loose_token)
+        return true;
+
+    g_autofree char *text = page_window_text(window);
+    g_autofree char *namespaces = db_format_array((const char *const *)page->call->namespaces);
+    g_autoptr(Rows) row = db_call(page->call->db, "api.window_seek",
+                                  DB_ARGS(table, text, namespaces, window->loose_token), error);
+    if (row && rows_text(row, 0, "token"))
+        window_start_at(window, rows_text(row, 0, "token"));
+    else
+        window_make_empty(window);
+    return row != NULL;
+}
+
+char *page_window_text(const Window *window)
+{
+    return g_strdup_printf("(%d,%d,%" PRId64 ",%s,%" PRId64 ",%s)", window->by_id,
+                           window->backwards, window->first.index, window->first.id.text,
+                           window->last.index, window->last.id.text);
+}
+
+static bool fail_late(const Page *page, GError **error)
+{
+    if (!is_slow(page->call))
+        return fail(error, ERR_SLOW, "the search needs the slow lane");
+    return fail(error, ERR_INVALID,
+                "the filter ran past the limit of %d s; narrow it, or use per_page",
+                FILTER_SECONDS);
+}
+
+bool page_go_on(const Page *page, GError **error)
+{
+    return (is_slow(page->call) && clock_steady() < page->deadline) || fail_late(page, error);
+}
+
 bool page_test(Page *page, const Json *record, bool *accepted, GError **error)
 {
     const FilterVerdict verdict =
         page->filter ? filter_apply(page->filter, record, page->deadline, error) : FILTER_ACCEPTS;
     *accepted = verdict == FILTER_ACCEPTS;
     if (verdict == FILTER_LATE)
-        fail(error, ERR_INVALID,
-             "the filter ran past the limit of %d s; narrow it, or use per_page", FILTER_SECONDS);
-    return *accepted || verdict == FILTER_REJECTS ||
-           fail_within(error, "failed to read result page");
+        return fail_late(page, error);
+    return verdict != FILTER_FAILED || fail_within(error, "failed to read result page");
 }
 
 void page_add(Page *page, const char *token, const char *json)

@@ -25,7 +25,17 @@ G_GNUC_WARN_UNUSED_RESULT bool page_open(Page *page, Call *call, const Shape *sh
 G_GNUC_WARN_UNUSED_RESULT
 bool page_window(const Page *page, const char *kind, Window *window, GError **error);
 
-/* Whether the filter lets a record in. Fails once the filter has had its time. */
+/* Has the database find where a loose token starts in a table, such as "allocs". */
+G_GNUC_WARN_UNUSED_RESULT
+bool page_seek(const Page *page, const char *table, Window *window, GError **error);
+
+/* As the type api.list_window. */
+char *page_window_text(const Window *window);
+
+/* Between the batches of a long search. Moves it to the slow lane, and there keeps the deadline. */
+G_GNUC_WARN_UNUSED_RESULT bool page_go_on(const Page *page, GError **error);
+
+/* Whether the filter lets a record in. Keeps the deadline as page_go_on does. */
 G_GNUC_WARN_UNUSED_RESULT
 bool page_test(Page *page, const Json *record, bool *accepted, GError **error);
 

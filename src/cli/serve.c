@@ -40,7 +40,7 @@ const Command serve_command = {
                       {"socket", SETTING_TEXT, "PATH",
                        "The unix socket to listen on, unless one is passed in"},
                       {"threads", SETTING_NUMBER, "N",
-                       "Threads for handlers, a database connection each", "4", 2, 64},
+                       "Threads for handlers, a database connection each", "4", 3, 64},
                       {"database-timeout", SETTING_DURATION, "TIME",
                        "How long to wait for the database's answer", "10s", 5 * SECOND, MINUTE},
                       {"region", SETTING_TEXT, "NAME", "The region that this allocd is", "global"},

@@ -2,8 +2,9 @@
 #pragma once
 #include "http/request.h"
 
-/* Requests queue by kind, so that a slow kind cannot take every thread. */
-typedef enum { LANE_QUICK, LANE_WRITE, LANE_COUNT } Lane;
+/* Requests queue by kind, so that a slow kind cannot take every thread. A read starts in the
+ * quick lane, and its handler moves it by failing with ERR_SLOW. */
+typedef enum { LANE_QUICK, LANE_SLOW, LANE_WRITE, LANE_COUNT } Lane;
 
 typedef struct {
     const void *route; /* the application's own */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void make_empty(Window *window)
+void window_make_empty(Window *window)
 {
     window->first = (Position){INT64_MAX, ID_HIGHEST};
     window->last = (Position){0, ID_LOWEST};
@@ -14,7 +14,7 @@ static void start_at_id(Window *window, const char *token)
     Id *start = window->backwards ? &window->last.id : &window->first.id;
     Id nearest;
     if (!id_nearest(token, window->backwards, &nearest))
-        make_empty(window);
+        window_make_empty(window);
     else if ((strcmp(nearest.text, start->text) < 0) == window->backwards)
         *start = nearest;
 }
@@ -37,6 +37,15 @@ static void start_at_position(Window *window, const char *token)
     }
 }
 
+void window_start_at(Window *window, const char *token)
+{
+    window->loose_token = NULL;
+    if (window->by_id)
+        start_at_id(window, token);
+    else
+        start_at_position(window, token);
+}
+
 bool window_open(Window *window, const char *prefix, bool backwards, const char *token,
                  GError **error)
 {
@@ -44,10 +53,8 @@ bool window_open(Window *window, const char *prefix, bool backwards, const char 
     if (!id_prefix_range(prefix, &window->first.id, &window->last.id, error))
         return false;
 
-    if (*token && window->by_id)
-        start_at_id(window, token);
-    else if (*token)
-        start_at_position(window, token);
+    if (*token)
+        window_start_at(window, token);
     return true;
 }
 

@@ -25,5 +25,10 @@ G_GNUC_WARN_UNUSED_RESULT
 bool window_open(Window *window, const char *prefix, bool backwards, const char *token,
                  GError **error);
 
+/* Moves the start up to a token. */
+void window_start_at(Window *window, const char *token);
+
+void window_make_empty(Window *window);
+
 /* The token that starts a page at this row. */
 char *window_token(const Window *window, int64_t index, const char *id);

@@ -70,7 +70,7 @@ static void end_exchange(Exchange *exchange)
 
 static void close_to_joiners(Run *run)
 {
-    if (run->plan.read)
+    if (g_hash_table_lookup(run->dispatcher->joinable, run->request) == run)
         g_hash_table_remove(run->dispatcher->joinable, run->request);
 }
 
@@ -129,6 +129,23 @@ static bool should_wait(Exchange *exchange, const Run *run)
     return exchange->from_the_future || g_str_equal(exchange->first_answer.hex, run->digest.hex);
 }
 
+static void enqueue(Run *run)
+{
+    GHashTable *joinable = run->dispatcher->joinable;
+    if (run->plan.read && !g_hash_table_contains(joinable, run->request))
+        g_hash_table_insert(joinable, run->request, run);
+    run->job.lane = run->plan.lane;
+    pool_submit(run->dispatcher->pool, &run->job);
+}
+
+static void move_to_slow_lane(Run *run)
+{
+    g_clear_pointer(&run->meanwhile, g_ptr_array_unref);
+    g_clear_pointer(&run->reply, reply_unref);
+    run->plan.lane = LANE_SLOW;
+    enqueue(run);
+}
+
 static void on_run_end(PoolJob *job)
 {
     Run *run = (Run *)job;
@@ -139,6 +156,11 @@ static void on_run_end(PoolJob *job)
         fail(&error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
         close_to_joiners(run);
         run->reply = answer_refusal(run->request, error);
+    }
+
+    if (run->reply->status == ERR_SLOW && !g_queue_is_empty(&run->exchanges)) {
+        move_to_slow_lane(run);
+        return;
     }
 
     const bool overtaken = was_overtaken(run);
@@ -174,14 +196,12 @@ static void submit(Exchange *exchange)
     }
 
     run = g_new(Run, 1);
-    *run = (Run){.job = {exchange->plan.lane, on_run_start, work, on_run_end},
+    *run = (Run){.job = {.on_start = on_run_start, .work = work, .on_end = on_run_end},
                  .dispatcher = dispatcher,
                  .request = request_ref(exchange->request),
                  .plan = exchange->plan};
     join(run, exchange);
-    if (run->plan.read)
-        g_hash_table_insert(dispatcher->joinable, run->request, run);
-    pool_submit(dispatcher->pool, &run->job);
+    enqueue(run);
 }
 
 static void unpark(Exchange *exchange)

@@ -35,10 +35,11 @@ static void *serve_jobs(void *data)
     return NULL;
 }
 
-/* Writes take turns at the counter anyway: a second thread would only wait there. */
+/* Writes take turns at the counter anyway: a second thread would only wait there. Slow reads
+ * leave that thread, and at least one more. */
 static int lane_width(const Pool *pool, Lane lane)
 {
-    return lane == LANE_WRITE ? 1 : pool->count;
+    return lane == LANE_WRITE ? 1 : lane == LANE_SLOW ? pool->count / 2 : pool->count;
 }
 
 /* The job that has waited longest, among the lanes that have room. */

@@ -2,11 +2,12 @@
 import resource
 import sys
 
+import filtering
 import loading
 import waiting_load
 from bench import Bench
 
-BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run}
+BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run, "filters": filtering.run}
 
 
 def main(names):

@@ -1,12 +1,15 @@
 """What the benchmarks share: their data, a stack to measure, and the report."""
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import urllib.request
 from pathlib import Path
 
 from stack import ROOT, Stack
+from waiting import wait_until
 
 COUNT = 10_000
 NOMAD_PORT = 14646
@@ -17,6 +20,31 @@ def memory_kb(pid, kind):
     """`kind` is Rss or Pss."""
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{kind}:"))
+
+
+def get(address, token, path):
+    request = urllib.request.Request(address + path, headers={"X-Nomad-Token": token})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        return reply.read()
+
+
+def rate(address, token, paths, connections, seconds=5):
+    """Requests a second by wrk, over the paths in random order. Each request has a URI of its own,
+    so that no two can share an answer. Any status but 200 is an error."""
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        script.write(f"""
+            local paths, count = {{ {", ".join(f"[[{path}]]" for path in paths)} }}, 0
+            function request()
+                count = count + 1
+                return wrk.format("GET", paths[math.random(#paths)] .. "&n=" .. count)
+            end""")
+        script.flush()
+        report = subprocess.run(
+            ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s",
+             script.name, "-H", f"X-Nomad-Token: {token}", address],
+            capture_output=True, text=True, check=True).stdout
+    assert "Non-2xx" not in report and "Socket errors" not in report, report
+    return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
 
 
 class Bench:
@@ -48,6 +76,28 @@ class Bench:
                 yield stack
             finally:
                 stack.close()
+
+    @contextlib.contextmanager
+    def nomad(self):
+        """Real Nomad, serving a copy of the same allocations: its address and management token."""
+        self.allocations()
+        address = f"http://127.0.0.1:{NOMAD_PORT}"
+        token = (self.reference / "token").read_text()
+
+        def serves():
+            with contextlib.suppress(OSError):
+                return get(address, token, "/v1/allocations?per_page=1") != b"[]"
+
+        with tempfile.TemporaryDirectory(prefix="allocd-bench-") as home:
+            shutil.copytree(self.reference / "data", Path(home, "data"))
+            agent = subprocess.Popen([TOOLS / "reference-nomad", home, str(NOMAD_PORT), "--acl",
+                                      "--server-only"], stdout=subprocess.DEVNULL)
+            try:
+                wait_until(serves, timeout=120, what="Nomad")
+                yield address, token
+            finally:
+                agent.terminate()
+                agent.wait()
 
     def row(self, what, value, unit, most=None, least=None):
         verdict = ""

@@ -1,5 +1,6 @@
 """GET /v1/allocations."""
 import random
+import uuid
 
 import pytest
 
@@ -128,19 +129,15 @@ def test_any_text_is_a_token(stack):
             rows, token, by_id, reverse), query
 
 
-@pytest.mark.parametrize("namespace", ["default", None])
+@pytest.mark.parametrize("namespaces", [["default"], ["default", "prod"], None])
 @pytest.mark.parametrize("backwards", [False, True])
-def test_a_deep_page_reads_only_its_own_rows(stack, namespace, backwards):
+def test_a_deep_page_reads_only_its_own_rows(stack, namespaces, backwards):
     load(stack, [allocation(index) for index in range(1, 2001)])
     stack.sql("ANALYZE state.allocs")
     first, last = (0, 1000) if backwards else (1000, 2 ** 63 - 1)
+    window = (False, backwards, first, str(uuid.UUID(int=0)), last, str(uuid.UUID("f" * 32)))
     read = stack.sql("""
-        SELECT count(*) FROM api.alloc_list(
-            only_namespace => %s, by_id => false, backwards => %s,
-            first_index => %s, first_id => '00000000-0000-0000-0000-000000000000',
-            last_index => %s, last_id => 'ffffffff-ffff-ffff-ffff-ffffffffffff',
-            loose_token => NULL, most_rows => 10,
-            with_task_states => true, with_resources => false);
+        SELECT count(*) FROM api.alloc_list(%s, %s, NULL, 10, NULL, true, false);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
-        """, namespace, backwards, first, last)
+        """, window, namespaces)
     assert 10 <= read[0][0] < 30

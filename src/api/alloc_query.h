@@ -1,0 +1,14 @@
+/* Finding the allocations of a page. The database narrows the search by its columns. Where that
+ * does not settle a filter, it sends just the parts that the filter reads, and they are judged
+ * here. */
+#pragma once
+#include "api/page.h"
+
+typedef struct {
+    Page *page;
+    Window window;
+    bool task_states, resources;
+} AllocQuery;
+
+/* The rows of api.alloc_list: the index, then the page's stubs and the one after them. */
+G_GNUC_WARN_UNUSED_RESULT Rows *alloc_query_run(const AllocQuery *query, GError **error);
