@@ -100,12 +100,13 @@ LANGUAGE sql STABLE
 RETURN left(a.document::text, -1) || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
 
 CREATE FUNCTION api.alloc_get(alloc_id uuid, in_namespace text,
-                              OUT index bigint, OUT missing_index bigint, OUT body text)
+                              OUT index bigint, OUT written_index bigint,
+                              OUT missing_index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     missing_index := state.table_index('allocs');
-    SELECT a.modify_index, state.alloc_json(a, j.document)
-      INTO index, body
+    SELECT a.modify_index, a.written_index, state.alloc_json(a, j.document)
+      INTO index, written_index, body
       FROM state.allocs AS a
       LEFT JOIN state.job_copies AS j ON j.id = a.job_copy
      WHERE a.id = alloc_id AND a.namespace = in_namespace;

@@ -140,6 +140,12 @@ END $$;
 COMMENT ON FUNCTION api.changes_since IS
     'The counter in a first row, then each topic touched after `seen`; ''*'' if it cannot tell.';
 
+CREATE FUNCTION api.index_is_ours(wanted bigint, OUT ours boolean) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    ours := EXISTS (SELECT FROM state.changes WHERE index = wanted);
+END $$;
+COMMENT ON FUNCTION api.index_is_ours IS 'Whether a recent write here had exactly this index.';
+
 CREATE FUNCTION api.changes_prune() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF pg_try_advisory_xact_lock('state.changes'::regclass::integer, 0) THEN

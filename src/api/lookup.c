@@ -1,5 +1,18 @@
 #include "api/lookup.h"
 
+/* An imported record keeps Nomad's index, which may be below one that the client got from us before
+ * the import, with a 404. That client has not seen the record, and must not wait. */
+static bool notice_import(Call *call, const Rows *record, GError **error)
+{
+    const int64_t given = call->plan->index;
+    if (given <= rows_int(record, 0, "index") || given >= rows_int(record, 0, "written_index"))
+        return true;
+
+    g_autoptr(Rows) row = db_call(call->db, "api.index_is_ours", DB_ARGS(DB_INT(given)), error);
+    call->reply->unseen = row && rows_bool(row, 0, "ours");
+    return row != NULL;
+}
+
 bool lookup_by_id(Call *call, const Lookup *lookup, GError **error)
 {
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
@@ -16,5 +29,5 @@ bool lookup_by_id(Call *call, const Lookup *lookup, GError **error)
         return fail(error, ERR_NOT_FOUND, "%s not found", lookup->kind);
 
     reply_json(call->reply, body);
-    return true;
+    return notice_import(call, row, error);
 }

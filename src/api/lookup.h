@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *kind;     /* "alloc": names its topic and its errors */
-    const char *function; /* takes the id and namespace; gives index, missing_index and body */
+    const char *function; /* as api.alloc_get */
 } Lookup;
 
 G_GNUC_WARN_UNUSED_RESULT bool lookup_by_id(Call *call, const Lookup *lookup, GError **error);

@@ -16,6 +16,7 @@ typedef struct {
     GString *body;
     IndexKind index_kind;
     int64_t index;
+    bool unseen;       /* the client cannot have had this answer, whatever its index says */
     GPtrArray *topics; /* what could change this answer; see sql/api/changes.sql */
 } Reply;
 

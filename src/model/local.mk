@@ -25,6 +25,8 @@ liballocd_a_SOURCES += \
 	src/model/hcl_scanner.h \
 	src/model/keys.c \
 	src/model/keys.h \
+	src/model/parts.c \
+	src/model/parts.h \
 	src/model/policy.c \
 	src/model/policy.h \
 	src/model/policy_blocks.c \

@@ -32,7 +32,8 @@ static void report(Reply *reply, const Request *request, const GError *error)
 
 bool answer_is_old(const Reply *reply, const Plan *plan)
 {
-    return plan->index > 0 && reply->index_kind == INDEX_READ && reply->index <= plan->index;
+    return plan->index > 0 && reply->index_kind == INDEX_READ && reply->index <= plan->index &&
+           !reply->unseen;
 }
 
 Reply *answer_run(const Application *application, const Request *request, const Plan *plan, Db *db,

@@ -33,7 +33,8 @@ def test_read_job_opens_the_reads_and_not_the_stop(stack):
 
 
 @pytest.mark.parametrize("rules", [
-    [], [""], [may("default", "list-jobs")], [may("prod", "read-job")], [may("Default", "read-job")],
+    [], [""], [may("default", "list-jobs")], [may("prod", "read-job")],
+    [may("Default", "read-job")],
     [READER, 'namespace "default" { policy = "deny" }'],
     [may("*", "read-job"), may("def*", "list-jobs")],
     ['node { policy = "write" }\noperator { policy = "write" }'],
@@ -134,7 +135,7 @@ REVOCATIONS = {
     "deleted by hand": lambda stack, token: stack.sql(
         "DELETE FROM state.tokens WHERE accessor_id = %s", token.accessor),
     "expired": expire,
-    "policy changed": lambda stack, token: set_policy(stack, token.policies[0], may("x", "read-job")),
+    "policy changed": lambda stack, token: set_policy(stack, token.policies[0], ""),
     "policy deleted": lambda stack, token: stack.delete(f"/v1/acl/policy/{token.policies[0]}"),
 }
 

@@ -110,6 +110,26 @@ def test_an_import_wakes_a_waiter_although_its_index_is_old(stack):
     assert (answer.json(), answer.index) == (record, 3)
 
 
+def test_an_import_between_two_polls_is_not_missed(stack):
+    load_samples(stack)
+    record = allocation(3)
+    path = f"/v1/allocation/{record['ID']}"
+    index = stack.get(path).index
+    load(stack, [record])
+    assert Waiter(stack, path, index).answer().json() == record
+    park(stack, path, index=3)
+    park(stack, path, index=stack.get("/v1/allocations").index)
+
+
+def test_services_that_end_between_two_polls_are_not_missed(stack):
+    load_samples(stack)
+    load(stack, services_of(SHOP))
+    path = f"/v1/allocation/{SHOP}/services?namespace=prod"
+    index = stack.get(path).index
+    edit_by_hand(stack, SHOP)
+    assert Waiter(stack, path, index).answer().json() == []
+
+
 def test_a_registration_wakes_a_waiter_on_services(stack):
     load_samples(stack)
     waiter = park(stack, f"/v1/allocation/{SHOP}/services?namespace=prod")
