@@ -2,3 +2,66 @@
 
 CALL state.serve_table('namespaces', 'stamp_columns',
     $$ 'namespace/' || name $$);
+
+CREATE FUNCTION state.namespace_json(n state.namespaces) RETURNS json LANGUAGE sql STABLE
+RETURN json_build_object(
+    'Capabilities', n.document->'Capabilities', 'ConsulConfiguration', NULL,
+    'CreateIndex', n.create_index, 'Description', coalesce(n.document->>'Description', ''),
+    'Hash', state.content_hash(jsonb_build_array(
+        n.name, coalesce(n.document->>'Description', ''), n.document->'Capabilities',
+        n.document->'Meta')),
+    'Meta', n.document->'Meta', 'ModifyIndex', n.modify_index, 'Name', n.name,
+    'NodePoolConfiguration', NULL, 'Quota', '', 'VaultConfiguration', NULL);
+COMMENT ON FUNCTION state.namespace_json IS
+    'A namespace as it is sent. One that an import made has an empty document.';
+
+CREATE FUNCTION api.namespace_list(prefix text)
+RETURNS TABLE (index bigint, name text, body json) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := state.table_index('namespaces');
+    RETURN NEXT;
+    RETURN QUERY SELECT n.modify_index, n.name, state.namespace_json(n)
+                   FROM state.namespaces AS n
+                  WHERE starts_with(n.name, prefix)
+                  ORDER BY n.name;
+END $$;
+COMMENT ON FUNCTION api.namespace_list IS 'The table''s index in a first row, then each namespace.';
+
+CREATE FUNCTION api.namespace_get(wanted text, OUT index bigint, OUT body json)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT n.modify_index, state.namespace_json(n) INTO index, body
+      FROM state.namespaces AS n
+     WHERE n.name = wanted;
+    index := coalesce(index, state.table_index('namespaces'));
+END $$;
+
+CREATE FUNCTION api.namespace_put(given jsonb, OUT index bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    index := state.write_index();
+    INSERT INTO state.namespaces (name, document)
+    VALUES (given->>'Name',
+            jsonb_build_object('Description', given->'Description', 'Meta', given->'Meta',
+                               'Capabilities', given->'Capabilities'))
+        ON CONFLICT (name) DO UPDATE SET document = excluded.document;
+END $$;
+
+CREATE FUNCTION api.namespace_delete(doomed text, region text, OUT index bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF doomed = 'default' THEN
+        PERFORM state.fail(400, 'can not delete default namespace');
+    END IF;
+
+    index := state.write_index();
+    DELETE FROM state.namespaces WHERE name = doomed;
+    IF NOT FOUND THEN
+        PERFORM state.fail(404, 'namespace not found');
+    END IF;
+    PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs in regions: [%s]: '
+                                   'allocation %s has not finished', doomed, region, a.id))
+       FROM state.allocs AS a
+      WHERE a.namespace = doomed AND NOT state.has_finished(a.client_status);
+END $$;
+COMMENT ON FUNCTION api.namespace_delete IS
+    'Deletes the namespace alone: its finished allocations, services and evaluations stay.';

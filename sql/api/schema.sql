@@ -40,6 +40,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION state.fail IS 'Raises the error that a worker answers with this HTTP status.';
 
+CREATE OR REPLACE FUNCTION state.content_hash(content jsonb) RETURNS text
+LANGUAGE sql STABLE RETURN encode(sha256(convert_to(content::text, 'UTF8')), 'base64');
+COMMENT ON FUNCTION state.content_hash IS 'The Hash member of a token, a policy or a namespace.';
+
 CREATE OR REPLACE FUNCTION state.now_ns() RETURNS bigint
 LANGUAGE sql VOLATILE RETURN (extract(epoch FROM clock_timestamp()) * 1e9)::bigint;
 

@@ -1,33 +1,136 @@
 -- ACL tokens. Only the SHA-256 of a secret ever reaches the database, in hexadecimal.
+-- A token goes in and out as JSON with its times in nanoseconds; see src/model/token.h.
 
 CALL state.serve_table('tokens', 'stamp_columns',
     $$ 'token/' || accessor_id $$);
 
-CREATE FUNCTION api.token_resolve(digest text, OUT accessor_id uuid, OUT management boolean)
+CREATE FUNCTION state.token_json(t state.tokens) RETURNS json LANGUAGE sql STABLE
+RETURN json_build_object(
+    'AccessorID', t.accessor_id, 'CreateIndex', t.create_index, 'CreateTime', t.create_time,
+    'ExpirationTTL', t.expiration_ttl, 'ExpirationTime', t.expiration_time, 'Global', t.global,
+    'Hash', state.content_hash(jsonb_build_array(t.name, t.management, t.policies, t.global)),
+    'ModifyIndex', t.modify_index, 'Name', t.name, 'Policies', t.policies, 'Roles', NULL,
+    'Type', CASE WHEN t.management THEN 'management' ELSE 'client' END);
+
+CREATE FUNCTION state.token_policies(given jsonb) RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN CASE jsonb_typeof(given->'Policies')
+       WHEN 'array' THEN ARRAY(SELECT jsonb_array_elements_text(given->'Policies')) END;
+
+CREATE FUNCTION api.token_is_management(digest text, OUT management boolean)
+LANGUAGE sql STABLE AS $$
+    SELECT t.management
+      FROM state.tokens AS t
+     WHERE t.secret_digest = decode(digest, 'hex')
+       AND (t.expiration_time IS NULL OR t.expiration_time > state.now_ns())
+$$;
+
+CREATE FUNCTION api.token_get(accessor uuid, OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    SELECT t.accessor_id, t.management INTO accessor_id, management
+    SELECT t.modify_index, state.token_json(t) INTO index, body
       FROM state.tokens AS t
-     WHERE t.secret_digest = decode(digest, 'hex');
+     WHERE t.accessor_id = accessor;
+    index := coalesce(index, state.table_index('tokens'));
 END $$;
 
-CREATE FUNCTION api.token_bootstrap(digest text, OUT index bigint, OUT body text)
+CREATE FUNCTION api.token_list(w api.list_window, most_rows bigint)
+RETURNS TABLE (index bigint, id uuid, body json) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := state.table_index('tokens');
+    RETURN NEXT;
+    RETURN QUERY EXECUTE format($query$
+        SELECT create_index, id, state.token_json(t)
+          FROM (SELECT create_index, accessor_id AS id, t FROM state.tokens AS t) AS listed
+         WHERE state.in_window($1, NULL, NULL, create_index, id)
+         ORDER BY %s LIMIT $2
+    $query$, state.window_order(w)) USING w, most_rows;
+END $$;
+COMMENT ON FUNCTION api.token_list IS
+    'The table''s index in a first row, then each token of a window (src/model/window.h).';
+
+CREATE FUNCTION api.token_create(digest text, given jsonb, OUT index bigint, OUT body json)
 LANGUAGE plpgsql AS $$
 DECLARE
-    made state.tokens;
+    ttl bigint := given->>'ExpirationTTL';
+    moment bigint;
 BEGIN
     index := state.write_index();
+    moment := state.now_ns();
+    INSERT INTO state.tokens AS t (accessor_id, secret_digest, name, management, policies, global,
+                                   create_time, expiration_time, expiration_ttl)
+    VALUES (gen_random_uuid(), decode(digest, 'hex'), given->>'Name', given->>'Type' = 'management',
+            state.token_policies(given), given @> '{"Global": true}', moment,
+            coalesce((given->>'ExpirationTime')::bigint, moment + ttl), ttl)
+    RETURNING state.token_json(t) INTO body;
+END $$;
+
+CREATE FUNCTION api.token_update(given jsonb, OUT index bigint, OUT body json)
+LANGUAGE plpgsql AS $$
+DECLARE
+    stored state.tokens;
+    fault text;
+BEGIN
+    index := state.write_index();
+    SELECT * INTO stored FROM state.tokens WHERE accessor_id = (given->>'AccessorID')::uuid;
+    IF NOT FOUND THEN
+        PERFORM state.fail(400, 'cannot find token ' || (given->>'AccessorID'));
+    END IF;
+
+    fault := CASE
+        WHEN given @> '{"Global": true}' <> stored.global THEN 'cannot toggle global mode'
+        WHEN (given->>'ExpirationTTL')::bigint IS DISTINCT FROM stored.expiration_ttl
+            THEN 'cannot update expiration TTL'
+        WHEN coalesce((given->>'ExpirationTime')::bigint, stored.expiration_time)
+             IS DISTINCT FROM stored.expiration_time THEN 'cannot update expiration time'
+    END;
+    IF fault IS NOT NULL THEN
+        PERFORM state.fail(400, format(E'token 0 invalid: 1 error occurred:\n\t* %s\n\n', fault));
+    END IF;
+
+    UPDATE state.tokens AS t
+       SET name = given->>'Name', management = given->>'Type' = 'management',
+           policies = state.token_policies(given)
+     WHERE t.accessor_id = stored.accessor_id
+    RETURNING state.token_json(t) INTO body;
+END $$;
+
+CREATE FUNCTION api.token_delete(accessor uuid, OUT index bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    index := state.write_index();
+    DELETE FROM state.tokens WHERE accessor_id = accessor;
+    IF NOT FOUND THEN
+        PERFORM state.fail(400, 'Cannot delete nonexistent tokens: ' || accessor);
+    END IF;
+END $$;
+
+CREATE FUNCTION api.tokens_prune() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    cutoff bigint := state.now_ns() - 3600 * 1000000000::bigint;
+BEGIN
+    -- Even a DELETE of nothing would take the counter.
+    IF EXISTS (SELECT FROM state.tokens WHERE expiration_time < cutoff) THEN
+        DELETE FROM state.tokens
+         WHERE accessor_id IN (SELECT accessor_id FROM state.tokens
+                                WHERE expiration_time < cutoff LIMIT 10000);
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.tokens_prune IS 'Deletes tokens that expired more than an hour ago.';
+
+CREATE FUNCTION api.token_bootstrap(digest text, OUT index bigint, OUT body json)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Anyone may call this, so once it is used up it must not hold up other writes.
+    IF NOT EXISTS (SELECT FROM state.bootstrap) THEN
+        PERFORM state.write_index();
+    END IF;
     PERFORM state.fail(400, format('ACL bootstrap already done (reset index: %s)', b.index))
        FROM state.bootstrap AS b;
+    PERFORM state.fail(400, 'invalid acl token: another token has this secret')
+       FROM state.tokens WHERE secret_digest = decode(digest, 'hex');
 
+    SELECT * INTO index, body FROM api.token_create(
+        digest, '{"Name": "Bootstrap Token", "Type": "management", "Global": true}');
     INSERT INTO state.bootstrap (index) VALUES (index);
-    INSERT INTO state.tokens (accessor_id, secret_digest, name, management, create_time)
-    VALUES (gen_random_uuid(), decode(digest, 'hex'), 'Bootstrap Token', true, state.now_ns())
-    RETURNING * INTO made;
-    body := json_build_object(
-        'AccessorID', made.accessor_id, 'Name', made.name, 'Type', 'management', 'Global', true,
-        'Policies', NULL, 'Roles', NULL, 'CreateTime', state.to_timestamp(made.create_time),
-        'CreateIndex', index, 'ModifyIndex', index);
 END $$;
 
 CREATE OR REPLACE FUNCTION allocd.reset_acl_bootstrap() RETURNS void

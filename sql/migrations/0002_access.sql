@@ -1,4 +1,4 @@
--- ACL tokens and policies.
+-- ACL tokens and policies, and namespaces that can be deleted.
 
 INSERT INTO state.table_indexes SELECT unnest(ARRAY['tokens', 'policies']), 1;
 
@@ -7,7 +7,7 @@ CREATE TABLE state.tokens (
     secret_digest   bytea NOT NULL UNIQUE, -- SHA-256
     name            text NOT NULL,
     management      boolean NOT NULL,
-    policies        text[] NOT NULL DEFAULT '{}', -- by name; one may not exist yet
+    policies        text[], -- by name; one may not exist yet
     global          boolean NOT NULL DEFAULT false,
     create_time     bigint NOT NULL,
     expiration_time bigint,
@@ -16,6 +16,7 @@ CREATE TABLE state.tokens (
     modify_index    bigint NOT NULL
 );
 CREATE INDEX tokens_in_order ON state.tokens (create_index, accessor_id);
+CREATE INDEX tokens_by_expiry ON state.tokens (expiration_time) WHERE expiration_time IS NOT NULL;
 
 CREATE TABLE state.policies (
     name         text COLLATE "C" PRIMARY KEY,
@@ -31,3 +32,8 @@ CREATE TABLE state.bootstrap (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     index    bigint NOT NULL
 );
+
+-- Finished records outlive their namespace.
+ALTER TABLE state.allocs DROP CONSTRAINT allocs_namespace_fkey;
+ALTER TABLE state.services DROP CONSTRAINT services_namespace_fkey;
+ALTER TABLE state.evals DROP CONSTRAINT evals_namespace_fkey;

@@ -11,14 +11,16 @@
 enum { MAX_LOCATION = 2048 };
 
 const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes, transition_routes, eval_routes, token_routes, NULL,
+    alloc_list_routes, alloc_routes,  transition_routes, eval_routes,
+    token_routes,      policy_routes, namespace_routes,  NULL,
 };
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
 static char *better_uri(const Request *request)
 {
-    if (g_str_equal(request->path, "/v1/allocation"))
-        return g_strconcat("/v1/allocation/", strchr(request->uri, '?'), NULL);
+    if (g_str_equal(request->path, "/v1/allocation") ||
+        g_str_equal(request->path, "/v1/acl/policy"))
+        return g_strconcat(request->path, "/", strchr(request->uri, '?'), NULL);
     return uri_without_doubled_slashes(request->uri);
 }
 
@@ -80,14 +82,19 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
     return check_region(options, request, error);
 }
 
-bool api_run(G_GNUC_UNUSED const void *options, const Request *request, const Plan *plan, Db *db,
-             Reply *reply, GError **error)
+bool api_run(const void *options, const Request *request, const Plan *plan, Db *db, Reply *reply,
+             GError **error)
 {
     const Route *route = plan->route;
     g_autofree char *subject = NULL;
     uri_match(request->path, route->pattern, &subject);
 
-    Call call = {.request = request, .plan = plan, .subject = subject, .db = db, .reply = reply};
+    Call call = {.options = options,
+                 .request = request,
+                 .plan = plan,
+                 .subject = subject,
+                 .db = db,
+                 .reply = reply};
     const bool done = gate_admit(&call, &route->need, error) && route->handler(&call, error);
     gate_release(&call);
     return done;
@@ -98,7 +105,13 @@ static bool prune_changes(G_GNUC_UNUSED const void *options, Db *db, GError **er
     return db_perform(db, "api.changes_prune", DB_NO_ARGS, error);
 }
 
+static bool prune_tokens(G_GNUC_UNUSED const void *options, Db *db, GError **error)
+{
+    return db_perform(db, "api.tokens_prune", DB_NO_ARGS, error);
+}
+
 const Chore api_chores[] = {
     {"prune the log of changes", MINUTE, prune_changes},
+    {"delete expired tokens", MINUTE, prune_tokens},
     {0},
 };

@@ -3,9 +3,11 @@
 #include "db/chore.h"
 #include "http/plan.h"
 #include "http/reply.h"
+#include "model/token.h"
 
 typedef struct {
     const char *region;
+    TokenLifetimes token_lifetimes;
 } ApiOptions;
 
 /* `options` is an ApiOptions. */

@@ -10,8 +10,12 @@ liballocd_a_SOURCES += \
 	src/api/gate.h \
 	src/api/lookup.c \
 	src/api/lookup.h \
+	src/api/namespaces.c \
 	src/api/page.c \
 	src/api/page.h \
+	src/api/policies.c \
 	src/api/route.h \
 	src/api/tokens.c \
-	src/api/transitions.c
+	src/api/transitions.c \
+	src/api/write.c \
+	src/api/write.h

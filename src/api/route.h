@@ -1,5 +1,6 @@
 /* What a handler file declares, and what its handlers are given. */
 #pragma once
+#include "api/api.h"
 #include "db/db.h"
 #include "http/plan.h"
 #include "http/reply.h"
@@ -14,6 +15,7 @@ typedef struct {
 
 /* One run of a handler. */
 typedef struct {
+    const ApiOptions *options;
     const Request *request;
     const Plan *plan;
     const char *subject; /* what filled the blank in the route's pattern */
@@ -71,8 +73,8 @@ typedef struct {
 } Route;
 
 /* Each ends with a zeroed entry. Within one, the first pattern that matches wins. */
-extern const Route alloc_list_routes[], alloc_routes[], eval_routes[], token_routes[],
-    transition_routes[];
+extern const Route alloc_list_routes[], alloc_routes[], eval_routes[], namespace_routes[],
+    policy_routes[], token_routes[], transition_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

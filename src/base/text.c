@@ -44,6 +44,13 @@ char *text_excerpt(const char *text)
     return quote(text, EXCERPT_CHARACTERS);
 }
 
+char *text_bare_excerpt(const char *text)
+{
+    g_autofree char *excerpt = text_excerpt(text);
+    *strrchr(excerpt, '"') = '\0';
+    return g_strdup(excerpt + 1);
+}
+
 bool text_to_bool(const char *text, bool *value)
 {
     static const char *const yes[] = {"1", "t", "T", "true", "TRUE", "True", NULL};

@@ -9,6 +9,9 @@ char *text_quote(const char *text);
 /* As text_quote, of at most the first 80 characters: for naming a caller's value in an error. */
 char *text_excerpt(const char *text);
 
+/* As text_excerpt, without the quotes around it. */
+char *text_bare_excerpt(const char *text);
+
 /* Accepts 1 t T true TRUE True, and 0 f F false FALSE False. */
 bool text_to_bool(const char *text, bool *value);
 

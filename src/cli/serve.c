@@ -4,6 +4,8 @@
 #include "cli/command.h"
 #include "server/server.h"
 
+#define CENTURY (HOUR * 24 * 365 * 100)
+
 static Fd open_socket(const char *path, GError **error)
 {
     const Fd inherited = unix_socket_inherited();
@@ -17,11 +19,18 @@ static Fd open_socket(const char *path, GError **error)
 
 static bool serve(const Settings *settings, GError **error)
 {
+    const ApiOptions api = {.region = settings_text(settings, "region"),
+                            .token_lifetimes = {settings_number(settings, "token-min-ttl"),
+                                                settings_number(settings, "token-max-ttl")}};
+    if (api.token_lifetimes.least > api.token_lifetimes.most)
+        return fail(error, ERR_INVALID, "token-min-ttl (%s) is longer than token-max-ttl (%s)",
+                    settings_text(settings, "token-min-ttl"),
+                    settings_text(settings, "token-max-ttl"));
+
     g_auto(Fd) socket = open_socket(settings_text(settings, "socket"), error);
     if (socket < 0)
         return false;
 
-    const ApiOptions api = {.region = settings_text(settings, "region")};
     const Application application = {&api, api_plan, api_run, api_chores};
     const ServerOptions options = {.socket = socket,
                                    .threads = (int)settings_number(settings, "threads"),
@@ -44,6 +53,10 @@ const Command serve_command = {
                       {"database-timeout", SETTING_DURATION, "TIME",
                        "How long to wait for the database's answer", "10s", 5 * SECOND, MINUTE},
                       {"region", SETTING_TEXT, "NAME", "The region that this allocd is", "global"},
+                      {"token-min-ttl", SETTING_DURATION, "TIME",
+                       "The shortest life of a token that expires", "1m", SECOND, CENTURY},
+                      {"token-max-ttl", SETTING_DURATION, "TIME",
+                       "The longest life of a token that expires", "24h", SECOND, CENTURY},
                       {0}}},
     .run = serve,
 };

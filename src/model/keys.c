@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { NAMESPACE_MAX_LENGTH = 128 };
-
 bool key_require(const Json *record, const char *name, GError **error)
 {
     return *js_string(record, name) || js_int(record, name) ||
@@ -47,16 +45,21 @@ bool key_check_indexes(const Json *record, GError **error)
            key_require(record, "CreateIndex", error) && key_require(record, "ModifyIndex", error);
 }
 
+bool key_is_name(const char *text)
+{
+    const size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-");
+    return !text[length] && length > 0 && length <= KEY_MAX_NAME;
+}
+
 bool key_check_namespace(Json *record, GError **error)
 {
     if (!*js_string(record, "Namespace"))
         js_set_string(record, "Namespace", "default");
 
     const char *name = js_string(record, "Namespace");
-    const size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-");
-    if (!name[length] && length <= NAMESPACE_MAX_LENGTH)
+    if (key_is_name(name))
         return true;
     g_autofree char *excerpt = text_excerpt(name);
     return fail(error, ERR_INVALID, "Namespace: %s is not 1 to %d letters, digits and hyphens",
-                excerpt, NAMESPACE_MAX_LENGTH);
+                excerpt, KEY_MAX_NAME);
 }

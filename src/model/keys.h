@@ -6,6 +6,9 @@
 /* PostgreSQL indexes entries of up to about 2,700 bytes. */
 enum { KEY_MAX_BYTES = 2048 };
 
+/* Of a namespace or a policy. */
+enum { KEY_MAX_NAME = 128 };
+
 /* Leaves the write counter room above any index that it is lifted past. */
 #define KEY_MAX_INDEX (INT64_C(1) << 62)
 
@@ -19,6 +22,9 @@ G_GNUC_WARN_UNUSED_RESULT bool key_check_index(const Json *record, const char *n
 
 /* Requires CreateIndex and ModifyIndex. */
 G_GNUC_WARN_UNUSED_RESULT bool key_check_indexes(const Json *record, GError **error);
+
+/* Whether it is 1 to KEY_MAX_NAME letters, digits and hyphens. */
+bool key_is_name(const char *text);
 
 /* An absent or empty Namespace becomes "default". */
 G_GNUC_WARN_UNUSED_RESULT bool key_check_namespace(Json *record, GError **error);

@@ -3,6 +3,8 @@ liballocd_a_SOURCES += \
 	src/model/acl.h \
 	src/model/alloc.c \
 	src/model/alloc.h \
+	src/model/faults.c \
+	src/model/faults.h \
 	src/model/filter.c \
 	src/model/filter.h \
 	src/model/filter/apply.c \
@@ -25,6 +27,8 @@ liballocd_a_SOURCES += \
 	src/model/hcl_scanner.h \
 	src/model/keys.c \
 	src/model/keys.h \
+	src/model/namespace.c \
+	src/model/namespace.h \
 	src/model/parts.c \
 	src/model/parts.h \
 	src/model/policy.c \
@@ -32,6 +36,8 @@ liballocd_a_SOURCES += \
 	src/model/policy_blocks.c \
 	src/model/policy_blocks.h \
 	src/model/policy_json.c \
+	src/model/policy_record.c \
+	src/model/policy_record.h \
 	src/model/policy_rules.h \
 	src/model/regex.cc \
 	src/model/regex.h \
@@ -41,6 +47,7 @@ liballocd_a_SOURCES += \
 	src/model/shape.h \
 	src/model/shape_table.h \
 	src/model/shapes.h \
+	src/model/shapes_access.c \
 	src/model/shapes_alloc.c \
 	src/model/shapes_eval.c \
 	src/model/shapes_job.c \
@@ -48,5 +55,7 @@ liballocd_a_SOURCES += \
 	src/model/shapes_service.c \
 	src/model/task_event.c \
 	src/model/task_event.h \
+	src/model/token.c \
+	src/model/token.h \
 	src/model/window.c \
 	src/model/window.h

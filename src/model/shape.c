@@ -243,3 +243,32 @@ void shape_omit_empty(const Shape *record, Json *value)
         if (is_empty(member, js_member(value, member->name)))
             js_remove(value, member->name);
 }
+
+Json *shape_project(const Shape *shape, Json *value)
+{
+    Json *copy = NULL;
+    switch (shape->kind) {
+    case SHAPE_STRING:
+        return value ? json_object_get(value) : json_object_new_string("");
+    case SHAPE_LIST:
+        copy = value ? json_object_new_array() : NULL;
+        JS_EACH_ITEM (value, item)
+            js_append(copy, shape_project(shape->item, item.value));
+        return copy;
+    case SHAPE_MAP:
+        copy = value ? json_object_new_object() : NULL;
+        JS_EACH_MEMBER (value, entry)
+            js_set(copy, entry.name, shape_project(shape->item, entry.value));
+        return copy;
+    case SHAPE_RECORD:
+        copy = json_object_new_object();
+        for (const ShapeMember *member = shape->members; member->name; member++) {
+            Json *inner = js_member(value, member->name);
+            js_set(copy, member->name,
+                   inner || !member->optional ? shape_project(member->shape, inner) : NULL);
+        }
+        return copy;
+    default:
+        return json_object_get(value);
+    }
+}

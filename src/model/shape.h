@@ -46,3 +46,7 @@ G_GNUC_WARN_UNUSED_RESULT bool shape_check(const Shape *shape, Json *value, GErr
 
 /* Removes from a checked record those of its own members that Nomad would leave out. */
 void shape_omit_empty(const Shape *record, Json *value);
+
+/* A copy of a checked value as a Go program would hold it: a record has all its own members and no
+ * others, and a string that is absent or null is "". */
+Json *shape_project(const Shape *shape, Json *value);

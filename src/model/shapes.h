@@ -8,3 +8,8 @@ extern const Shape transition_shape;   /* an allocation's DesiredTransition */
 extern const Shape job_shape;
 extern const Shape service_shape; /* a service registration */
 extern const Shape eval_shape;
+extern const Shape token_shape; /* as a filter sees it: its ExpirationTTL is a number */
+
+/* The members of a request's body that count. */
+extern const Shape bootstrap_request_shape, token_request_shape, policy_request_shape,
+    namespace_request_shape;

@@ -1,8 +1,9 @@
-"""Client tokens for tests, made through the API."""
+"""Policies, tokens and namespaces for tests, made through the API."""
 import itertools
 from dataclasses import dataclass
 
 numbers = itertools.count()
+READ_DEFAULT = 'namespace "default" { policy = "read" }'
 
 
 @dataclass
@@ -12,23 +13,54 @@ class Client:
     policies: list
 
 
+def ok(reply):
+    assert reply.status == 200, reply.text
+    return reply
+
+
+def printed(done):
+    """The output of a CLI command that must have succeeded."""
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def one_fault(heading, fault):
+    return f"{heading}: 1 error occurred:\n\t* {fault}\n\n"
+
+
+def names_of(reply):
+    return [row["Name"] for row in ok(reply).json()]
+
+
+def put_policy(stack, name, rules=READ_DEFAULT, **members):
+    return ok(stack.put(f"/v1/acl/policy/{name}", {"Name": name, "Rules": rules, **members}))
+
+
+def put_namespace(stack, name, **members):
+    return ok(stack.put("/v1/namespace", {"Name": name, **members}))
+
+
+def new_token(stack, *policies, **members):
+    """A client token, as the API gives it."""
+    body = {"Type": "client", "Policies": list(policies or ["readers"]), **members}
+    return ok(stack.put("/v1/acl/token", body)).json()
+
+
 def may(namespace, *capabilities):
     listed = ", ".join(f'"{each}"' for each in capabilities)
     return f'namespace "{namespace}" {{ capabilities = [{listed}] }}\n'
 
 
 def set_policy(stack, name, rules):
-    reply = stack.put(f"/v1/acl/policy/{name}", {"Name": name, "Rules": rules})
-    assert reply.status == 200, reply.text
+    put_policy(stack, name, rules)
     return name
 
 
 def client(stack, *rules):
     """A token with a policy of its own for each of the rules."""
     names = [set_policy(stack, f"policy-{next(numbers)}", each) for each in rules]
-    reply = stack.put("/v1/acl/token", {"Type": "client", "Policies": names or ["absent"]})
-    assert reply.status == 200, reply.text
-    return Client(reply.json()["SecretID"], reply.json()["AccessorID"], names)
+    token = new_token(stack, *(names or ["absent"]))
+    return Client(token["SecretID"], token["AccessorID"], names)
 
 
 def expire(stack, token):

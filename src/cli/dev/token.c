@@ -27,7 +27,7 @@ Secret *token_obtain(const Workspace *workspace, GError **error)
     if (kept) {
         g_strstrip(kept);
         const Digest digest = digest_of(kept, strlen(kept));
-        g_autoptr(Rows) row = db_call(db, "api.token_resolve", DB_ARGS(digest.hex), error);
+        g_autoptr(Rows) row = db_call(db, "api.token_is_management", DB_ARGS(digest.hex), error);
         if (!row)
             return NULL;
         if (rows_bool(row, 0, "management"))
