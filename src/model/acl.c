@@ -47,16 +47,14 @@ static void add_namespace(Acl *acl, const Rule *rule)
 
 static void add_policy(Acl *acl, const Policy *policy)
 {
-    unsigned last[BLOCK_PATH] = {0};
     for (guint i = 0; i < policy->rules->len; i++) {
         const Rule *rule = policy->rules->pdata[i];
         if (rule->kind == BLOCK_NAMESPACE)
             add_namespace(acl, rule);
-        else
-            last[rule->kind] = rule_grants(rule);
+        for (Scope scope = 0; scope <= SCOPE_OPERATOR; scope++)
+            if (rule->kind == scope_blocks[scope])
+                acl->scopes[scope] |= rule_grants(rule);
     }
-    for (Scope scope = 0; scope <= SCOPE_OPERATOR; scope++)
-        acl->scopes[scope] |= last[scope_blocks[scope]];
 }
 
 Acl *acl_new(const GPtrArray *policies)

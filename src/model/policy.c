@@ -17,11 +17,27 @@ static void rule_free(void *data)
     g_free(rule);
 }
 
-static Rule *rule_add(GPtrArray *rules, BlockKind kind, const char *label)
+static Rule *rule_add(GPtrArray *rules, BlockKind kind, const char *label, const HclNode *body)
 {
     Rule *rule = g_new(Rule, 1);
-    *rule = (Rule){.kind = kind, .label = label};
+    *rule = (Rule){.kind = kind, .line = body->line, .label = label};
     g_ptr_array_add(rules, rule);
+    return rule;
+}
+
+/* Nomad 1.6 reads a second `node` block, and its like, as more of the first. */
+static Rule *sole_rule(GPtrArray *rules, BlockKind kind, const HclNode *body)
+{
+    for (guint i = 0; i < rules->len; i++) {
+        Rule *rule = rules->pdata[i];
+        if (rule->label)
+            break;
+        if (rule->kind == kind)
+            return rule;
+    }
+    /* Kept in front, so that the search is short. */
+    Rule *rule = rule_add(rules, kind, NULL, body);
+    g_ptr_array_insert(rules, 0, g_ptr_array_steal_index(rules, rules->len - 1));
     return rule;
 }
 
@@ -167,10 +183,19 @@ static bool read_body(Rule *rule, const HclNode *body, GError **error)
     }
     if (variables && !rule->paths->len)
         return refuse(variables, "variables", "needs at least one path block", error);
-    if (!block->capabilities && !rule->disposition)
-        return refuse(body, block->keyword, "needs a policy, such as policy = \"read\"", error);
+    return true;
+}
 
-    (rule->kind == BLOCK_PATH ? expand_path_capabilities : expand_capabilities)(rule);
+static bool finish_rule(Rule *rule, GError **error)
+{
+    const Block *block = &BLOCKS[rule->kind];
+    if (!block->capabilities && !rule->disposition)
+        return fail(error, ERR_INVALID, "line %d: %s needs a policy, such as policy = \"read\"",
+                    rule->line, block->keyword);
+
+    expand_capabilities(rule);
+    for (guint i = 0; rule->paths && i < rule->paths->len; i++)
+        expand_path_capabilities(rule->paths->pdata[i]);
     return true;
 }
 
@@ -199,15 +224,6 @@ static bool check_label(BlockKind kind, const HclNode *node, GError **error)
                 block->keyword, shown, MAX_NAME_LENGTH, block->label_marks);
 }
 
-/* Nomad 1.6 reads past any labels after the first. */
-static const HclNode *skip_spare_labels(const HclNode *body)
-{
-    while (body->keys_are_labels && body->first && !body->first->next &&
-           body->first->kind == HCL_OBJECT && !has_key(body->first, "variables"))
-        body = body->first;
-    return body;
-}
-
 static bool refuse_unlabelled(BlockKind kind, const HclNode *node, GError **error)
 {
     return fail(error, ERR_INVALID, "line %d: %s needs a label, such as %s \"%s\" { ... }",
@@ -226,7 +242,7 @@ static bool read_labelled(GPtrArray *rules, BlockKind kind, const HclNode *label
         if (!check_label(kind, labelled, error))
             return false;
         EACH_BODY (labelled, body)
-            if (!read_body(rule_add(rules, kind, labelled->key), skip_spare_labels(body), error))
+            if (!read_body(rule_add(rules, kind, labelled->key, body), body, error))
                 return false;
     }
     return true;
@@ -240,7 +256,7 @@ static bool read_blocks(GPtrArray *rules, BlockKind kind, const HclNode *node, G
     const bool labelled = kind == BLOCK_PATH || BLOCKS[kind].label_marks;
     EACH_BODY (node, body)
         if (!(labelled ? read_labelled(rules, kind, body, error)
-                       : read_body(rule_add(rules, kind, NULL), body, error)))
+                       : read_body(sole_rule(rules, kind, body), body, error)))
             return false;
     return true;
 }
@@ -276,6 +292,9 @@ static bool read_policy(Policy *policy, GError **error)
 {
     HCL_EACH (policy->tree, member)
         if (!read_member(policy, member, error))
+            return false;
+    for (guint i = 0; i < policy->rules->len; i++)
+        if (!finish_rule(policy->rules->pdata[i], error))
             return false;
 
     if (policy->rules->len || !*policy->text)

@@ -6,6 +6,7 @@
 /* One block. Its text is borrowed from the policy's tree. */
 typedef struct {
     BlockKind kind;
+    int line;
     const char *label;       /* a name or a path, perhaps a glob; NULL if the block takes none */
     const Term *disposition; /* its `policy`, or NULL */
     GPtrArray *capabilities; /* of Term, written and then implied; NULL if there is no list */
@@ -15,6 +16,6 @@ typedef struct {
 struct Policy {
     char *text;
     HclNode *tree;
-    GPtrArray *rules;   /* of Rule, as written; of those without a label, a kind's last counts */
+    GPtrArray *rules;   /* of Rule: one of each kind without a label, then the others as written */
     GPtrArray *ignored; /* the keys at the top level that name no block */
 };
