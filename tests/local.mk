@@ -4,15 +4,19 @@ unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -DSAMPLES='"$(abs_srcdir)/tests/samples"'
 unit_tests_SOURCES = \
 	tests/unit/fixture.c \
 	tests/unit/fixture.h \
+	tests/unit/test_acl.c \
 	tests/unit/test_alloc.c \
 	tests/unit/test_changes.c \
 	tests/unit/test_clock.c \
 	tests/unit/test_db.c \
-	tests/unit/test_http.c \
+	tests/unit/test_filter.c \
 	tests/unit/test_fingerprint.c \
+	tests/unit/test_hcl.c \
+	tests/unit/test_http.c \
 	tests/unit/test_id.c \
 	tests/unit/test_json.c \
 	tests/unit/test_json_text.c \
+	tests/unit/test_policy.c \
 	tests/unit/test_routes.c \
 	tests/unit/test_schema.c \
 	tests/unit/test_settings.c \

@@ -60,8 +60,10 @@ static bool check_members(const Json *transition, GError **error)
 
 static bool check_counts(const Json *body, GError **error)
 {
-    return MAX(js_length(js_member(body, "Allocs")), js_length(js_member(body, "Evals"))) <= MAX_RECORDS ||
-           fail(error, ERR_INVALID, "Allocs and Evals each have a limit of %d entries", MAX_RECORDS);
+    return MAX(js_length(js_member(body, "Allocs")), js_length(js_member(body, "Evals"))) <=
+               MAX_RECORDS ||
+           fail(error, ERR_INVALID, "Allocs and Evals each have a limit of %d entries",
+                MAX_RECORDS);
 }
 
 static bool read_transitions(const Json *allocs, Json *by_id, GError **error)
@@ -71,7 +73,8 @@ static bool read_transitions(const Json *allocs, Json *by_id, GError **error)
 
     JS_EACH_MEMBER (allocs, alloc) {
         Id id;
-        if (!check_members(alloc.value, error) || !add_once(by_id, alloc.name, alloc.value, &id, error)) {
+        if (!check_members(alloc.value, error) ||
+            !add_once(by_id, alloc.name, alloc.value, &id, error)) {
             g_autofree char *excerpt = text_excerpt(alloc.name);
             return fail_within(error, "Allocs[%s]", excerpt);
         }

@@ -96,7 +96,7 @@ def test_a_callers_text_stays_text(stack, text):
     ('JobID == "x', "failed to create result paginator: failed to read filter expression: ", "1:"),
     ("Nope == 1", "failed to ", "Nope"),
     ("CreateIndex == abc", "failed to read result page: ", "abc"),
-    ("(" * 5000 + "JobID == x" + ")" * 5000, "failed to create result paginator", "limit"),
+    ("(" * 5000 + "JobID == x" + ")" * 5000, "failed to create result paginator", "64 deep"),
 ], ids=["syntax", "member", "type", "depth"])
 def test_a_bad_filter_is_400(stack, expression, lead_in, cause):
     load_samples(stack)

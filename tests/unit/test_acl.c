@@ -165,6 +165,21 @@ Test(acl, each_word_grants_its_capabilities_and_no_others)
     }
 }
 
+Test(acl, a_deny_beats_a_grant_on_the_same_path)
+{
+    static const char grant[] =
+        "namespace \"a\" { variables { path \"x\" { capabilities = [\"read\"] } } }";
+    static const char deny[] =
+        "namespace \"a\" { variables { path \"x\" { capabilities = [\"deny\"] } } }";
+    g_autoptr(Acl) granted = acl_of((const char *[]){grant, NULL});
+    g_autoptr(Acl) first = acl_of((const char *[]){deny, grant, NULL});
+    g_autoptr(Acl) last = acl_of((const char *[]){grant, deny, NULL});
+
+    cr_expect(acl_allows_variable(granted, "a", "x", VARIABLE_READ));
+    cr_expect_not(acl_allows_variable(first, "a", "x", VARIABLE_READ));
+    cr_expect_not(acl_allows_variable(last, "a", "x", VARIABLE_READ));
+}
+
 Test(acl, a_path_cannot_pass_for_a_namespace)
 {
     g_autoptr(Acl) acl =

@@ -97,5 +97,6 @@ Test(routes, the_public_ones_are_these)
             if (is_public(route))
                 g_string_append_printf(found, "%s ", route->pattern);
 
-    EXPECT_TEXT(found->str, "/v1/acl/bootstrap ");
+    EXPECT_TEXT(found->str, "/v1/acl/bootstrap /v1/acl/token/self /v1/acl/policies "
+                            "/v1/acl/policy/self /v1/namespaces ");
 }

@@ -268,9 +268,10 @@ static Literal *scan_number(Scanner *scanner)
     return literal_new(start, end - start);
 }
 
+/* As in Nomad, what can be read as a selector stands for its text: "/a/b" is a/b. */
 Literal *scan_value(Scanner *scanner)
 {
-    g_autoptr(Selector) word = scan_dotted(scanner);
+    g_autoptr(Selector) word = scan_selector(scanner);
     if (word) {
         g_autofree char *text = selector_text(word);
         return literal_new(text, strlen(text));

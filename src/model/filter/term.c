@@ -211,6 +211,8 @@ static FilterVerdict test_nil(const Node *term, const Value *value, GError **err
         return FILTER_ACCEPTS;
     if (value_is(value, SHAPE_RECORD) || value_is(value, SHAPE_TIME))
         return FILTER_REJECTS;
+    if (value_is_list(value) || value_is(value, SHAPE_MAP))
+        return verdict_of(!value->json);
     return refuse(term, "is-nil", value, error);
 }
 
