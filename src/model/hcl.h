@@ -19,7 +19,7 @@ struct HclNode {
 };
 
 #define HCL_EACH(parent, child)                                                                    \
-    for (const HclNode *child = (parent)->first; (child); (child) = (child)->next)
+    for (const HclNode *(child) = (parent)->first; (child); (child) = (child)->next)
 
 /* The root object. Text that starts with a brace is JSON, in which comments and trailing commas
  * are allowed. ERR_INVALID, with the line. */

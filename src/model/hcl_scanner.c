@@ -92,7 +92,7 @@ static bool read_escape(const char **at, bool json, GString *text)
         if (!known || (letter == '/' && !json))
             return false;
         ++*at;
-        value = meanings[known - letters];
+        value = (guchar)meanings[known - letters];
     }
     g_string_append_c(text, (char)value);
     return true;

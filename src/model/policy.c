@@ -58,7 +58,7 @@ static const HclNode *first_body(const HclNode *node)
 }
 
 #define EACH_BODY(node, body)                                                                      \
-    for (const HclNode *body = first_body(node); (body);                                           \
+    for (const HclNode *(body) = first_body(node); (body);                                         \
          (body) = (body) == (node) ? NULL : (body)->next)
 
 static bool check_bodies(const HclNode *node, const char *keyword, GError **error)

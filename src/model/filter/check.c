@@ -27,6 +27,7 @@ static const Shape *check_selector(const Scope *scope, Selector *selector, GErro
     selector->slot = find_slot(scope, selector_step(selector, 0)->name->text);
     const bool is_bound = selector->slot != SLOT_RECORD;
     const Shape *shape = is_bound ? scope->bound[selector->slot].shape : scope->record;
+    g_assert(shape);
 
     for (size_t i = is_bound; i < selector->steps->len; i++) {
         Step *step = selector_step(selector, i);
