@@ -25,6 +25,13 @@ BEGIN
            OR condition->>'is' <> ALL ('{=,<>,<,<=,>,>=}') THEN
             RAISE EXCEPTION 'not a condition on a column';
         END IF;
+        -- As a uuid it is found by the primary key, and no row's id need be written out.
+        IF condition->>'member' = 'ID' AND condition->>'is' IN ('=', '<>') THEN
+            RETURN CASE WHEN condition->>'value' ~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'
+                        THEN format('id %s ($3 #>> %L)::uuid', condition->>'is',
+                                    place || 'value'::text)
+                        ELSE (condition->>'is' = '<>')::text END;
+        END IF;
         RETURN format('%s %s ($3 #>> %L)::%s', state.alloc_column(condition->>'member'),
                       condition->>'is', place || 'value'::text,
                       CASE WHEN condition->>'member' ~ '(Index|Time|Version)$' THEN 'bigint'
@@ -42,8 +49,11 @@ COMMENT ON FUNCTION state.alloc_condition IS
 
 CREATE FUNCTION api.alloc_list(w api.list_window, namespaces text[], condition jsonb,
                                most_rows bigint, only_ids uuid[],
-                               with_task_states boolean, with_resources boolean)
-RETURNS TABLE (index bigint, id uuid, stub text) LANGUAGE plpgsql STABLE AS $$
+                               with_task_states boolean, with_resources boolean,
+                               except_ids uuid[] DEFAULT NULL)
+RETURNS TABLE (index bigint, id uuid, stub text) LANGUAGE plpgsql STABLE
+SET work_mem = '32MB' -- or a list of a few thousand goes through a temporary file
+AS $$
 BEGIN
     index := state.table_index('allocs');
     RETURN NEXT;
@@ -55,18 +65,33 @@ BEGIN
                       '}')
           FROM state.allocs
          WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
-           AND ($5 IS NULL OR id = ANY ($5))
+           AND ($5 IS NULL OR id = ANY ($5)) AND ($8 IS NULL OR id <> ALL ($8))
          ORDER BY %s LIMIT $4
     $query$, state.alloc_condition(condition), state.window_order(w))
-    USING w, namespaces, condition, most_rows, only_ids, with_task_states, with_resources;
+    USING w, namespaces, condition, most_rows, only_ids, with_task_states, with_resources,
+          except_ids;
 END $$;
 COMMENT ON FUNCTION api.alloc_list IS
     'The table''s index in a first row, then each stub with its create index and id.';
 
+-- Decompressing is most of what a part of the document costs, and the stub is seldom compressed.
+-- Its own names, and no text inside it, are followed by ` : `; see state.prepare_alloc.
+CREATE FUNCTION state.stub_part(member text) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT format($e$split_part(split_part(stub, '"%s" : ', 2), ', "%s" : ', 1)$e$,
+                      name, next_name)
+          FROM (VALUES ('ClientDescription', 'ClientStatus'), ('EvalID', 'FollowupEvalID'),
+                       ('DesiredDescription', 'DesiredStatus'), ('FollowupEvalID', 'ID'),
+                       ('Name', 'Namespace'), ('NextAllocation', 'NodeID'),
+                       ('NodeName', 'PreemptedAllocations'),
+                       ('PreemptedByAllocation', 'RescheduleTracker')) AS strings (name, next_name)
+         WHERE name = member);
+COMMENT ON FUNCTION state.stub_part IS
+    'SQL for a member as JSON text, if it is a string that the stub has and no column does.';
+
 CREATE FUNCTION state.parts_at(paths jsonb, parameter text, with_columns boolean)
-RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    parts text[] := '{}';
+    parts text := $e$''$e$;
     parent text;
     part text;
     stored text;
@@ -78,41 +103,60 @@ BEGIN
             part := format('%s->(%s->%s->>%s)', part, parameter, i, step);
         END LOOP;
         stored := CASE WHEN with_columns AND parent = 'document'
-                       THEN state.alloc_column(paths->i->>0) END;
-        parts := parts || format($part$ coalesce('[' || (%s)::text || ']', %s) $part$,
-            coalesce('to_json(' || stored || ')', part),
-            CASE WHEN part = 'document' OR parent = 'document' THEN $e$'[]'$e$
-                 ELSE format($e$CASE jsonb_typeof(%s) WHEN 'object' THEN '[]' ELSE 'null' END$e$,
+                       THEN coalesce('to_json(' || state.alloc_column(paths->i->>0) || ')::text',
+                                     state.stub_part(paths->i->>0)) END;
+        parts := parts || format($part$ || E'\t' || coalesce(%s, %s) $part$,
+            coalesce(stored, format('(%s)::text', part)),
+            CASE WHEN part = 'document' OR parent = 'document' THEN $e$''$e$
+                 ELSE format($e$CASE jsonb_typeof(%s) WHEN 'object' THEN '' ELSE '-' END$e$,
                              parent) END);
     END LOOP;
-    RETURN CASE WHEN parts = '{}' THEN 'NULL::text'
-                ELSE format($e$'[' || %s || ']'$e$, array_to_string(parts, $e$ || ',' || $e$)) END;
+    IF jsonb_array_length(paths) < 2 THEN
+        RETURN parts;
+    END IF;
+    -- The concatenation decompresses it, and OFFSET 0 makes that once for all the paths.
+    RETURN format($e$(SELECT %s FROM (SELECT document || '{}' AS document OFFSET 0) AS plain)$e$,
+                  parts);
 END $$;
 COMMENT ON FUNCTION state.parts_at IS
-    'SQL for a JSON array with an item for each path into `document`: [its value], or [] if only '
-    'its parent is there, or null. The query must get the paths as the named parameter.';
+    'SQL for the parts of `document` at these paths, as src/model/parts.h reads them. The query '
+    'must get the paths as the named parameter.';
 
+-- The answer is one row, since a row costs more to send than its parts do to find. The parts are
+-- taken in the innermost query, so that a plan with a sort does not sort whole documents.
 CREATE FUNCTION api.alloc_scan(w api.list_window, namespaces text[], condition jsonb,
-                               most_rows bigint, alloc_paths jsonb, job_paths jsonb)
-RETURNS TABLE (index bigint, id uuid, alloc_parts text, job_parts text)
+                               most_rows integer, alloc_paths jsonb, job_paths jsonb,
+                               OUT ids text, OUT alloc_parts text, OUT job_parts text,
+                               OUT next_index bigint, OUT next_id uuid)
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    packed bytea;
 BEGIN
-    RETURN QUERY EXECUTE format($query$
-        SELECT create_index, id, parts,
-               CASE WHEN $6 = '[]' OR job_copy = lag(job_copy) OVER () THEN NULL ELSE (
-                   SELECT %s
-                     FROM (SELECT coalesce(
-                               (SELECT document FROM state.job_copies WHERE id = a.job_copy),
-                               (SELECT state.job_outline(o) FROM state.allocs AS o WHERE id = a.id)
-                           ) AS document OFFSET 0) AS job) END
-          FROM (SELECT create_index, id, job_copy, %s AS parts
-                  FROM state.allocs
-                 WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
-                 ORDER BY %s LIMIT $4) AS a
+    EXECUTE format($query$
+        SELECT string_agg(uuid_send(id), ''), string_agg(parts, E'\n'),
+               string_agg(job_parts, E'\n'),
+               CASE WHEN ($1).backwards THEN min(create_index) ELSE max(create_index) END
+          FROM (SELECT create_index, id, parts,
+                       CASE WHEN $6 = '[]' OR job_copy = lag(job_copy) OVER () THEN '' ELSE (
+                           SELECT %s
+                             FROM (SELECT coalesce(
+                                 (SELECT document FROM state.job_copies WHERE id = a.job_copy),
+                                 (SELECT state.job_outline(o) FROM state.allocs AS o
+                                   WHERE id = a.id)) || '{}' AS document OFFSET 0) AS job)
+                       END AS job_parts
+                  FROM (SELECT create_index, id, job_copy, %s AS parts
+                          FROM state.allocs
+                         WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
+                         ORDER BY %s LIMIT $4 + 1) AS a) AS scanned
     $query$, state.parts_at(job_paths, '$6', false), state.parts_at(alloc_paths, '$5', true),
              state.alloc_condition(condition), state.window_order(w))
+    INTO packed, alloc_parts, job_parts, next_index
     USING w, namespaces, condition, most_rows, alloc_paths, job_paths;
+    ids := encode(packed, 'hex');
+    next_id := nullif(encode(substr(packed, 16 * most_rows + 1), 'hex'), '');
 END $$;
 COMMENT ON FUNCTION api.alloc_scan IS
-    'The parts of each allocation, and of its job, that a filter reads. `job_parts` is NULL where '
-    'the job is that of the row before.';
+    'What a filter reads of a batch of allocations. Each has 32 digits in `ids`, a line in '
+    '`alloc_parts`, and one in `job_parts` that is empty where the job is that of the line before. '
+    'One more than `most_rows` may be there: it starts the next batch, and `next_id` names it. '
+    '`next_index` is its create index, unless the window goes by id.';

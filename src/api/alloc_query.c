@@ -2,11 +2,24 @@
 
 #include "model/parts.h"
 
-/* A search that the first batch does not finish moves to the slow lane. */
-enum { QUICK_BATCH = 128, SLOW_BATCH = 2048 };
+#include <string.h>
 
-/* Each path costs the database a pass over the document, so many cost more than the whole. */
+/* A search that the first batch does not finish moves to the slow lane. There each batch is
+ * planned afresh, so later ones are as large as their parts allow. */
+enum { QUICK_BATCH = 128, SLOW_BATCH = 1024, LARGEST_BATCH = 16384, BATCH_BYTES = 4 << 20 };
+
+/* The database cannot be told to stop after a quick search's time, so longer conditions move. */
+enum { QUICK_TERMS = 32 };
+
+/* Each path is a step of its own for the database, so many cost more than the whole. */
 enum { MAX_PATHS = 12 };
+
+enum { ID_DIGITS = 32 };
+
+typedef struct {
+    GString *text; /* an array for the database, still open */
+    int64_t count;
+} Ids;
 
 /* As state.alloc_column has them. */
 static const char *const columns[] = {
@@ -20,7 +33,8 @@ typedef struct {
     const char *namespaces, *condition;
     Json *alloc_paths, *job_paths;
     Json *job; /* of the last row */
-    GPtrArray *found;
+    int batch_size;
+    Ids accepted, rejected;
 } Scan;
 
 static void clear_scan(Scan *scan)
@@ -28,7 +42,8 @@ static void clear_scan(Scan *scan)
     json_object_put(scan->alloc_paths);
     json_object_put(scan->job_paths);
     json_object_put(scan->job);
-    g_ptr_array_unref(scan->found);
+    g_string_free(scan->accepted.text, true);
+    g_string_free(scan->rejected.text, true);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scan, clear_scan)
 
@@ -53,86 +68,124 @@ static void split_paths(Scan *scan)
 
 static bool has_enough(const Scan *scan)
 {
-    return scan->page->size && scan->found->len > scan->page->size;
+    return scan->page->size && scan->accepted.count > scan->page->size;
 }
 
-/* Neighbours mostly share a job, and often all that the filter reads. */
-static bool is_like_the_last(const Rows *rows, int row)
+static void add_id(Ids *ids, const char *digits)
 {
-    return row > 0 && !rows_text(rows, row, "job_parts") &&
-           !g_strcmp0(rows_text(rows, row, "alloc_parts"), rows_text(rows, row - 1, "alloc_parts"));
+    if (ids->count++)
+        g_string_append_c(ids->text, ',');
+    g_string_append_len(ids->text, digits, ID_DIGITS);
 }
 
-static bool judge(Scan *scan, const Rows *rows, int row, bool *accepted, GError **error)
+static bool judge(Scan *scan, const char *alloc_parts, const char *job_parts, bool *accepted,
+                  GError **error)
 {
-    const char *job_parts = rows_text(rows, row, "job_parts");
-    if (job_parts) {
+    if (*job_parts) {
         json_object_put(scan->job);
         scan->job = parts_assemble(scan->job_paths, job_parts);
     }
-    g_autoptr(Json) alloc = parts_assemble(scan->alloc_paths, rows_text(rows, row, "alloc_parts"));
-    js_set(alloc, "Job", json_object_get(scan->job));
+    g_autoptr(Json) alloc = parts_assemble(scan->alloc_paths, alloc_parts);
+    if (scan->job)
+        js_set(alloc, "Job", json_object_get(scan->job));
     return page_test(scan->page, alloc, accepted, error);
 }
 
-static bool scan_batch(Scan *scan, int size, bool *ended, GError **error)
+static bool judge_batch(Scan *scan, const Rows *batch, GError **error)
 {
-    g_autofree char *window = page_window_text(&scan->window);
-    g_autoptr(Rows) rows =
-        db_call(scan->page->call->db, "api.alloc_scan",
-                DB_ARGS(window, scan->namespaces, scan->condition, DB_INT(size + 1),
-                        js_text(scan->alloc_paths), js_text(scan->job_paths)),
-                error);
-    if (!rows)
-        return false;
+    g_autofree char *alloc_text = g_strdup(rows_text(batch, 0, "alloc_parts"));
+    g_autofree char *job_text = g_strdup(rows_text(batch, 0, "job_parts"));
+    char *alloc_lines = alloc_text, *job_lines = job_text;
+    const char *ids = rows_text(batch, 0, "ids"), *last = NULL;
 
     bool accepted = false;
-    for (int row = 0; row < MIN(rows_count(rows), size) && !has_enough(scan); row++) {
-        if (!is_like_the_last(rows, row) && !judge(scan, rows, row, &accepted, error))
-            return false;
-        if (accepted)
-            g_ptr_array_add(scan->found, g_strdup(rows_text(rows, row, "id")));
-    }
+    for (int row = 0; row < scan->batch_size && alloc_lines && !has_enough(scan); row++) {
+        const char *alloc_parts = strsep(&alloc_lines, "\n"), *job_parts = strsep(&job_lines, "\n");
 
-    *ended = rows_count(rows) <= size || has_enough(scan);
-    if (!*ended) {
-        g_autofree char *next =
-            window_token(&scan->window, rows_int(rows, size, "index"), rows_text(rows, size, "id"));
-        window_start_at(&scan->window, next);
+        /* Neighbours mostly share a job, and often all that the filter reads. */
+        const bool is_like_the_last = !*job_parts && !g_strcmp0(alloc_parts, last);
+        if (!is_like_the_last && !judge(scan, alloc_parts, job_parts, &accepted, error))
+            return false;
+        add_id(accepted ? &scan->accepted : &scan->rejected, ids + (size_t)row * ID_DIGITS);
+        last = alloc_parts;
     }
     return true;
 }
 
-/* The ids that the filter accepts, as an array for the database. */
-static char *find_ids(const AllocQuery *query, const char *namespaces, const char *condition,
-                      GError **error)
+/* A page may be full soon, so its batches grow by steps. */
+static int next_batch_size(const Scan *scan, const Rows *batch)
 {
-    g_auto(Scan) scan = {.page = query->page,
-                         .window = query->window,
-                         .namespaces = namespaces,
-                         .condition = condition,
-                         .found = g_ptr_array_new_with_free_func(g_free)};
-    split_paths(&scan);
+    const size_t bytes =
+        strlen(rows_text(batch, 0, "alloc_parts")) + strlen(rows_text(batch, 0, "job_parts"));
+    const size_t fitting = (size_t)scan->batch_size * BATCH_BYTES / bytes;
+    const size_t most = scan->page->size ? MIN(2 * scan->batch_size, LARGEST_BATCH) : LARGEST_BATCH;
+    return (int)CLAMP(fitting, QUICK_BATCH, most);
+}
 
-    const int size = query->page->call->plan->lane == LANE_SLOW ? SLOW_BATCH : QUICK_BATCH;
-    for (bool ended = false; !ended;)
-        if (!scan_batch(&scan, size, &ended, error) || (!ended && !page_go_on(query->page, error)))
-            return NULL;
+static bool scan_batch(Scan *scan, bool *ended, GError **error)
+{
+    g_autofree char *window = page_window_text(&scan->window);
+    g_autoptr(Rows) batch =
+        db_call(scan->page->call->db, "api.alloc_scan",
+                DB_ARGS(window, scan->namespaces, scan->condition, DB_INT(scan->batch_size),
+                        js_text(scan->alloc_paths), js_text(scan->job_paths)),
+                error);
+    if (!batch || !judge_batch(scan, batch, error))
+        return false;
 
-    g_ptr_array_add(scan.found, NULL);
-    return db_format_array((const char *const *)scan.found->pdata);
+    const char *next_id = rows_text(batch, 0, "next_id");
+    *ended = !next_id || has_enough(scan);
+    if (!*ended) {
+        g_autofree char *next =
+            window_token(&scan->window, rows_int(batch, 0, "next_index"), next_id);
+        window_start_at(&scan->window, next);
+        scan->batch_size = next_batch_size(scan, batch);
+    }
+    return true;
 }
 
 static Rows *fetch_stubs(const AllocQuery *query, const char *namespaces, const char *condition,
-                         const char *ids, GError **error)
+                         const char *only_ids, const char *except_ids, GError **error)
 {
     const Page *page = query->page;
     g_autofree char *window = page_window_text(&query->window);
     return db_call(page->call->db, "api.alloc_list",
                    DB_ARGS(window, namespaces, condition,
-                           page->size ? DB_INT(page->size + 1) : NULL, ids,
-                           DB_BOOL(query->task_states), DB_BOOL(query->resources)),
+                           page->size ? DB_INT(page->size + 1) : NULL, only_ids,
+                           DB_BOOL(query->task_states), DB_BOOL(query->resources), except_ids),
                    error);
+}
+
+static Rows *search(const AllocQuery *query, const char *namespaces, const char *condition,
+                    GError **error)
+{
+    g_auto(Scan) scan = {.page = query->page,
+                         .window = query->window,
+                         .namespaces = namespaces,
+                         .condition = condition,
+                         .accepted = {g_string_new("{")},
+                         .rejected = {g_string_new("{")}};
+    split_paths(&scan);
+
+    scan.batch_size = query->page->call->plan->lane == LANE_SLOW ? SLOW_BATCH : QUICK_BATCH;
+    for (bool ended = false; !ended;)
+        if (!scan_batch(&scan, &ended, error) || (!ended && !page_go_on(query->page, error)))
+            return NULL;
+
+    /* Name the fewer. A scan stops early only at the list's limit, so no row goes unjudged. */
+    const char *accepted = g_string_append_c(scan.accepted.text, '}')->str;
+    const char *rejected = g_string_append_c(scan.rejected.text, '}')->str;
+    return scan.accepted.count <= scan.rejected.count
+               ? fetch_stubs(query, namespaces, NULL, accepted, NULL, error)
+               : fetch_stubs(query, namespaces, condition, NULL, rejected, error);
+}
+
+static size_t count_terms(const Json *condition)
+{
+    size_t count = js_has(condition, "member");
+    JS_EACH_ITEM (js_member(condition, js_has(condition, "all") ? "all" : "any"), part)
+        count += count_terms(part.value);
+    return count;
 }
 
 Rows *alloc_query_run(const AllocQuery *query, GError **error)
@@ -142,11 +195,13 @@ Rows *alloc_query_run(const AllocQuery *query, GError **error)
     bool exact = true;
     g_autoptr(Json) narrowing =
         page->filter ? filter_condition(page->filter, columns, &exact) : NULL;
+    if (narrowing && count_terms(narrowing) > QUICK_TERMS && !page_go_on(page, error))
+        return NULL;
+
     const char *condition = narrowing ? js_text(narrowing) : NULL;
     if (exact)
-        return fetch_stubs(query, namespaces, condition, NULL, error);
+        return fetch_stubs(query, namespaces, condition, NULL, NULL, error);
 
     g_autoptr(DbTransaction) snapshot = db_begin(page->call->db, DB_SNAPSHOT, error);
-    g_autofree char *ids = snapshot ? find_ids(query, namespaces, condition, error) : NULL;
-    return ids ? fetch_stubs(query, namespaces, NULL, ids, error) : NULL;
+    return snapshot ? search(query, namespaces, condition, error) : NULL;
 }

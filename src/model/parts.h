@@ -2,6 +2,6 @@
 #pragma once
 #include "base/json.h"
 
-/* `paths` is as filter_paths gives it; an empty path, first, is the whole record. `parts` is a JSON
- * array with an item for each: [its value], or [] if only its parent is there, or null. */
+/* `paths` is as filter_paths gives it; an empty path, first, is the whole record. `parts` has for
+ * each a tab and then its value as JSON, or nothing if only its parent is there, or else "-". */
 Json *parts_assemble(const Json *paths, const char *parts);

@@ -2,6 +2,7 @@
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from urllib.parse import quote
 
 import pytest
@@ -31,7 +32,10 @@ def team_member(index):
      and a["Name"] == "n2"),
     (" or ".join(f"Job.Meta.key{n} == x" for n in range(20)) + " or JobType == service"
      " and Name == n0", lambda a: a["Name"] == "n0"),
-], ids=["column", "columns", "job", "job and document", "column and document", "many paths"])
+    ('JobID != "job-2" and (Name != n1 or Job.Meta.team == web)', lambda a: a["JobID"] != "job-2"
+     and (a["Name"] != "n1" or a["Job"]["Meta"])),
+], ids=["column", "columns", "job", "job and document", "column and document", "many paths",
+        "most rows"])
 def test_a_filter_combines_with_prefix_paging_and_reverse(stack, expression, wanted):
     records = [each for each in load(stack, [team_member(n) for n in range(2200)]) if wanted(each)]
     for prefix, size, reverse in [("", 0, False), ("", 100, True), ("", 129, False),
@@ -92,6 +96,37 @@ def test_a_callers_text_stays_text(stack, text):
     assert ids_of(stack.get(path(f"Job.Meta[{literal}] == yes"))) == [odd["ID"]]
 
 
+def test_values_that_look_like_separators_are_judged_whole(stack):
+    texts = ["a\tb", "a\nb", "-", "", '"', "\\", "7", "null", "é"]
+    records = [allocation(Name=text) for text in texts]
+    for record in records:
+        record["Job"]["Meta"] = {"note": record["Name"]}
+    for record in load(stack, records):
+        literal = json.dumps(record["Name"], ensure_ascii=False)
+        expression = f"Job.Meta.note == {literal} and Name == {literal} and Job.Priority > 0"
+        assert ids_of(stack.get(path(expression))) == [record["ID"]]
+
+
+def test_each_string_that_a_stub_has_is_judged_whole(stack):
+    texts = ["Name", "NodeName", "ClientDescription", "DesiredDescription"]
+    ids = ["EvalID", "FollowupEvalID", "NextAllocation", "PreemptedByAllocation"]
+    values = {name: f'"{name}" : "x", "Name" : 1, "Namespace" : \\, ' for name in texts}
+    values |= {name: str(uuid.uuid4()) for name in ids}
+    record, _ = load(stack, [allocation(**values), allocation()])
+    for name, value in values.items():
+        assert ids_of(stack.get(path(f"{name} == {json.dumps(value)}"))) == [record["ID"]], name
+
+
+def test_an_id_is_compared_as_text(stack):
+    wanted = "abcdef00-0000-0000-0000-000000000000"
+    _, other = load(stack, [allocation(1, ID=wanted), allocation(2)])
+    assert ids_of(stack.get(path(f'ID == "{wanted}"'))) == [wanted]
+    assert ids_of(stack.get(path(f'ID != "{wanted}"'))) == [other["ID"]]
+    for text in wanted.upper(), wanted.replace("-", ""), wanted + "\\n", "x":
+        assert ids_of(stack.get(path(f'ID == "{text}"'))) == []
+        assert ids_of(stack.get(path(f'ID != "{text}"'))) == [wanted, other["ID"]]
+
+
 @pytest.mark.parametrize("expression, lead_in, cause", [
     ('JobID == "x', "failed to create result paginator: failed to read filter expression: ", "1:"),
     ("Nope == 1", "failed to ", "Nope"),
@@ -105,6 +140,7 @@ def test_a_bad_filter_is_400(stack, expression, lead_in, cause):
 
 
 @pytest.mark.parametrize("member, value", [
+    ("ID", str(uuid.UUID(int=5))),
     ("JobID", "rare"), ("NodeID", str(uuid.UUID(int=5))), ("TaskGroup", "rare"),
     ("ClientStatus", "lost"), ("DesiredStatus", "evict"), ("DeploymentID", str(uuid.UUID(int=5))),
     ("CreateIndex", 5000), ("ModifyIndex", 5000), ("CreateTime", 5), ("ModifyTime", 5)])
@@ -136,3 +172,19 @@ def test_slow_filters_meet_their_deadline_and_starve_nobody(new_stack):
         assert not any(each.done() for each in slow)
         assert all(each.result().status == 400 and "limit of 5 s" in each.result().text
                    for each in slow)
+
+
+def test_long_conditions_on_columns_starve_nobody(new_stack):
+    stack = new_stack(workers=1).start()
+    record, = load(stack, [allocation()])
+    long = " and ".join(f"JobType != type{n}" for n in range(100))
+    held_up = "SELECT pid FROM pg_locks WHERE relation = 'state.allocs'::regclass AND NOT granted"
+    with ThreadPoolExecutor(4) as clients:
+        with closing(stack.connect()) as locker:
+            locker.cursor().execute("LOCK state.allocs")
+            slow = [clients.submit(stack.get, path(long, f"n={n}")) for n in range(4)]
+            wait_until(lambda: len(stack.sql(held_up)) >= 2)
+            for n in range(10):
+                assert stack.get(f"/v1/namespaces?n={n}").status == 200
+            assert len(stack.sql(held_up)) == 2
+        assert all(ids_of(each.result()) == [record["ID"]] for each in slow)
