@@ -26,6 +26,7 @@ include src/db/local.mk
 include src/server/local.mk
 include src/api/local.mk
 include src/ingest/local.mk
+include src/agent/local.mk
 include src/cli/local.mk
 include sql/local.mk
 include nginx/local.mk

@@ -1,11 +1,13 @@
 embedded += \
 	sql/migrations/0001_allocations.sql \
-	sql/migrations/0002_access.sql
+	sql/migrations/0002_access.sql \
+	sql/migrations/0003_scheduling.sql
 
 # In the order in which they load.
 embedded += \
 	sql/api/schema.sql \
 	sql/api/changes.sql \
+	sql/api/listings.sql \
 	sql/api/namespaces.sql \
 	sql/api/allocs.sql \
 	sql/api/services.sql \
@@ -13,7 +15,13 @@ embedded += \
 	sql/api/ingest.sql \
 	sql/api/windows.sql \
 	sql/api/alloc_list.sql \
+	sql/api/jobs.sql \
+	sql/api/nodes.sql \
+	sql/api/scheduling.sql \
 	sql/api/transitions.sql \
+	sql/api/job_changes.sql \
+	sql/api/node_calls.sql \
+	sql/api/collection.sql \
 	sql/api/tokens.sql \
 	sql/api/policies.sql \
 	sql/api/access.sql \

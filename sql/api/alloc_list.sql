@@ -10,7 +10,8 @@ RETURN '{"ID": "id::text COLLATE \"C\"", "Namespace": "namespace", "JobID": "job
          "ClientStatus": "client_status", "DesiredStatus": "desired_status",
          "CreateIndex": "create_index", "ModifyIndex": "modify_index",
          "CreateTime": "create_time", "ModifyTime": "modify_time",
-         "JobType": "job_type COLLATE \"C\"", "JobVersion": "job_version"}'::jsonb ->> member;
+         "JobType": "job_type COLLATE \"C\"", "JobVersion": "job_version",
+         "EvalID": "eval_id", "Name": "name"}'::jsonb ->> member;
 
 CREATE FUNCTION state.alloc_condition(condition jsonb, place text[] DEFAULT '{}')
 RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$

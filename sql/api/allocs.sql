@@ -24,8 +24,12 @@ BEGIN
     NEW.task_group := coalesce(d->>'TaskGroup', '');
     NEW.node_id := coalesce(d->>'NodeID', '');
     NEW.deployment_id := coalesce(d->>'DeploymentID', '');
+    NEW.name := coalesce(d->>'Name', '');
+    NEW.eval_id := coalesce(d->>'EvalID', '');
     NEW.client_status := coalesce(d->>'ClientStatus', '');
     NEW.desired_status := coalesce(d->>'DesiredStatus', '');
+    NEW.finish_time := CASE WHEN state.has_finished(NEW.client_status)
+                            THEN coalesce(OLD.finish_time, NEW.modify_time) END;
     NEW.task_states := coalesce(d->>'TaskStates', 'null');
     NEW.stub := left(json_build_object(
         'ClientDescription', coalesce(d->>'ClientDescription', ''),
@@ -36,7 +40,7 @@ BEGIN
         'DesiredDescription', coalesce(d->>'DesiredDescription', ''),
         'DesiredStatus', NEW.desired_status,
         'DesiredTransition', state.transition(d->'DesiredTransition'),
-        'EvalID', coalesce(d->>'EvalID', ''),
+        'EvalID', NEW.eval_id,
         'FollowupEvalID', coalesce(d->>'FollowupEvalID', ''),
         'ID', NEW.id,
         'JobID', NEW.job_id,
@@ -44,7 +48,7 @@ BEGIN
         'JobVersion', NEW.job_version,
         'ModifyIndex', NEW.modify_index,
         'ModifyTime', NEW.modify_time,
-        'Name', coalesce(d->>'Name', ''),
+        'Name', NEW.name,
         'Namespace', NEW.namespace,
         'NextAllocation', coalesce(d->>'NextAllocation', ''),
         'NodeID', NEW.node_id,

@@ -62,6 +62,10 @@ BEGIN
                                    'allocation %s has not finished', doomed, region, a.id))
        FROM state.allocs AS a
       WHERE a.namespace = doomed AND NOT state.has_finished(a.client_status);
+    PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs in regions: [%s]: '
+                                   'job %s is not dead', doomed, region, to_json(j.id)))
+       FROM state.jobs AS j
+      WHERE j.namespace = doomed AND state.job_status(j) <> 'dead';
 END $$;
 COMMENT ON FUNCTION api.namespace_delete IS
     'Deletes the namespace alone: its finished allocations, services and evaluations stay.';

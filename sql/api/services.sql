@@ -12,7 +12,7 @@ BEGIN
 END $$;
 
 CALL state.serve_table('services', 'prepare_service',
-    $$ 'services/alloc/' || alloc_id $$);
+    $$ 'services/alloc/' || alloc_id, 'services/name/' || name $$);
 
 CREATE OR REPLACE FUNCTION state.has_finished(client_status text) RETURNS boolean
 LANGUAGE sql IMMUTABLE RETURN client_status IN ('complete', 'failed', 'lost');
@@ -44,3 +44,44 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION api.alloc_services IS
     'An allocation''s services; none once it has finished. NULL if the namespace lacks it.';
+
+CREATE FUNCTION state.is_served(s state.services) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NOT s.withdrawn AND NOT EXISTS (
+        SELECT FROM state.allocs WHERE id = s.alloc_id AND state.has_finished(client_status));
+END $$;
+
+CREATE FUNCTION api.service_names(namespaces text[], prefix text, OUT index bigint, OUT body json)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := state.table_index('services');
+    SELECT coalesce(json_agg(json_build_object('Namespace', namespace, 'Services', names)
+                             ORDER BY namespace), '[]')
+      INTO body
+      FROM (SELECT namespace,
+                   json_agg(json_build_object('ServiceName', name, 'Tags', tags) ORDER BY name)
+              FROM (SELECT namespace, name,
+                           coalesce(array_agg(DISTINCT tag) FILTER (WHERE tag IS NOT NULL), '{}')
+                      FROM state.services AS s
+                      LEFT JOIN jsonb_array_elements_text(nullif(s.document->'Tags', 'null')) AS tag
+                        ON true
+                     WHERE state.in_namespaces(namespaces, namespace) AND starts_with(name, prefix)
+                       AND state.is_served(s)
+                     GROUP BY namespace, name) AS named (namespace, name, tags)
+             GROUP BY namespace) AS grouped (namespace, names);
+END $$;
+
+CREATE FUNCTION api.service_list(q api.listing) RETURNS SETOF api.listed
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NEXT state.list_head(state.table_index('services'));
+    RETURN QUERY EXECUTE format($query$
+        SELECT 0::bigint, namespace || '.' || id, NULL::text, document::text
+          FROM state.services AS s
+         WHERE state.in_namespaces($1.namespaces, namespace) AND name = $1.options->>'name'
+           AND state.is_served(s)
+           AND ($1.start = '' OR (namespace, id) %s (split_part($1.start, '.', 1),
+                                                     substring($1.start FROM '\.(.*)')))
+         ORDER BY namespace %2$s, id %2$s LIMIT $1.most_rows
+    $query$, state.onwards(q), state.direction(q)) USING q;
+END $$;

@@ -12,10 +12,8 @@ CREATE FUNCTION state.stop_alloc(alloc_id uuid, no_shutdown_delay boolean, resch
 LANGUAGE plpgsql AS $$
 DECLARE
     stopped record;
-    job jsonb;
 BEGIN
     index := state.write_index();
-    eval_id := gen_random_uuid();
 
     UPDATE state.allocs AS a
        SET document = state.with_transition(
@@ -29,12 +27,11 @@ BEGIN
         PERFORM state.fail(404, 'allocation not found');
     END IF;
 
-    job := (SELECT j.document FROM state.job_copies AS j WHERE j.id = stopped.job_copy);
-    INSERT INTO state.evals (document)
-    VALUES (jsonb_strip_nulls(jsonb_build_object(
-        'ID', eval_id, 'Namespace', stopped.namespace, 'JobID', stopped.job_id,
-        'Type', nullif(stopped.job_type, ''), 'Priority', job->'Priority',
-        'JobModifyIndex', job->'ModifyIndex', 'TriggeredBy', 'alloc-stop', 'Status', 'pending')));
+    eval_id := state.request_eval(
+        coalesce((SELECT j.document FROM state.job_copies AS j WHERE j.id = stopped.job_copy), '{}')
+            || jsonb_build_object('Namespace', stopped.namespace, 'ID', stopped.job_id,
+                                  'Type', stopped.job_type),
+        'alloc-stop');
 END $$;
 
 CREATE FUNCTION api.alloc_stop(alloc_id uuid, no_shutdown_delay boolean, reschedule boolean,

@@ -14,9 +14,7 @@ CREATE TYPE api.list_window AS (
 CREATE FUNCTION state.in_window(w api.list_window, namespaces text[],
                                 namespace text, create_index bigint, id uuid)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN namespaces IS NULL THEN true
-                WHEN cardinality(namespaces) = 1 THEN namespace = namespaces[1]
-                ELSE namespace = ANY (namespaces) END
+    SELECT state.in_namespaces(namespaces, namespace)
        AND (NOT w.by_id OR id BETWEEN w.first_id AND w.last_id)
        AND (w.by_id OR w.first_index = 0 AND w.first_id = '00000000-0000-0000-0000-000000000000'
                     OR (create_index, id) >= (w.first_index, w.first_id))

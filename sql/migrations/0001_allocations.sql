@@ -69,6 +69,8 @@ CREATE TABLE state.allocs (
     task_group     text COLLATE "C" NOT NULL,
     node_id        text COLLATE "C" NOT NULL,
     deployment_id  text COLLATE "C" NOT NULL,
+    name           text COLLATE "C" NOT NULL,
+    eval_id        text COLLATE "C" NOT NULL,
     client_status  text COLLATE "C" NOT NULL,
     desired_status text COLLATE "C" NOT NULL,
     stub           text COMPRESSION lz4 NOT NULL, -- the list entry, open for more members
@@ -90,6 +92,7 @@ CREATE INDEX allocs_by_job ON state.allocs (job_id, create_index, id);
 CREATE INDEX allocs_by_node ON state.allocs (node_id);
 CREATE INDEX allocs_by_task_group ON state.allocs (task_group);
 CREATE INDEX allocs_by_deployment ON state.allocs (deployment_id);
+CREATE INDEX allocs_by_eval ON state.allocs (eval_id);
 CREATE INDEX allocs_by_client_status ON state.allocs (client_status);
 CREATE INDEX allocs_by_desired_status ON state.allocs (desired_status);
 CREATE INDEX allocs_by_modify_index ON state.allocs (modify_index);

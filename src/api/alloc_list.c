@@ -2,10 +2,10 @@
 #include "api/alloc_query.h"
 #include "model/shapes.h"
 
-static bool list_allocs(Call *call, GError **error)
+static bool list_where(Call *call, const char *member, const char *value, GError **error)
 {
     g_auto(Page) page = {0};
-    AllocQuery query = {.page = &page, .task_states = true};
+    AllocQuery query = {.page = &page, .task_states = true, .member = member, .value = value};
     if (!request_bool(call->request, "resources", &query.resources, error) ||
         !request_bool(call->request, "task_states", &query.task_states, error) ||
         !page_open(&page, call, &alloc_filter_shape, error) ||
@@ -18,7 +18,6 @@ static bool list_allocs(Call *call, GError **error)
         return false;
 
     reply_read_at(call->reply, rows_int(rows, 0, "index"));
-    page_watch(&page, "allocs");
     for (int row = 1; row < rows_count(rows); row++) {
         g_autofree char *token = row > page.size && page.size
                                      ? window_token(&query.window, rows_int(rows, row, "index"),
@@ -30,7 +29,31 @@ static bool list_allocs(Call *call, GError **error)
     return true;
 }
 
+static bool list_allocs(Call *call, GError **error)
+{
+    page_watch(call, "allocs");
+    return list_where(call, NULL, NULL, error);
+}
+
+static bool list_of_job(Call *call, GError **error)
+{
+    reply_watch(call->reply, "allocs/job/%s", call->subject);
+    return list_where(call, "JobID", call->subject, error);
+}
+
+static bool list_of_eval(Call *call, GError **error)
+{
+    g_autofree char *id = g_ascii_strdown(call->subject, -1);
+    reply_watch(call->reply, "eval/%s", id);
+    if (!call->namespace)
+        return fail(error, ERR_NOT_FOUND, "eval not found");
+    page_watch(call, "allocs");
+    return list_where(call, "EvalID", id, error);
+}
+
 const Route alloc_list_routes[] = {
     {HTTP_GET, "/v1/allocations", list_allocs, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/job/{id...}/allocations", list_of_job, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/evaluation/{id}/allocations", list_of_eval, {NEED_ON_EVAL, CAP_READ_JOB}},
     {0},
 };

@@ -25,7 +25,7 @@ typedef struct {
 static const char *const columns[] = {
     "ID",           "Namespace",    "JobID",         "NodeID",      "TaskGroup",
     "DeploymentID", "ClientStatus", "DesiredStatus", "CreateIndex", "ModifyIndex",
-    "CreateTime",   "ModifyTime",   "JobType",       "JobVersion",  NULL};
+    "CreateTime",   "ModifyTime",   "JobType",       "JobVersion", "Name", "EvalID", NULL};
 
 typedef struct {
     Page *page;
@@ -188,6 +188,18 @@ static size_t count_terms(const Json *condition)
     return count;
 }
 
+/* Takes the condition. */
+static Json *also_equal(Json *condition, const char *member, const char *value)
+{
+    Json *both = js_parse("{\"all\":[{\"is\":\"=\"}]}");
+    Json *terms = js_member(both, "all");
+    js_set_string(js_item(terms, 0), "member", member);
+    js_set_string(js_item(terms, 0), "value", value);
+    if (condition)
+        js_append(terms, condition);
+    return both;
+}
+
 Rows *alloc_query_run(const AllocQuery *query, GError **error)
 {
     const Page *page = query->page;
@@ -198,6 +210,8 @@ Rows *alloc_query_run(const AllocQuery *query, GError **error)
     if (narrowing && count_terms(narrowing) > QUICK_TERMS && !page_go_on(page, error))
         return NULL;
 
+    if (query->member)
+        narrowing = also_equal(narrowing, query->member, query->value);
     const char *condition = narrowing ? js_text(narrowing) : NULL;
     if (exact)
         return fetch_stubs(query, namespaces, condition, NULL, NULL, error);

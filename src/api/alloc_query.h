@@ -8,6 +8,7 @@ typedef struct {
     Page *page;
     Window window;
     bool task_states, resources;
+    const char *member, *value; /* a column that must have this value; NULL for none */
 } AllocQuery;
 
 /* The rows of api.alloc_list: the index, then the page's stubs and the one after them. */

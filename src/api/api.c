@@ -1,7 +1,6 @@
 #include "api/api.h"
 
 #include "api/gate.h"
-#include "base/clock.h"
 #include "base/text.h"
 #include "http/uri.h"
 
@@ -11,7 +10,8 @@
 enum { MAX_LOCATION = 2048 };
 
 const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes,  transition_routes, eval_routes,
+    alloc_list_routes, alloc_routes,  transition_routes, eval_routes,    job_routes,
+    job_change_routes, node_routes,   node_call_routes,  service_routes, system_routes,
     token_routes,      policy_routes, namespace_routes,  NULL,
 };
 
@@ -33,20 +33,30 @@ static bool redirect(Call *call, GError **error)
     return true;
 }
 
+/* How much of a path the pattern spells out. */
+static size_t precision(const char *pattern)
+{
+    return strchr(pattern, '{') ? strcspn(pattern, "{") + strlen(strchr(pattern, '}')) : SIZE_MAX;
+}
+
 static const Route *find_route(const Request *request, GError **error)
 {
-    const char *matched = NULL;
+    const Route *found = NULL;
+    size_t matched = 0;
     for (const Route *const *table = route_tables; *table; table++) {
         for (const Route *route = *table; route->pattern; route++) {
-            if (matched ? !g_str_equal(route->pattern, matched)
-                        : !uri_match(request->path, route->pattern, NULL))
+            if (!uri_match(request->path, route->pattern, NULL) ||
+                precision(route->pattern) < matched)
                 continue;
+            if (precision(route->pattern) > matched)
+                found = NULL;
+            matched = precision(route->pattern);
             if (route->methods & request->method)
-                return route;
-            matched = route->pattern;
+                found = route;
         }
     }
-
+    if (found)
+        return found;
     if (matched)
         fail(error, ERR_METHOD, "Invalid method");
     else
@@ -73,10 +83,11 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
         return true;
     }
 
-    if (!(plan->route = find_route(request, error)))
+    const Route *route = plan->route = find_route(request, error);
+    if (!route)
         return false;
     if (request->method != HTTP_GET)
-        plan->lane = LANE_WRITE;
+        plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
     else if (!plan_read(plan, request, error))
         return false;
     return check_region(options, request, error);
@@ -99,19 +110,3 @@ bool api_run(const void *options, const Request *request, const Plan *plan, Db *
     gate_release(&call);
     return done;
 }
-
-static bool prune_changes(G_GNUC_UNUSED const void *options, Db *db, GError **error)
-{
-    return db_perform(db, "api.changes_prune", DB_NO_ARGS, error);
-}
-
-static bool prune_tokens(G_GNUC_UNUSED const void *options, Db *db, GError **error)
-{
-    return db_perform(db, "api.tokens_prune", DB_NO_ARGS, error);
-}
-
-const Chore api_chores[] = {
-    {"prune the log of changes", MINUTE, prune_changes},
-    {"delete expired tokens", MINUTE, prune_tokens},
-    {0},
-};

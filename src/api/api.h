@@ -1,5 +1,6 @@
 /* The HTTP API as a whole, in the form that the server runs (server/application.h). */
 #pragma once
+#include "base/shared_key.h"
 #include "db/chore.h"
 #include "http/plan.h"
 #include "http/reply.h"
@@ -8,6 +9,8 @@
 typedef struct {
     const char *region;
     TokenLifetimes token_lifetimes;
+    const SharedKey *key; /* may be NULL */
+    int64_t heartbeat_ttl, collect_after;
 } ApiOptions;
 
 /* `options` is an ApiOptions. */
@@ -15,4 +18,5 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
 bool api_run(const void *options, const Request *request, const Plan *plan, Db *db, Reply *reply,
              GError **error);
 
+bool api_check(const void *options, Db *db, GError **error);
 extern const Chore api_chores[];

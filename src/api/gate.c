@@ -1,6 +1,7 @@
 #include "api/gate.h"
 
 #include "base/id.h"
+#include "model/shapes.h"
 
 #include <string.h>
 
@@ -21,6 +22,13 @@ static bool wants_every_namespace(const Call *call)
     return g_str_equal(requested_namespace(call), "*");
 }
 
+static bool lists_namespaces(const Call *call, const Need *need)
+{
+    return need->kind == NEED_SCOPE
+               ? need->any_of != 0
+               : need->kind == NEED_ACROSS_NAMESPACES && wants_every_namespace(call);
+}
+
 static Rows *fetch_facts(const Call *call, const Need *need, GError **error)
 {
     const char *kind = object_kind(need);
@@ -32,11 +40,10 @@ static Rows *fetch_facts(const Call *call, const Need *need, GError **error)
 
     const char *token = call->request->token;
     const Digest digest = token ? digest_of(token, strlen(token)) : (Digest){""};
-    return db_call(
-        call->db, "api.access_facts",
-        DB_ARGS(token ? digest.hex : NULL, kind, kind ? id.text : NULL,
-                DB_BOOL(need->kind == NEED_ACROSS_NAMESPACES && wants_every_namespace(call))),
-        error);
+    return db_call(call->db, "api.access_facts",
+                   DB_ARGS(token ? digest.hex : NULL, kind, kind ? id.text : NULL,
+                           DB_BOOL(lists_namespaces(call, need))),
+                   error);
 }
 
 /* Rules that do not parse were written by hand. They may hold a deny, so they cannot be skipped. */
@@ -79,27 +86,61 @@ static bool admit_in_namespace(Call *call, const Need *need)
                : acl_allows(call->caller.acl, call->namespace, need->any_of);
 }
 
+static void keep_within(Call *call, const char *namespace)
+{
+    call->namespaces = g_strdupv((char *[]){(char *)namespace, NULL});
+}
+
+static void list_allowed(Call *call, const Need *need, const Rows *facts)
+{
+    if (acl_is_management(call->caller.acl))
+        return;
+    g_autoptr(GStrvBuilder) allowed = g_strv_builder_new();
+    g_autoptr(Json) names = js_parse(rows_text(facts, 0, "namespaces"));
+    JS_EACH_ITEM (names, name)
+        if (acl_allows(call->caller.acl, js_as_string(name.value), need->any_of))
+            g_strv_builder_add(allowed, js_as_string(name.value));
+    reply_watch(call->reply, "namespaces");
+    call->as_of = rows_int(facts, 0, "index");
+    call->namespaces = g_strv_builder_end(allowed);
+}
+
 static bool admit_across_namespaces(Call *call, const Need *need, const Rows *facts)
 {
-    const Acl *acl = call->caller.acl;
     if (!admit_in_namespace(call, need))
         return false;
-    if (wants_every_namespace(call) && acl_is_management(acl))
-        return true;
-
-    g_autoptr(GStrvBuilder) allowed = g_strv_builder_new();
-    if (wants_every_namespace(call)) {
-        g_autoptr(Json) names = js_parse(rows_text(facts, 0, "namespaces"));
-        JS_EACH_ITEM (names, name)
-            if (acl_allows(acl, js_as_string(name.value), need->any_of))
-                g_strv_builder_add(allowed, js_as_string(name.value));
-        reply_watch(call->reply, "namespaces");
-        call->as_of = rows_int(facts, 0, "index");
-    } else {
-        g_strv_builder_add(allowed, call->namespace);
-    }
-    call->namespaces = g_strv_builder_end(allowed);
+    if (wants_every_namespace(call))
+        list_allowed(call, need, facts);
+    else
+        keep_within(call, call->namespace);
     return true;
+}
+
+/* The query counts first, as in Nomad. A body that cannot be read is the handler's to refuse. */
+static bool admit_in_job_namespace(Call *call, const Need *need)
+{
+    if (!acl_allows_somewhere(call->caller.acl, need->any_of))
+        return false;
+    g_autoptr(Json) body = request_json(call->request, NULL);
+    const char *name = request_text(call->request, "namespace", "");
+    if (body && shape_check(&namespace_of_job_shape, body, NULL)) {
+        name = *name ? name : js_string(body, "Namespace");
+        name = *name ? name : js_string(js_member(body, "Job"), "Namespace");
+    }
+    call->namespace = g_strdup(*name ? name : "default");
+    return acl_allows(call->caller.acl, call->namespace, need->any_of);
+}
+
+static bool admit_node(const Call *call, GError **error)
+{
+    const char *secret = call->request->token;
+    Id id;
+    if (!secret || !id_parse(call->subject, &id, NULL))
+        return fail(error, ERR_DENIED, "Permission denied");
+    const Digest digest = digest_of(secret, strlen(secret));
+    reply_watch(call->reply, "node/%s", id.text);
+    g_autoptr(Rows) row = db_call(call->db, "api.node_is", DB_ARGS(id.text, digest.hex), error);
+    return row && (rows_bool(row, 0, "genuine") || fail(error, ERR_DENIED, "Permission denied"));
 }
 
 static bool admit_on_object(Call *call, const Need *need, const Rows *facts)
@@ -107,6 +148,7 @@ static bool admit_on_object(Call *call, const Need *need, const Rows *facts)
     const char *namespace = rows_text(facts, 0, "object_namespace");
     if (namespace && acl_allows(call->caller.acl, namespace, need->any_of)) {
         call->namespace = g_strdup(namespace);
+        keep_within(call, namespace);
         return true;
     }
     call->as_of = rows_int(facts, 0, "index");
@@ -136,6 +178,14 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
         return admit_in_namespace(call, need);
     case NEED_ACROSS_NAMESPACES:
         return admit_across_namespaces(call, need, facts);
+    case NEED_IN_JOB_NAMESPACE:
+        return admit_in_job_namespace(call, need);
+    case NEED_SCOPE:
+        if (need->any_of)
+            list_allowed(call, need, facts);
+        return acl_allows_scope(caller->acl, need->scope, need->level);
+    case NEED_NODE_ITSELF:
+        return false;
     case NEED_ON_ALLOC:
     case NEED_ON_EVAL:
         return admit_on_object(call, need, facts);
@@ -147,6 +197,8 @@ bool gate_admit(Call *call, const Need *need, GError **error)
 {
     if (need->kind == NEED_NOTHING)
         return true;
+    if (need->kind == NEED_NODE_ITSELF)
+        return admit_node(call, error);
 
     g_autoptr(Rows) facts = fetch_facts(call, need, error);
     return facts && identify(call, facts, error) &&

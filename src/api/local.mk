@@ -5,16 +5,27 @@ liballocd_a_SOURCES += \
 	src/api/allocs.c \
 	src/api/api.c \
 	src/api/api.h \
+	src/api/chores.c \
 	src/api/evals.c \
 	src/api/gate.c \
 	src/api/gate.h \
+	src/api/job_changes.c \
+	src/api/jobs.c \
+	src/api/listing.c \
+	src/api/listing.h \
 	src/api/lookup.c \
 	src/api/lookup.h \
 	src/api/namespaces.c \
+	src/api/node_calls.c \
+	src/api/nodes.c \
 	src/api/page.c \
 	src/api/page.h \
 	src/api/policies.c \
 	src/api/route.h \
+	src/api/scheduler.c \
+	src/api/scheduler.h \
+	src/api/services.c \
+	src/api/system.c \
 	src/api/tokens.c \
 	src/api/transitions.c \
 	src/api/write.c \

@@ -104,9 +104,8 @@ void page_close(Page *page)
     reply_json(page->call->reply, "]");
 }
 
-void page_watch(const Page *page, const char *table)
+void page_watch(const Call *call, const char *table)
 {
-    const Call *call = page->call;
     if (!call->namespaces)
         reply_watch(call->reply, "%s", table);
     for (char **name = call->namespaces; name && *name; name++)

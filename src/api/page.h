@@ -46,4 +46,4 @@ void page_add(Page *page, const char *token, const char *json);
 void page_close(Page *page);
 
 /* Watches a table, such as "allocs", in each of the call's namespaces. */
-void page_watch(const Page *page, const char *table);
+void page_watch(const Call *call, const char *table);

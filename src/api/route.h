@@ -50,19 +50,30 @@ typedef enum {
     /* A capability in the namespace that the request names, which goes to `namespace`. */
     NEED_IN_NAMESPACE,
 
+    /* The same, for a request whose body is a job that may name the namespace. */
+    NEED_IN_JOB_NAMESPACE,
+
     /* The same, or for `*` anywhere. `namespaces` gets those where it is held; NULL for all. */
     NEED_ACROSS_NAMESPACES,
 
     /* A capability in the namespace of the object whose id is the subject. That goes to
-     * `namespace`; NULL if there is no such object. */
+     * `namespace` and `namespaces`; the first is NULL if there is no such object. */
     NEED_ON_ALLOC,
     NEED_ON_EVAL,
+
+    /* A level in a scope. With a capability, `namespaces` gets all those where that is held. */
+    NEED_SCOPE,
+
+    /* The secret of the node whose id is the subject, in place of a token. */
+    NEED_NODE_ITSELF,
 } NeedKind;
 
 typedef struct {
     NeedKind kind;
     Capabilities any_of;
     bool conceals; /* an object that is not the caller's to see is missing, instead of 403 */
+    Scope scope;
+    Level level;
 } Need;
 
 typedef struct {
@@ -70,11 +81,13 @@ typedef struct {
     const char *pattern; /* see uri_match */
     Handler handler;
     Need need;
+    bool unordered; /* it is no GET, yet it seldom takes the counter: it queues with the reads */
 } Route;
 
-/* Each ends with a zeroed entry. Within one, the first pattern that matches wins. */
-extern const Route alloc_list_routes[], alloc_routes[], eval_routes[], namespace_routes[],
-    policy_routes[], token_routes[], transition_routes[];
+/* Each ends with a zeroed entry. Of the patterns that match, the most precise wins. */
+extern const Route alloc_list_routes[], alloc_routes[], eval_routes[], job_change_routes[],
+    job_routes[], namespace_routes[], node_call_routes[], node_routes[], service_routes[],
+    system_routes[], policy_routes[], token_routes[], transition_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

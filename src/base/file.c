@@ -14,6 +14,17 @@ Fd fd_steal(Fd *fd)
     return stolen;
 }
 
+bool fd_write_all(Fd fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t part = write(fd, (const char *)bytes + done, size - done);
+        if (part < 0 && errno != EINTR)
+            return false;
+        done += (size_t)MAX(part, 0);
+    }
+    return true;
+}
+
 static bool read_all(const char *path, size_t limit, GString *text, GError **error)
 {
     g_auto(Fd) fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -47,6 +58,15 @@ bool file_replace(const char *path, const char *text, int mode, GError **error)
         path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, mode, error);
 }
 
+/* A task may leave directories that even their owner cannot write in. */
+static int open_up(const char *path, const struct stat *status, int type,
+                   G_GNUC_UNUSED struct FTW *place)
+{
+    if ((type == FTW_D || type == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU)
+        chmod(path, S_IRWXU);
+    return 0;
+}
+
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
                         G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *place)
 {
@@ -56,6 +76,8 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *statu
 bool file_remove_tree(const char *path, GError **error)
 {
     enum { OPEN_DIRECTORIES = 16 };
-    return nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) == 0 ||
+    if (geteuid() != 0)
+        nftw(path, open_up, OPEN_DIRECTORIES, FTW_PHYS | FTW_MOUNT);
+    return nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 ||
            errno == ENOENT || fail_errno(error, "cannot remove %s", path);
 }

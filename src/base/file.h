@@ -11,6 +11,9 @@ G_DEFINE_AUTO_CLEANUP_FREE_FUNC(Fd, close, -1)
 /* Hands the descriptor on, like g_steal_pointer. */
 Fd fd_steal(Fd *fd);
 
+/* False, with errno, unless all is written. */
+bool fd_write_all(Fd fd, const void *bytes, size_t size);
+
 /* A UTF-8 file of at most `limit` bytes, without its byte order mark. */
 G_GNUC_WARN_UNUSED_RESULT char *file_read_text(const char *path, size_t limit, GError **error);
 

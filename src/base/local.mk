@@ -1,4 +1,8 @@
 liballocd_a_SOURCES += \
+	src/base/beneath.c \
+	src/base/beneath.h \
+	src/base/cancel.c \
+	src/base/cancel.h \
 	src/base/clock.c \
 	src/base/clock.h \
 	src/base/config_file.c \
@@ -17,12 +21,18 @@ liballocd_a_SOURCES += \
 	src/base/log.h \
 	src/base/process.c \
 	src/base/process.h \
+	src/base/process_table.c \
+	src/base/process_table.h \
 	src/base/resource.c \
 	src/base/resource.h \
 	src/base/secret.c \
 	src/base/secret.h \
 	src/base/settings.c \
 	src/base/settings.h \
+	src/base/shared_key.c \
+	src/base/shared_key.h \
+	src/base/signals.c \
+	src/base/signals.h \
 	src/base/text.c \
 	src/base/text.h \
 	src/base/unix_socket.c \

@@ -1,9 +1,12 @@
 #include "base/process.h"
 
+#include "base/process_table.h"
+
 #include <grp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #define PID_PLACEHOLDER "0000000000"
@@ -29,7 +32,9 @@ Launch *launch_new(const char *program, ...)
     Launch *launch = g_new(Launch, 1);
     *launch = (Launch){.arguments = g_strv_builder_end(arguments),
                        .environment = g_get_environ(),
+                       .input = -1,
                        .output = -1,
+                       .errors = -1,
                        .passed = -1};
     return launch;
 }
@@ -57,7 +62,8 @@ static void reset_signals(void)
 
 static bool become(const Account *account)
 {
-    return setgroups(0, NULL) == 0 && setgid(account->gid) == 0 && setuid(account->uid) == 0;
+    return setgroups(account->group_count, account->groups) == 0 && setgid(account->gid) == 0 &&
+           setuid(account->uid) == 0;
 }
 
 /* Between fork and exec, so it may not allocate. */
@@ -72,7 +78,8 @@ static void set_up_child(void *data)
 
     /* A change of account clears the signal, and the parent may be gone before it is set. */
     if ((setup->account && !become(setup->account)) ||
-        prctl(PR_SET_PDEATHSIG, setup->orphan_signal) != 0 || getppid() != setup->parent)
+        prctl(PR_SET_PDEATHSIG, setup->orphan_signal) != 0 ||
+        (setup->orphan_signal && getppid() != setup->parent))
         _exit(EXIT_NOT_STARTED);
 }
 
@@ -86,34 +93,39 @@ pid_t process_start(const Launch *launch, int orphan_signal, GError **error)
         setup.pid_digits = (char *)g_environ_getenv(environment, "LISTEN_PID");
     }
 
+    const GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH_FROM_ENVP |
+                              (launch->has_title ? G_SPAWN_FILE_AND_ARGV_ZERO : 0);
     const int target = PASSED_FD;
     GPid pid = 0;
     return g_spawn_async_with_pipes_and_fds(
-               launch->account ? "/" : NULL, (const char *const *)launch->arguments,
-               (const char *const *)environment, G_SPAWN_DO_NOT_REAP_CHILD, set_up_child, &setup,
-               -1, launch->output, launch->output, &launch->passed, &target, launch->passed >= 0,
-               &pid, NULL, NULL, NULL, error)
+               launch->directory ? launch->directory
+               : launch->account ? "/"
+                                 : NULL,
+               (const char *const *)launch->arguments, (const char *const *)environment, flags,
+               set_up_child, &setup, launch->input, launch->output,
+               launch->errors >= 0 ? launch->errors : launch->output, &launch->passed, &target,
+               launch->passed >= 0, &pid, NULL, NULL, NULL, error)
                ? pid
                : 0;
 }
 
-/* /proc/PID/stat starts "PID (NAME) STATE PARENT". */
-static bool is_child_named(const char *pid, const char *name)
-{
-    g_autofree char *path = g_strconcat("/proc/", pid, "/stat", NULL);
-    g_autofree char *start = g_strdup_printf("%s (%s) ", pid, name);
-    g_autofree char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) && g_str_has_prefix(text, start) &&
-           g_ascii_strtoll(text + strlen(start) + 1, NULL, 10) == getpid();
-}
-
 void process_kill_children(const char *name)
 {
-    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
-    for (const char *entry; processes && (entry = g_dir_read_name(processes));) {
-        const pid_t pid = (pid_t)g_ascii_strtoll(entry, NULL, 10);
-        if (pid > 0 && is_child_named(entry, name) && kill(pid, SIGKILL) == 0)
-            waitpid(pid, NULL, 0);
+    g_autoptr(GArray) table = process_table_read();
+    for (guint i = 0; i < table->len; i++) {
+        const ProcessInfo *info = &g_array_index(table, ProcessInfo, i);
+        if (info->parent == getpid() && g_str_equal(info->name, name) &&
+            kill(info->pid, SIGKILL) == 0)
+            waitpid(info->pid, NULL, 0);
+    }
+}
+
+void process_raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
     }
 }
 

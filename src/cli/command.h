@@ -12,7 +12,14 @@ typedef struct {
         "database", SETTING_TEXT, "STRING", "The libpq connection string", .required = true        \
     }
 
+#define KEY_FILE_SETTING                                                                           \
+    {                                                                                              \
+        "key-file", SETTING_TEXT, "FILE", "The shared key, from `allocd keygen`"                   \
+    }
+
+extern const Command agent_command;
 extern const Command dev_command;
 extern const Command import_command;
+extern const Command keygen_command;
 extern const Command migrate_command;
 extern const Command serve_command;

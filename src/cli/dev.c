@@ -10,6 +10,7 @@ static bool dev(const Settings *settings, GError **error)
         (StackOptions){.directory = settings_text(settings, "dir"),
                        .port = (int)settings_number(settings, "port"),
                        .workers = workers ? workers : MIN((int)g_get_num_processors(), MAX_WORKERS),
+                       .with_agent = !settings_switch(settings, "no-agent"),
                        .config_file = settings_file(settings)},
         error);
 }
@@ -19,12 +20,13 @@ static const Setting dev_settings[] = {
     {"port", SETTING_NUMBER, "PORT", "The HTTP port, on 127.0.0.1", "4646", 1, 65535},
     {"workers", SETTING_NUMBER, "N", "How many workers (default: one per core)", NULL, 1,
      MAX_WORKERS},
+    {"no-agent", SETTING_SWITCH, NULL, "Run no node agent"},
     {0},
 };
 
 const Command dev_command = {
     .usage = {.name = "dev",
-              .summary = "Run PostgreSQL, nginx and workers on this machine",
+              .summary = "Run PostgreSQL, nginx, workers and an agent on this machine",
               .settings = dev_settings},
     .run = dev,
 };

@@ -1,4 +1,5 @@
 /* Picks the command, loads its settings, and reports how it ended. */
+#include "agent/supervisor/supervisor.h"
 #include "cli/command.h"
 
 #include <locale.h>
@@ -8,10 +9,8 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
-    &serve_command,
-    &dev_command,
-    &migrate_command,
-    &import_command,
+    &serve_command,   &agent_command,  &dev_command,
+    &migrate_command, &import_command, &keygen_command,
 };
 
 static void print_help(FILE *to)
@@ -43,10 +42,14 @@ static int run(const Command *command, char **arguments)
 
 int main(int argc, char **argv)
 {
-    (void)setlocale(LC_CTYPE, "C.UTF-8");
     (void)signal(SIGPIPE, SIG_IGN);
 
+    /* The agent's own, and no command for people. */
     const char *word = argc > 1 ? argv[1] : "";
+    if (g_str_equal(word, "supervise"))
+        return supervisor_main();
+
+    (void)setlocale(LC_CTYPE, "C.UTF-8");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_str_equal(word, commands[i]->usage.name))
             return run(commands[i], argv + 1);

@@ -19,7 +19,15 @@ static Fd open_socket(const char *path, GError **error)
 
 static bool serve(const Settings *settings, GError **error)
 {
-    const ApiOptions api = {.region = settings_text(settings, "region"),
+    const char *key_file = settings_text(settings, "key-file");
+    g_autoptr(SharedKey) key = key_file ? shared_key_load(key_file, error) : NULL;
+    if (key_file && !key)
+        return false;
+
+    const ApiOptions api = {.key = key,
+                            .heartbeat_ttl = settings_number(settings, "heartbeat-ttl"),
+                            .collect_after = settings_number(settings, "collect-after"),
+                            .region = settings_text(settings, "region"),
                             .token_lifetimes = {settings_number(settings, "token-min-ttl"),
                                                 settings_number(settings, "token-max-ttl")}};
     if (api.token_lifetimes.least > api.token_lifetimes.most)
@@ -31,7 +39,7 @@ static bool serve(const Settings *settings, GError **error)
     if (socket < 0)
         return false;
 
-    const Application application = {&api, api_plan, api_run, api_chores};
+    const Application application = {&api, api_plan, api_run, api_check, api_chores};
     const ServerOptions options = {.socket = socket,
                                    .threads = (int)settings_number(settings, "threads"),
                                    .database = settings_text(settings, "database"),
@@ -48,6 +56,7 @@ const Command serve_command = {
                       DATABASE_SETTING,
                       {"socket", SETTING_TEXT, "PATH",
                        "The unix socket to listen on, unless one is passed in"},
+                      KEY_FILE_SETTING,
                       {"threads", SETTING_NUMBER, "N",
                        "Threads for handlers, a database connection each", "4", 3, 64},
                       {"database-timeout", SETTING_DURATION, "TIME",
@@ -57,6 +66,11 @@ const Command serve_command = {
                        "The shortest life of a token that expires", "1m", SECOND, CENTURY},
                       {"token-max-ttl", SETTING_DURATION, "TIME",
                        "The longest life of a token that expires", "24h", SECOND, CENTURY},
+                      {"heartbeat-ttl", SETTING_DURATION, "TIME",
+                       "How long a node may be silent before it is down", "15s", 2 * SECOND,
+                       24 * HOUR},
+                      {"collect-after", SETTING_DURATION, "TIME",
+                       "How long what has finished stays in the API", "4h", SECOND, CENTURY},
                       {0}}},
     .run = serve,
 };

@@ -5,5 +5,9 @@
 typedef struct {
     const char *name;
     int64_t period; /* in nanoseconds, from the end of one run to the start of the next */
-    bool (*run)(const void *data, Db *db, GError **error);
+
+    /* `pause` starts as the period; a run that knows of more to do shortens it. */
+    bool (*run)(const void *data, Db *db, int64_t *pause, GError **error);
+
+    const char *topic; /* a change to it makes the chore due at once; may be NULL */
 } Chore;

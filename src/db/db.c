@@ -135,7 +135,8 @@ static bool open_link(Db *db, GError **error)
     if (g_strcmp0(encoding, "UTF8") != 0)
         return fail(error, ERR_CONFLICT,
                     "the database's encoding is %s; create it with ENCODING 'UTF8'", encoding);
-    return limit_statements(db, error) && (!db->options.check || db->options.check(db, error));
+    return limit_statements(db, error) &&
+           (!db->options.check || db->options.check(db->options.check_data, db, error));
 }
 
 /* An idle connection has something to read only when the server has said goodbye. Finding that out

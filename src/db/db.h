@@ -11,13 +11,14 @@
 typedef struct Db Db;
 
 /* Decides whether a new connection may be used. */
-typedef bool (*DbCheck)(Db *db, GError **error);
+typedef bool (*DbCheck)(const void *data, Db *db, GError **error);
 
 typedef struct {
     const char *address;     /* a libpq connection string */
     const char *application; /* shown in pg_stat_activity */
     int64_t timeout;         /* for each statement, in nanoseconds; 0 for none */
     DbCheck check;           /* may be NULL */
+    const void *check_data;
 } DbOptions;
 
 /* The options' strings must outlive it. */

@@ -65,7 +65,7 @@ static bool read_installed(Db *db, Installed *installed, GError **error)
                 installed->version, latest_version());
 }
 
-bool schema_check(Db *db, GError **error)
+bool schema_check(G_GNUC_UNUSED const void *unused, Db *db, GError **error)
 {
     Installed installed;
     if (!read_installed(db, &installed, error))

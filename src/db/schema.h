@@ -14,4 +14,4 @@ typedef struct {
 G_GNUC_WARN_UNUSED_RESULT bool schema_migrate(Db *db, SchemaChange *change, GError **error);
 
 /* A DbCheck: ERR_CONFLICT, saying what to run, unless the database has exactly this schema. */
-G_GNUC_WARN_UNUSED_RESULT bool schema_check(Db *db, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool schema_check(const void *unused, Db *db, GError **error);

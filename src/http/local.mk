@@ -1,4 +1,6 @@
 liballocd_a_SOURCES += \
+	src/http/client.c \
+	src/http/client.h \
 	src/http/plan.c \
 	src/http/plan.h \
 	src/http/reply.c \

@@ -3,6 +3,10 @@ liballocd_a_SOURCES += \
 	src/model/acl.h \
 	src/model/alloc.c \
 	src/model/alloc.h \
+	src/model/alloc_services.c \
+	src/model/alloc_services.h \
+	src/model/constraint.c \
+	src/model/constraint.h \
 	src/model/faults.c \
 	src/model/faults.h \
 	src/model/filter.c \
@@ -25,12 +29,34 @@ liballocd_a_SOURCES += \
 	src/model/hcl.h \
 	src/model/hcl_scanner.c \
 	src/model/hcl_scanner.h \
+	src/model/job.c \
+	src/model/job.h \
+	src/model/job/defaults.c \
+	src/model/job/dispatch.c \
+	src/model/job/steps.h \
+	src/model/job/support.c \
+	src/model/job/validate.c \
+	src/model/job/validate_services.c \
+	src/model/job_spec.c \
+	src/model/job_spec.h \
 	src/model/keys.c \
 	src/model/keys.h \
 	src/model/namespace.c \
 	src/model/namespace.h \
+	src/model/node.c \
+	src/model/node.h \
 	src/model/parts.c \
 	src/model/parts.h \
+	src/model/placement.h \
+	src/model/placement/draft.c \
+	src/model/placement/draft.h \
+	src/model/placement/fleet.c \
+	src/model/placement/fleet.h \
+	src/model/placement/planner.c \
+	src/model/placement/planner.h \
+	src/model/placement/reconcile.c \
+	src/model/placement/reschedule.c \
+	src/model/placement/reschedule.h \
 	src/model/policy.c \
 	src/model/policy.h \
 	src/model/policy_blocks.c \
@@ -41,6 +67,8 @@ liballocd_a_SOURCES += \
 	src/model/policy_rules.h \
 	src/model/regex.cc \
 	src/model/regex.h \
+	src/model/restart.c \
+	src/model/restart.h \
 	src/model/service.c \
 	src/model/service.h \
 	src/model/shape.c \
@@ -51,11 +79,16 @@ liballocd_a_SOURCES += \
 	src/model/shapes_alloc.c \
 	src/model/shapes_eval.c \
 	src/model/shapes_job.c \
+	src/model/shapes_node.c \
 	src/model/shapes_resources.c \
 	src/model/shapes_service.c \
+	src/model/task_env.c \
+	src/model/task_env.h \
 	src/model/task_event.c \
 	src/model/task_event.h \
 	src/model/token.c \
 	src/model/token.h \
+	src/model/version.c \
+	src/model/version.h \
 	src/model/window.c \
 	src/model/window.h

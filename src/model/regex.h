@@ -11,6 +11,7 @@ typedef struct Regex Regex;
 Regex *regex_new(const char *pattern, size_t size);
 
 void regex_free(Regex *regex);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Regex, regex_free)
 
 /* What is wrong with the pattern, or NULL. Borrowed. */
 const char *regex_problem(const Regex *regex);

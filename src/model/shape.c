@@ -272,3 +272,56 @@ Json *shape_project(const Shape *shape, Json *value)
         return json_object_get(value);
     }
 }
+
+/* Takes a projection. */
+static Json *settle(const Shape *shape, Json *value)
+{
+    switch (shape->kind) {
+    case SHAPE_BOOL:
+        return value ? value : json_object_new_boolean(false);
+    case SHAPE_INT:
+    case SHAPE_UNSIGNED:
+    case SHAPE_FLOAT:
+        return value ? value : json_object_new_int(0);
+    case SHAPE_LIST:
+    case SHAPE_MAP:
+        JS_EACH_ITEM (value, item)
+            json_object_array_put_idx(value, item.position,
+                                      settle(shape->item, json_object_get(item.value)));
+        JS_EACH_MEMBER (value, entry)
+            js_set(value, entry.name, settle(shape->item, json_object_get(entry.value)));
+        if (!js_length(value))
+            g_clear_pointer(&value, json_object_put);
+        return value;
+    case SHAPE_RECORD:
+        for (const ShapeMember *member = shape->members; member->name; member++) {
+            Json *inner = js_member(value, member->name);
+            if (inner || !member->optional)
+                js_set(value, member->name, settle(member->shape, json_object_get(inner)));
+        }
+        if (shape->omits_empty)
+            shape_omit_empty(shape, value);
+        return value;
+    default:
+        return value;
+    }
+}
+
+Json *shape_complete(const Shape *shape, Json *value)
+{
+    return settle(shape, shape_project(shape, value));
+}
+
+void shape_find_unknown(const Shape *shape, const Json *value,
+                        void (*report)(const char *name, void *data), void *data)
+{
+    JS_EACH_ITEM (shape->kind == SHAPE_LIST ? value : NULL, item)
+        shape_find_unknown(shape->item, item.value, report, data);
+    JS_EACH_MEMBER (shape->kind == SHAPE_RECORD ? value : NULL, given) {
+        const ShapeMember *member = shape_member(shape, given.name);
+        if (member)
+            shape_find_unknown(member->shape, given.value, report, data);
+        else if (js_length(given.value) || json_object_get_boolean(given.value))
+            report(given.name, data);
+    }
+}

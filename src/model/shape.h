@@ -50,3 +50,11 @@ void shape_omit_empty(const Shape *record, Json *value);
 /* A copy of a checked value as a Go program would hold it: a record has all its own members and no
  * others, and a string that is absent or null is "". */
 Json *shape_project(const Shape *shape, Json *value);
+
+/* As shape_project, and as Nomad then stores it: a number or a boolean that is absent is zero, an
+ * empty list or map is null, and a record leaves out what Nomad's would. */
+Json *shape_complete(const Shape *shape, Json *value);
+
+/* Reports the name of each member that the shape lacks, unless it is null, zero or empty. */
+void shape_find_unknown(const Shape *shape, const Json *value,
+                        void (*report)(const char *name, void *data), void *data);

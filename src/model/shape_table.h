@@ -39,4 +39,4 @@
 
 extern const Shape affinity_shape, constraint_shape, dns_shape, network_shape, resources_shape;
 extern const Shape identity_shape, log_config_shape, volume_mount_shape, job_service_shape;
-extern const Shape metrics_shape;
+extern const Shape metrics_shape, task_state_shape;

@@ -8,8 +8,13 @@ extern const Shape transition_shape;   /* an allocation's DesiredTransition */
 extern const Shape job_shape;
 extern const Shape service_shape; /* a service registration */
 extern const Shape eval_shape;
+extern const Shape node_shape;
+extern const Shape task_event_shape;
 extern const Shape token_shape; /* as a filter sees it: its ExpirationTTL is a number */
 
 /* The members of a request's body that count. */
 extern const Shape bootstrap_request_shape, token_request_shape, policy_request_shape,
-    namespace_request_shape;
+    namespace_request_shape, node_request_shape, updates_request_shape, register_request_shape,
+    dispatch_request_shape, namespace_of_job_shape;
+
+extern const Shape job_request_shape; /* what a submitted job may have besides job_shape's */

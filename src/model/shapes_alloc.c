@@ -34,7 +34,7 @@ const Shape metrics_shape = RECORD(
     {"QuotaExhausted", LIST(STRING)}, {"ResourcesExhausted", MAP(&resources_shape)},
     {"ScoreMetaData", LIST(&node_score)}, {"Scores", MAP(FLOAT)});
 
-static const Shape task_event = RECORD(
+const Shape task_event_shape = RECORD(
     {"Details", MAP(STRING)}, {"DiskLimit", INT}, {"DiskSize", INT}, {"DisplayMessage", STRING},
     {"DownloadError", STRING}, {"DriverError", STRING}, {"DriverMessage", STRING},
     {"ExitCode", INT}, {"FailedSibling", STRING}, {"FailsTask", BOOL}, {"GenericSource", STRING},
@@ -43,9 +43,10 @@ static const Shape task_event = RECORD(
     {"TaskSignal", STRING}, {"TaskSignalReason", STRING}, {"Time", INT}, {"Type", STRING},
     {"ValidationError", STRING}, {"VaultError", STRING});
 
-static const Shape task_state = RECORD(
-    {"Events", LIST(&task_event)}, {"Failed", BOOL}, {"FinishedAt", TIME}, {"LastRestart", TIME},
-    {"Paused", STRING}, {"Restarts", UNSIGNED}, {"StartedAt", TIME}, {"State", STRING});
+const Shape task_state_shape =
+    RECORD({"Events", LIST(&task_event_shape)}, {"Failed", BOOL}, {"FinishedAt", TIME},
+           {"LastRestart", TIME}, {"Paused", STRING}, {"Restarts", UNSIGNED}, {"StartedAt", TIME},
+           {"State", STRING});
 
 static const Shape state_change =
     RECORD({"Field", UNSIGNED_OF(8)}, {"Time", TIME}, {"Value", STRING});
@@ -85,7 +86,7 @@ const Shape transition_shape =
         {"SharedResources", &resources_shape, OPTIONAL}, {"SigningKeyID", STRING},                 \
         {"TaskGroup", STRING}, {"TaskResources", MAP(&resources_shape)},                           \
     {                                                                                              \
-        "TaskStates", MAP(&task_state)                                                             \
+        "TaskStates", MAP(&task_state_shape)                                                       \
     }
 
 const Shape alloc_shape = SPARSE_RECORD(ALLOC_MEMBERS);

@@ -155,3 +155,17 @@ const Shape job_shape = RECORD(
     {"Stop", BOOL}, {"SubmitTime", INT}, {"TaskGroups", LIST(&task_group)}, {"Type", STRING},
     {"UI", &ui, OPTIONAL}, {"Update", &update}, {"VaultNamespace", STRING}, {"Version", UNSIGNED},
     {"VersionTag", &version_tag, OPTIONAL});
+
+const Shape job_request_shape =
+    RECORD({"Migrate", &migrate, OPTIONAL}, {"Reschedule", &reschedule_policy, OPTIONAL});
+
+const Shape register_request_shape = RECORD(
+    {"EnforceIndex", BOOL}, {"EvalPriority", INT}, {"Job", MAP(ANY)}, {"JobModifyIndex", UNSIGNED},
+    {"Namespace", STRING}, {"PreserveCounts", BOOL}, {"PreserveResources", BOOL});
+
+const Shape dispatch_request_shape =
+    RECORD({"IdPrefixTemplate", STRING}, {"JobID", STRING}, {"Meta", MAP(STRING)},
+           {"Payload", BYTES}, {"Priority", INT});
+
+static const Shape in_namespace = RECORD({"Namespace", STRING});
+const Shape namespace_of_job_shape = RECORD({"Job", &in_namespace}, {"Namespace", STRING});

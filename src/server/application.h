@@ -14,5 +14,7 @@ typedef struct {
     bool (*run)(const void *data, const Request *request, const Plan *plan, Db *db, Reply *reply,
                 GError **error);
 
+    DbCheck check; /* of each new connection, once its schema is known to be right */
+
     const Chore *chores; /* ends with a zeroed entry */
 } Application;

@@ -25,10 +25,16 @@ void changes_unref(Changes *changes)
     g_rc_box_release_full(changes, clear);
 }
 
+bool changes_include(const Changes *changes, const char *topic)
+{
+    return g_hash_table_contains(changes->topics, topic) ||
+           g_hash_table_contains(changes->topics, TOPIC_ALL);
+}
+
 bool changes_touch(const Changes *changes, const GPtrArray *topics)
 {
     for (guint i = 0; i < topics->len; i++)
-        if (g_hash_table_contains(changes->topics, topics->pdata[i]))
+        if (changes_include(changes, topics->pdata[i]))
             return true;
-    return g_hash_table_contains(changes->topics, TOPIC_ALL);
+    return false;
 }

@@ -16,5 +16,7 @@ Changes *changes_ref(Changes *changes);
 void changes_unref(Changes *changes);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Changes, changes_unref)
 
+bool changes_include(const Changes *changes, const char *topic);
+
 /* Whether any of these topics changed. */
 bool changes_touch(const Changes *changes, const GPtrArray *topics);

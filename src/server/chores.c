@@ -7,7 +7,9 @@ typedef struct {
     PoolJob job;
     Chores *chores;
     const Chore *chore;
-    uv_timer_t timer;
+    uv_timer_t timer; /* stopped while the job is with the pool */
+    int64_t pause;
+    bool woken; /* since it was last handed to the pool */
 } Errand;
 
 struct Chores {
@@ -18,11 +20,11 @@ struct Chores {
 
 static void work(PoolJob *job, Db *db)
 {
-    const Errand *errand = (Errand *)job;
+    Errand *errand = (Errand *)job;
     g_autoptr(GError) error = NULL;
 
     /* The listener reports an outage. */
-    if (!errand->chore->run(errand->chores->application->data, db, &error) &&
+    if (!errand->chore->run(errand->chores->application->data, db, &errand->pause, &error) &&
         error_status(error) != ERR_UNAVAILABLE)
         log_error("a chore failed", "chore", errand->chore->name, "cause", error->message);
 }
@@ -30,6 +32,8 @@ static void work(PoolJob *job, Db *db)
 static void on_due(uv_timer_t *timer)
 {
     Errand *errand = timer->data;
+    errand->woken = false;
+    errand->pause = errand->chore->period;
     pool_submit(errand->chores->pool, &errand->job);
 }
 
@@ -37,7 +41,8 @@ static void schedule(PoolJob *job)
 {
     Errand *errand = (Errand *)job;
     if (!uv_is_closing((uv_handle_t *)&errand->timer))
-        uv_timer_start(&errand->timer, on_due, (uint64_t)(errand->chore->period / MILLISECOND), 0);
+        uv_timer_start(&errand->timer, on_due,
+                       errand->woken ? 0 : (uint64_t)(errand->pause / MILLISECOND), 0);
 }
 
 Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool)
@@ -48,13 +53,26 @@ Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool)
         Errand *errand = g_new(Errand, 1);
         *errand = (Errand){.job = {.lane = LANE_WRITE, .work = work, .on_end = schedule},
                            .chores = chores,
-                           .chore = chore};
+                           .chore = chore,
+                           .pause = chore->period};
         uv_timer_init(loop, &errand->timer);
         errand->timer.data = errand;
         g_ptr_array_add(chores->errands, errand);
         schedule(&errand->job);
     }
     return chores;
+}
+
+void chores_wake(Chores *chores, const Changes *changes)
+{
+    for (guint i = 0; i < chores->errands->len; i++) {
+        Errand *errand = chores->errands->pdata[i];
+        if (!errand->chore->topic || !changes_include(changes, errand->chore->topic))
+            continue;
+        errand->woken = true;
+        if (uv_is_active((uv_handle_t *)&errand->timer))
+            schedule(&errand->job);
+    }
 }
 
 void chores_close(Chores *chores)

@@ -272,9 +272,8 @@ static void unpark_touched(Dispatcher *dispatcher, const Changes *changes)
         unpark(link->data);
 }
 
-void dispatcher_wake(void *data, Changes *changes)
+void dispatcher_wake(Dispatcher *dispatcher, Changes *changes)
 {
-    Dispatcher *dispatcher = data;
     dispatcher->seen = changes->index;
     for (const GList *link = dispatcher->running.head; link; link = link->next)
         g_ptr_array_add(((Run *)link->data)->meanwhile, changes_ref(changes));

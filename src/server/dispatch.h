@@ -16,8 +16,7 @@ void dispatcher_free(Dispatcher *dispatcher);
 
 GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher);
 
-/* A ChangesCallback. */
-void dispatcher_wake(void *data, Changes *changes);
+void dispatcher_wake(Dispatcher *dispatcher, Changes *changes);
 
 /* From now on nothing waits: parked reads get their ordinary answer at once. */
 void dispatcher_hurry(Dispatcher *dispatcher);

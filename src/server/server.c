@@ -18,10 +18,16 @@ typedef struct {
     Chores *chores;
 } Server;
 
+static bool check_connection(const void *data, Db *db, GError **error)
+{
+    const Application *application = data;
+    return schema_check(NULL, db, error) && application->check(application->data, db, error);
+}
+
 /* A database that is down may come back, so only one that answers can stop the start. */
 static bool check_database(DbOptions options, GError **error)
 {
-    options.check = schema_check;
+    options.check = check_connection;
     g_autoptr(Db) db = db_new(options);
     g_autoptr(GError) failure = NULL;
     if (db_connect(db, &failure) || error_status(failure) == ERR_UNAVAILABLE)
@@ -30,12 +36,19 @@ static bool check_database(DbOptions options, GError **error)
     return false;
 }
 
-/* Once serving, a wrong schema is the operator's fault and not the caller's. */
-static bool check_while_serving(Db *db, GError **error)
+/* Once serving, a wrong schema or key is the operator's fault and not the caller's. */
+static bool check_while_serving(const void *data, Db *db, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    return schema_check(db, &failure) ||
+    return check_connection(data, db, &failure) ||
            fail(error, ERR_UNAVAILABLE, "database unavailable: %s", failure->message);
+}
+
+static void on_changes(void *data, Changes *changes)
+{
+    Server *server = data;
+    dispatcher_wake(server->dispatcher, changes);
+    chores_wake(server->chores, changes);
 }
 
 static void on_drained(void *data)
@@ -62,7 +75,8 @@ bool server_run(const Application *application, const ServerOptions *options, GE
     DbOptions database = {.address = options->database,
                           .application = "allocd serve",
                           .timeout = options->database_timeout,
-                          .check = check_while_serving};
+                          .check = check_while_serving,
+                          .check_data = application};
     if (!check_database(database, error))
         return false;
 
@@ -74,7 +88,7 @@ bool server_run(const Application *application, const ServerOptions *options, GE
     server.dispatcher = dispatcher_new(loop, application, server.pool);
     server.gateway = gateway_new(loop, options->socket, dispatcher_callbacks(server.dispatcher));
     database.application = "allocd listener";
-    server.listener = listener_new(loop, database, dispatcher_wake, server.dispatcher);
+    server.listener = listener_new(loop, database, on_changes, &server);
 
     /* After the gateway, since libfcgi installs handlers of its own. */
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {

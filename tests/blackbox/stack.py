@@ -27,7 +27,7 @@ EMPTY_TABLES = """
     DO $$
     DECLARE
         kept CONSTANT name[] := '{schema_history, counter, table_indexes, changes, bootstrap,
-                                  namespaces, tokens}';
+                                  namespaces, tokens, key_check, heartbeat_watch}';
         pending regclass[] := ARRAY(SELECT oid FROM pg_class
                                      WHERE relnamespace = 'state'::regnamespace AND relkind = 'r'
                                        AND relname <> ALL (kept));
@@ -89,11 +89,12 @@ class Response:
 
 
 class Stack:
-    def __init__(self, directory, log, workers=2, binary=BINARY):
+    def __init__(self, directory, log, workers=2, binary=BINARY, agent=False):
         self.directory = Path(directory)
         self.log_path = Path(log)
         self.workers = workers
         self.binary = binary
+        self.agent = agent
         self.port = free_port()
         self.process = None
         self.env = {}
@@ -104,7 +105,7 @@ class Stack:
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [self.binary, "dev", "--dir", self.directory, "--port", str(self.port),
-                 "--workers", str(self.workers), *args],
+                 "--workers", str(self.workers), *([] if self.agent else ["--no-agent"]), *args],
                 env={**clean_environment(), **(env or {})}, stdout=log, stderr=log, **options)
 
     def start(self, *args, **options):
@@ -138,8 +139,9 @@ class Stack:
         return self.log_path.read_text(errors="replace")
 
     def pids(self, kind):
-        """Of dev's own children: "worker", "nginx" (the master) or "postgres" (the postmaster)."""
-        mark = {"worker": "serve", "nginx": "nginx: master", "postgres": "--listen_addresses"}[kind]
+        """Of dev's own children: "worker", "agent", or the first process of "nginx" or "postgres"."""
+        mark = {"worker": "serve", "agent": "--server", "nginx": "nginx: master",
+                "postgres": "--listen_addresses"}[kind]
         return sorted(child.pid for child in processes.children(self.process.pid)
                       if any(word.startswith(mark) for word in processes.arguments(child.pid)))
 

@@ -10,7 +10,7 @@ Test(schema, migrating_twice_changes_nothing)
     cr_assert(schema_migrate(db, &first, NULL) && schema_migrate(db, &second, NULL));
     cr_expect(first.from == 0 && first.to > 0 && first.functions_loaded);
     cr_expect(second.from == first.to && second.to == first.to && !second.functions_loaded);
-    cr_expect(schema_check(db, NULL));
+    cr_expect(schema_check(NULL, db, NULL));
 }
 
 static void *migrate(void *db)
@@ -58,7 +58,7 @@ Test(schema, a_newer_schema_is_neither_served_nor_migrated)
     g_autoptr(GError) error = NULL;
     SchemaChange change;
     fixture_execute(db, "SELECT state.record_schema(9999, '')");
-    cr_expect_not(schema_check(db, &error));
+    cr_expect_not(schema_check(NULL, db, &error));
     EXPECT_ERROR(error, ERR_CONFLICT, "run a newer allocd");
     cr_expect_not(schema_migrate(db, &change, &error));
     EXPECT_ERROR(error, ERR_CONFLICT, "run a newer allocd");
@@ -72,11 +72,11 @@ Test(schema, reloading_functions_keeps_data_triggers_and_an_administrators_views
     fixture_execute(db, "INSERT INTO state.namespaces (name) VALUES ('before');"
                         "CREATE VIEW public.mine AS SELECT id, created_at FROM allocd.allocations;"
                         "UPDATE state.schema_history SET functions_checksum = 'other'");
-    cr_expect_not(schema_check(db, &error));
+    cr_expect_not(schema_check(NULL, db, &error));
     EXPECT_ERROR(error, ERR_CONFLICT, "another allocd build");
 
     cr_assert(schema_migrate(db, &change, &error), "%s", error ? error->message : "");
-    cr_expect(change.from == change.to && change.functions_loaded && schema_check(db, NULL));
+    cr_expect(change.from == change.to && change.functions_loaded && schema_check(NULL, db, NULL));
     fixture_execute(db, "TABLE public.mine; INSERT INTO state.namespaces (name) VALUES ('later')");
     EXPECT_TEXT(fixture_value(db, "SELECT string_agg(name || create_index, ' ' ORDER BY name)"
                                   "  FROM state.namespaces"),
@@ -91,7 +91,7 @@ Test(schema, a_worker_may_call_the_api_and_nothing_else)
         "SELECT state.write_index()", "CREATE TABLE api.mine ()"};
     g_autoptr(Db) db = fixture_db();
     fixture_execute(db, "SET ROLE allocd_worker");
-    cr_expect(schema_check(db, NULL));
+    cr_expect(schema_check(NULL, db, NULL));
     fixture_execute(db, "SELECT api.token_bootstrap('00')");
     for (size_t i = 0; i < G_N_ELEMENTS(forbidden); i++) {
         g_autoptr(GError) error = NULL;
@@ -116,6 +116,6 @@ Test(schema, another_role_is_told_what_it_lacks)
     g_autoptr(Db) db = fixture_db();
     g_autoptr(GError) error = NULL;
     fixture_execute(db, "SET ROLE pg_monitor");
-    cr_expect_not(schema_check(db, &error));
+    cr_expect_not(schema_check(NULL, db, &error));
     EXPECT_ERROR(error, ERR_CONFLICT, "GRANT allocd_worker");
 }

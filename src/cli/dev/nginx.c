@@ -4,20 +4,16 @@
 #include "base/resource.h"
 #include "base/secret.h"
 #include "cli/dev/workers.h"
+#include "http/client.h"
 
 #include <arpa/inet.h>
-#include <curl/curl.h>
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
 #include <signal.h>
 #include <sys/resource.h>
 
-enum { MOST_CONNECTIONS = 65536, SPARE_DESCRIPTORS = 64, PROBE_TIMEOUT_MS = 1000 };
-
-typedef struct curl_slist CurlHeaders;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CurlHeaders, curl_slist_free_all)
+enum { MOST_CONNECTIONS = 65536, SPARE_DESCRIPTORS = 64 };
 
 static const ChildKind nginx_kind = {.name = "nginx",
                                      .stop_signal = SIGQUIT,
@@ -111,31 +107,17 @@ bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port, G
     return supervisor_keep(supervisor, &nginx_kind, launch, error);
 }
 
-static size_t keep_body(const char *bytes, size_t size, size_t count, void *body)
+Json *nginx_get(const char *url, const char *path, const char *token, GError **error)
 {
-    g_string_append_len(body, bytes, (gssize)(size * count));
-    return size * count;
-}
-
-bool nginx_probe(const char *url, const char *token, GError **error)
-{
-    g_autofree char *list = g_strconcat(url, "/v1/allocations?per_page=1", NULL);
+    g_autofree char *whole = g_strconcat(url, path, NULL);
     g_autoptr(Secret) header = g_strconcat("X-Nomad-Token: ", token, NULL);
-    g_autoptr(CurlHeaders) headers = curl_slist_append(NULL, header);
-    g_autoptr(GString) body = g_string_new(NULL);
-    g_autoptr(CURL) curl = curl_easy_init();
-    curl_easy_setopt(curl, CURLOPT_URL, list);
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)PROBE_TIMEOUT_MS);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
-
-    const CURLcode outcome = curl_easy_perform(curl);
-    if (outcome != CURLE_OK)
-        return fail(error, ERR_UNAVAILABLE, "GET %s: %s", list, curl_easy_strerror(outcome));
-    long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    return status == 200 || fail(error, status == ERR_UNAVAILABLE ? ERR_UNAVAILABLE : ERR_INTERNAL,
-                                 "GET %s: %ld %s", list, status, body->str);
+    g_autoptr(HttpClient) client = client_new(NULL, NULL);
+    g_autoptr(Fetched) reply = client_fetch(
+        client,
+        &(Fetch){.url = whole, .headers = (const char *[]){header, NULL}, .timeout = SECOND},
+        error);
+    Json *body = reply ? fetched_json(reply, error) : NULL;
+    if (!body)
+        fail_within(error, "GET %s", whole);
+    return body;
 }

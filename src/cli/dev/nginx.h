@@ -1,5 +1,6 @@
 /* The dev stack's nginx, on loopback, with the configuration in nginx/. */
 #pragma once
+#include "base/json.h"
 #include "cli/dev/supervisor.h"
 #include "cli/dev/workspace.h"
 
@@ -11,5 +12,6 @@ bool nginx_check_port(const Workspace *workspace, int port, GError **error);
 G_GNUC_WARN_UNUSED_RESULT
 bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port, GError **error);
 
-/* Lists allocations as a client would. ERR_UNAVAILABLE if it is worth asking again. */
-G_GNUC_WARN_UNUSED_RESULT bool nginx_probe(const char *url, const char *token, GError **error);
+/* ERR_UNAVAILABLE until requests get through to the database. */
+G_GNUC_WARN_UNUSED_RESULT
+Json *nginx_get(const char *url, const char *path, const char *token, GError **error);

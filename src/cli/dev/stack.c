@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/dev/nginx.h"
+#include "cli/dev/node.h"
 #include "cli/dev/postgres.h"
 #include "cli/dev/token.h"
 #include "cli/dev/workers.h"
@@ -9,7 +10,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define RETRY_INTERVAL (20 * MILLISECOND)
 
@@ -67,7 +67,24 @@ static bool start_workers(Stack *stack, GError **error)
 
 static bool probe(Stack *stack, GError **error)
 {
-    return nginx_probe(stack->url, stack->token, error);
+    g_autoptr(Json) list = nginx_get(stack->url, "/v1/allocations?per_page=1", stack->token, error);
+    return list != NULL;
+}
+
+static Contact contact_of(const Stack *stack)
+{
+    return (Contact){stack->url, stack->token, stack->options.config_file};
+}
+
+static bool start_node(Stack *stack, GError **error)
+{
+    return !stack->options.with_agent ||
+           node_start(stack->workspace, stack->supervisor, contact_of(stack), error);
+}
+
+static bool probe_node(Stack *stack, GError **error)
+{
+    return !stack->options.with_agent || node_probe(stack->workspace, contact_of(stack), error);
 }
 
 /* No value can hold a quote: each is made of constants and digits. */
@@ -95,6 +112,7 @@ static void announce(const Stack *stack)
     g_autofree char *program = shell_word(program_invocation_name);
     printf("allocd is ready at %s. In another terminal:\n\n"
            "    . %s\n"
+           "    nomad job run FILE\n"
            "    %s import FILE\n"
            "    nomad alloc status ID\n"
            "    psql \"$ALLOCD_DATABASE\" -c 'table allocd.allocations'\n\n"
@@ -113,6 +131,8 @@ static const Step steps[] = {
     {start_nginx},
     {start_workers},
     {probe, MINUTE},
+    {start_node},
+    {probe_node, MINUTE},
     {publish_env},
 };
 
@@ -134,11 +154,7 @@ static bool take_step(Stack *stack, const Step *step, GError **error)
 /* Children inherit both: room for waiters, and no PG* variable that aims at another server. */
 static void prepare_process(void)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    process_raise_descriptor_limit();
 
     g_auto(GStrv) names = g_listenv();
     for (char **name = names; *name; name++)
@@ -167,8 +183,10 @@ bool stack_run(StackOptions options, GError **error)
         announce(&stack);
         supervisor_run(supervisor);
     }
-    if (!supervisor_was_asked_to_stop(supervisor))
-        return false;
-    g_clear_error(error);
-    return true;
+    const bool was_asked = supervisor_was_asked_to_stop(supervisor);
+    g_clear_pointer(&supervisor, supervisor_free);
+    node_end_tasks(workspace);
+    if (was_asked)
+        g_clear_error(error);
+    return was_asked;
 }

@@ -6,6 +6,7 @@ typedef struct {
     const char *directory;
     int port;
     int workers;
+    bool with_agent;
     const char *config_file; /* for the children; may be NULL */
 } StackOptions;
 

@@ -1,11 +1,14 @@
 #include "cli/dev/workers.h"
 
 #include "base/clock.h"
+#include "base/shared_key.h"
 #include "base/unix_socket.h"
 #include "cli/dev/postgres.h"
 
 #include <fcntl.h>
 #include <signal.h>
+
+#define KEY_FILE "shared.key"
 
 static const ChildKind worker_kind = {
     .name = "worker", .stop_signal = SIGTERM, .grace = 5 * SECOND, .orphan_signal = SIGKILL};
@@ -19,8 +22,17 @@ static Launch *new_launch(const Workspace *workspace, Fd listener, const char *c
     launch->passes_listener = true;
     launch_setenv(launch, "ALLOCD_DATABASE", address);
     launch_setenv(launch, "ALLOCD_CONFIG", config_file ? config_file : "");
+    g_autofree char *key = workspace_data_path(workspace, KEY_FILE);
+    launch_setenv(launch, "ALLOCD_KEY_FILE", key);
     launch_setenv(launch, "ALLOCD_SOCKET", "");
     return launch;
+}
+
+static bool provide_key(const Workspace *workspace, GError **error)
+{
+    g_autofree char *path = workspace_data_path(workspace, KEY_FILE);
+    g_autoptr(Secret) key = shared_key_generate();
+    return g_file_test(path, G_FILE_TEST_EXISTS) || file_replace(path, key, 0600, error);
 }
 
 bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count,
@@ -32,7 +44,8 @@ bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count
 
     /* A restarted worker is this very build, even after `make` has replaced the file. The link
      * gives it its name in `ps`. */
-    if (listener < 0 || !workspace_share(workspace, path, error) ||
+    if (listener < 0 || !provide_key(workspace, error) ||
+        !workspace_share(workspace, path, error) ||
         !workspace_link(workspace, "allocd", "/proc/self/exe", error))
         return false;
 

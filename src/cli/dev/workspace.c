@@ -43,7 +43,8 @@ static bool open_data(Workspace *workspace, const char *directory, GError **erro
 {
     if (!*directory)
         return fail(error, ERR_INVALID, "--dir is empty");
-    if (g_mkdir_with_parents(directory, 0700) != 0 ||
+    /* Under root, a task may run as another user, who must be able to reach its files. */
+    if (g_mkdir_with_parents(directory, workspace->account ? 0711 : 0700) != 0 ||
         !(workspace->data = realpath(directory, NULL)) ||
         (workspace->data_lock = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot use the directory %s", directory);

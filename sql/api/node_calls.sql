@@ -1,0 +1,164 @@
+-- What agents call (docs/node-protocol.md). The gate has checked that the caller is that node.
+
+CREATE FUNCTION api.key_check(offered text, OUT sealed text) LANGUAGE plpgsql AS $$
+BEGIN
+    IF offered IS NOT NULL AND NOT EXISTS (SELECT FROM state.key_check) AND NOT pg_is_in_recovery()
+    THEN
+        INSERT INTO state.key_check (sealed) VALUES (offered) ON CONFLICT DO NOTHING;
+    END IF;
+    sealed := (SELECT k.sealed FROM state.key_check AS k);
+END $$;
+COMMENT ON FUNCTION api.key_check IS 'What the first worker with a shared key sealed.';
+
+CREATE FUNCTION api.node_is(node uuid, digest text, OUT genuine boolean)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    genuine := EXISTS (SELECT FROM state.nodes
+                        WHERE id = node AND secret_digest = decode(digest, 'hex'));
+END $$;
+
+CREATE FUNCTION state.with_node_event(document jsonb, status text, message text) RETURNS jsonb
+LANGUAGE sql VOLATILE
+RETURN document || jsonb_build_object(
+    'Status', status, 'StatusUpdatedAt', state.now_ns() / 1000000000,
+    'Events', jsonb_path_query_array(
+        coalesce(nullif(document->'Events', 'null'), '[]') || jsonb_build_object(
+            'CreateIndex', state.write_index(), 'Details', NULL, 'Message', message,
+            'Subsystem', 'Cluster', 'Timestamp', date_trunc('second', now())),
+        '$[last - 9 to last]'));
+
+CREATE FUNCTION api.node_heartbeat(node uuid, ttl bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- The counter comes before the heartbeat's row, as in api.nodes_expire.
+    IF EXISTS (SELECT FROM state.nodes WHERE id = node AND status = 'down') THEN
+        UPDATE state.nodes
+           SET document = state.with_node_event(document, 'ready', 'Node reregistered by heartbeat')
+         WHERE id = node AND status = 'down';
+    END IF;
+    INSERT INTO state.heartbeats VALUES (node, clock_timestamp() + ttl / 1000 * interval '1 us')
+        ON CONFLICT (node_id) DO UPDATE SET expires_at = excluded.expires_at;
+END $$;
+
+CREATE FUNCTION api.node_register(node jsonb, digest text, sealed text, ttl bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    wanted uuid := node->>'ID';
+    known state.nodes;
+BEGIN
+    PERFORM state.write_index();
+    SELECT * INTO known FROM state.nodes WHERE id = wanted OR secret_digest = decode(digest, 'hex');
+    IF NOT FOUND THEN
+        INSERT INTO state.nodes (document, secret_digest, sealed_secret)
+        VALUES (state.with_node_event(node, 'ready', 'Node registered'), decode(digest, 'hex'),
+                sealed);
+    ELSIF (known.id, known.secret_digest) <> (wanted, decode(digest, 'hex')) THEN
+        PERFORM state.fail(403, 'node secret ID does not match');
+    ELSE
+        UPDATE state.nodes
+           SET document = state.with_node_event(
+                   node || jsonb_build_object('Events', known.document->'Events'), 'ready',
+                   'Node re-registered')
+         WHERE id = wanted;
+    END IF;
+    PERFORM api.node_heartbeat(wanted, ttl);
+END $$;
+
+CREATE FUNCTION api.nodes_expire(ttl bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
+BEGIN
+    IF NOT EXISTS (SELECT FROM state.nodes WHERE status = 'ready')
+       OR NOT pg_try_advisory_xact_lock('state.heartbeats'::regclass::integer, 0) THEN
+        RETURN;
+    END IF;
+
+    -- While nobody looked, nobody took heartbeats either: the silence was not the nodes'.
+    IF (SELECT looked_at FROM state.heartbeat_watch) < moment - interval '2.5 s' THEN
+        UPDATE state.heartbeats
+           SET expires_at = greatest(expires_at, moment + ttl / 1000 * interval '1 us');
+    ELSIF EXISTS (SELECT FROM state.nodes JOIN state.heartbeats ON node_id = id
+                   WHERE status = 'ready' AND expires_at < moment) THEN
+        UPDATE state.nodes
+           SET document = state.with_node_event(document, 'down', 'Node heartbeat missed')
+          FROM state.heartbeats
+         WHERE node_id = id AND status = 'ready' AND expires_at < moment;
+    END IF;
+    UPDATE state.heartbeat_watch SET looked_at = moment;
+END $$;
+
+CREATE FUNCTION api.node_watch(node uuid, OUT index bigint, OUT body json)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := state.table_index('allocs');
+    SELECT coalesce(json_object_agg(id, document->'AllocModifyIndex'), '{}') INTO body
+      FROM state.allocs WHERE node_id = node::text AND NOT imported;
+END $$;
+
+CREATE FUNCTION api.node_batch(node uuid, ids uuid[], OUT index bigint, OUT body text)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM state.fail(403, 'Permission denied')
+       FROM state.allocs WHERE id = ANY (ids) AND (node_id <> node::text OR imported);
+    SELECT coalesce(max(a.modify_index), 1),
+           concat('[', string_agg(state.alloc_json(a, j.document), ',' ORDER BY place), ']')
+      INTO index, body
+      FROM unnest(ids) WITH ORDINALITY AS wanted (id, place)
+      JOIN state.allocs AS a ON a.id = wanted.id
+      JOIN state.job_copies AS j ON j.id = a.job_copy;
+END $$;
+
+CREATE FUNCTION state.with_report(document jsonb, report jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+BEGIN
+    document := document || jsonb_build_object('TaskStates', (
+        SELECT jsonb_object_agg(key, value || jsonb_build_object(
+                   'Events', jsonb_path_query_array(value, '$.Events[last - 9 to last]')))
+          FROM jsonb_each(nullif(report->'TaskStates', 'null'))));
+    IF state.has_finished(document->>'ClientStatus') THEN
+        RETURN document;
+    END IF;
+    IF report#>'{DeploymentStatus,Healthy}' <> 'null' AND NOT document ? 'DeploymentStatus' THEN
+        document := document || jsonb_build_object(
+            'DeploymentStatus', report->'DeploymentStatus'
+            || jsonb_build_object('Canary', false, 'ModifyIndex', state.write_index()));
+    END IF;
+    RETURN document || jsonb_build_object('ClientStatus', report->'ClientStatus',
+                                          'ClientDescription', report->'ClientDescription');
+END $$;
+
+CREATE FUNCTION state.replace_services(node uuid, reports jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted jsonb := (
+        SELECT coalesce(jsonb_object_agg(service->>'ID', service || jsonb_build_object(
+                   'AllocID', a.id, 'Namespace', a.namespace, 'JobID', a.job_id, 'NodeID', node,
+                   'Datacenter', (SELECT document->'Datacenter' FROM state.nodes WHERE id = node),
+                   'Tags', coalesce(nullif(service->'Tags', 'null'), '[]'))), '{}')
+          FROM jsonb_each(reports) AS r
+          JOIN state.allocs AS a ON a.id = r.key::uuid,
+               jsonb_array_elements(nullif(r.value->'Services', 'null')) AS service
+         WHERE NOT state.has_finished(a.client_status));
+BEGIN
+    DELETE FROM state.services
+     WHERE alloc_id = ANY (ARRAY(SELECT jsonb_object_keys(reports)::uuid)) AND NOT wanted ? id;
+    INSERT INTO state.services AS s (document) SELECT value FROM jsonb_each(wanted)
+        ON CONFLICT (namespace, id) DO UPDATE SET document = excluded.document
+     WHERE s.document - '{CreateIndex, ModifyIndex}'::text[]
+           <> excluded.document - '{CreateIndex, ModifyIndex}'::text[];
+END $$;
+
+CREATE FUNCTION api.node_report(node uuid, reports jsonb, OUT index bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    index := state.write_index();
+    PERFORM state.fail(403, 'Permission denied')
+       FROM jsonb_object_keys(reports) AS key JOIN state.allocs ON id = key::uuid
+      WHERE node_id <> node::text OR imported;
+
+    UPDATE state.allocs AS a SET document = changed.document
+      FROM (SELECT o.id, state.with_report(o.document, r.value) AS document
+              FROM jsonb_each(reports) AS r JOIN state.allocs AS o ON o.id = r.key::uuid
+            OFFSET 0) AS changed
+     WHERE a.id = changed.id AND a.document <> changed.document;
+    PERFORM state.replace_services(node, reports);
+END $$;
+COMMENT ON FUNCTION api.node_report IS '`reports` is an object, by the id of the allocation.';

@@ -1,0 +1,61 @@
+-- Nodes: how a row follows its document.
+
+CREATE FUNCTION state.prepare_node() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.document := state.stamp(NEW.document, OLD.document, false);
+    NEW.id := NEW.document->>'ID';
+    NEW.status := NEW.document->>'Status';
+    NEW.create_index := NEW.document->'CreateIndex';
+    NEW.modify_index := NEW.document->'ModifyIndex';
+    RETURN NEW;
+END $$;
+
+CALL state.serve_table('nodes', 'prepare_node', $$ 'node/' || id $$);
+
+CREATE FUNCTION api.node_get(wanted uuid, OUT index bigint, OUT body text)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT n.modify_index, n.document INTO index, body FROM state.nodes AS n WHERE n.id = wanted;
+    index := coalesce(index, state.table_index('nodes'));
+END $$;
+
+CREATE FUNCTION state.node_stub(d jsonb, options jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN (SELECT jsonb_object_agg(name, d->name)
+          FROM unnest('{CreateIndex, Datacenter, Drain, Drivers, HostVolumes, ID, LastDrain,
+                        ModifyIndex, Name, NodeClass, NodePool, SchedulingEligibility, Status,
+                        StatusDescription}'::text[]
+                      || CASE WHEN options ? 'resources'
+                              THEN '{NodeResources, ReservedResources}'::text[] END) AS name)
+       || jsonb_build_object('Address', d#>'{Attributes,unique.network.ip-address}',
+                             'Version', d#>'{Attributes,nomad.version}')
+       || CASE WHEN options ? 'os' THEN jsonb_build_object(
+                   'Attributes', jsonb_build_object('os.name', d#>'{Attributes,os.name}'))
+               ELSE '{}' END;
+
+CREATE FUNCTION api.node_list(q api.listing) RETURNS SETOF api.listed LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NEXT state.list_head(state.table_index('nodes'));
+    RETURN QUERY EXECUTE format($query$
+        SELECT 0::bigint, id::text COLLATE "C", CASE WHEN $1.with_records THEN document::text END,
+               state.node_stub(document, $1.options)::text
+          FROM state.nodes
+         WHERE state.id_starts_with(id, $1.prefix)
+           AND ($1.start = '' OR id::text COLLATE "C" %s $1.start)
+         ORDER BY id %s LIMIT $1.most_rows
+    $query$, state.onwards(q), state.direction(q)) USING q;
+END $$;
+
+CREATE FUNCTION api.node_alloc_list(q api.listing) RETURNS SETOF api.listed
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NEXT state.list_head(state.table_index('allocs'));
+    RETURN QUERY EXECUTE format($query$
+        SELECT 0::bigint, a.id::text COLLATE "C", NULL::text,
+               state.alloc_json(a, (SELECT document FROM state.job_copies WHERE id = a.job_copy))
+          FROM state.allocs AS a
+         WHERE a.node_id = $1.options->>'node' AND state.in_namespaces($1.namespaces, a.namespace)
+           AND state.id_starts_with(a.id, $1.prefix)
+           AND ($1.start = '' OR a.id::text COLLATE "C" %s $1.start)
+         ORDER BY a.id %s LIMIT $1.most_rows
+    $query$, state.onwards(q), state.direction(q)) USING q;
+END $$;

@@ -1,0 +1,123 @@
+#include "agent/agent.h"
+
+#include "agent/link/presence.h"
+#include "agent/link/reporter.h"
+#include "agent/link/watch.h"
+#include "agent/machine.h"
+#include "agent/roster.h"
+#include "agent/run/driver.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <malloc.h>
+
+#define CAUTION (10 * SECOND)
+
+static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+typedef struct {
+    Agent agent;
+    uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
+    GError *failure;
+} Life;
+
+static void stop(Life *life)
+{
+    Agent *agent = &life->agent;
+    if (agent->is_stopping)
+        return;
+    agent->is_stopping = true;
+    cancel_raise(agent->stopping);
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
+        uv_close((uv_handle_t *)&life->signals[i], NULL);
+    roster_close(agent);
+    reporter_close(agent->reporter);
+    mailbox_close(agent->mailbox);
+}
+
+static void on_stop_signal(uv_signal_t *signal, G_GNUC_UNUSED int number)
+{
+    log_info("agent stopping; its tasks go on");
+    stop(signal->data);
+}
+
+static void on_registration(void *data, const GError *refusal)
+{
+    Life *life = data;
+    if (refusal) {
+        life->failure = g_error_copy(refusal);
+        stop(life);
+    } else if (!life->agent.is_stopping) {
+        log_info("agent registered", "node", life->agent.home->node_id.text);
+        watch_start(&life->agent);
+    }
+}
+
+static void live(Life *life)
+{
+    Agent *agent = &life->agent;
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
+        uv_signal_init(agent->loop, &life->signals[i]);
+        life->signals[i].data = life;
+        uv_signal_start(&life->signals[i], on_stop_signal, stop_signals[i]);
+    }
+    agent->reporter = reporter_new(agent);
+    if (roster_restore(agent, &life->failure))
+        presence_start(agent, on_registration, life);
+    else
+        stop(life);
+    uv_run(agent->loop, UV_RUN_DEFAULT);
+    reporter_free(agent->reporter);
+}
+
+bool agent_run(const AgentOptions *options, GError **error)
+{
+    if (!client_check_address(options->server, error))
+        return fail_within(error, "server");
+    g_autoptr(Home) home = home_open(options->directory, error);
+    g_autoptr(Json) node = home ? machine_describe(options, home, error) : NULL;
+    if (!node)
+        return false;
+
+    /* Threads come and go, and would each leave an arena behind. */
+    mallopt(M_ARENA_MAX, 1);
+    process_raise_descriptor_limit();
+
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    g_autoptr(Cancel) stopping = cancel_new();
+    g_autoptr(GHashTable) allocations = g_hash_table_new(g_str_hash, g_str_equal);
+    Life life = {{.options = options,
+                  .home = home,
+                  .mailbox = mailbox_new(&loop),
+                  .stopping = stopping,
+                  .loop = &loop,
+                  .node = node,
+                  .allocations = allocations,
+                  .cautious_until = clock_now() + CAUTION}};
+    live(&life);
+    mailbox_free(life.agent.mailbox);
+    uv_loop_close(&loop);
+
+    if (life.failure)
+        g_propagate_error(error, life.failure);
+    return !life.failure;
+}
+
+bool agent_end_tasks(const char *directory, GError **error)
+{
+    g_autoptr(Home) home = home_open(directory, error);
+    if (!home)
+        return false;
+    g_autoptr(GPtrArray) stems = g_ptr_array_new_with_free_func(g_free);
+    g_auto(GStrv) ids = home_list_allocations(home);
+    for (char **id = ids; *id; id++) {
+        g_autofree char *state = g_build_filename(home->state, *id, NULL);
+        driver_find_stems(state, stems);
+    }
+    for (guint i = 0; i < stems->len; i++)
+        driver_order(stems->pdata[i], ORDER_INTERRUPT, 0);
+    for (guint i = 0; i < stems->len; i++)
+        driver_await_end(stems->pdata[i]);
+    return true;
+}

@@ -1,0 +1,26 @@
+/* What the parts of a running agent share. It belongs to the loop, except where it says otherwise.
+ */
+#pragma once
+#include "agent/home.h"
+#include "agent/mailbox.h"
+#include "agent/options.h"
+
+typedef struct Reporter Reporter;
+
+typedef struct {
+    /* Any thread may use these. */
+    const AgentOptions *options;
+    const Home *home;
+    Mailbox *mailbox;
+    Cancel *stopping;
+
+    uv_loop_t *loop;
+    Json *node;
+    GHashTable *allocations; /* id to Allocation */
+    Reporter *reporter;
+
+    /* After a start, what is on disk may be stale. No task is launched until the server has spoken,
+     * or this time has come. */
+    int64_t cautious_until;
+    bool is_stopping;
+} Agent;

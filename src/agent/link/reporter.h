@@ -1,0 +1,14 @@
+/* Telling the server what has become of allocations, many in one call. What it has not taken is
+ * sent again, for as long as it takes. On the loop. */
+#pragma once
+#include "agent/context.h"
+
+Reporter *reporter_new(Agent *agent);
+
+/* Some allocation has news. */
+void reporter_stir(Reporter *reporter);
+
+void reporter_close(Reporter *reporter);
+
+/* After the loop has ended. */
+void reporter_free(Reporter *reporter);

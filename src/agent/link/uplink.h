@@ -1,0 +1,30 @@
+/* A connection to the server, for the calls of docs/node-protocol.md. They block, so not on the
+ * loop; one thread at a time. */
+#pragma once
+#include "agent/context.h"
+#include "base/clock.h"
+
+/* The longest pause before a call that failed is made again. */
+#define UPLINK_MOST_PAUSE (2 * SECOND)
+
+typedef struct Uplink Uplink;
+
+/* `cancel` must outlive it. */
+Uplink *uplink_new(const Agent *agent, const Cancel *cancel);
+void uplink_free(Uplink *uplink);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Uplink, uplink_free)
+
+typedef struct {
+    const char *path;  /* from /v1; or else after /v1/internal/node/<id> */
+    const char *body;  /* makes it a PUT */
+    const char *token; /* NULL for the node's secret */
+    int64_t timeout;   /* 0 for 15 s */
+    int64_t *index;    /* gets X-Nomad-Index; may be NULL */
+} Question;
+
+/* The body of a 200. Any other status is an error with that code. */
+G_GNUC_WARN_UNUSED_RESULT Json *uplink_ask(Uplink *uplink, Question question, GError **error);
+
+/* As client_fetch, with the question's path and token. */
+G_GNUC_WARN_UNUSED_RESULT
+Fetched *uplink_fetch(Uplink *uplink, Question question, Fetch fetch, GError **error);

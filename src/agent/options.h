@@ -1,0 +1,17 @@
+/* What an agent is told. The strings outlive it. */
+#pragma once
+#include "http/client.h"
+
+typedef struct {
+    const char *directory;
+    const char *server; /* nginx's address */
+    const char *token;  /* for the first registration; may be NULL */
+    TlsOptions tls;
+
+    const char *name; /* NULL for the host's */
+    const char *datacenter, *node_pool, *node_class;
+    const char *meta;    /* key=value,key=value; may be NULL */
+    const char *address; /* where tasks' ports are */
+    int64_t cpu, memory; /* MHz and MB; 0 for what the machine has */
+    int min_dynamic_port, max_dynamic_port;
+} AgentOptions;

@@ -1,0 +1,43 @@
+#include "agent/roster.h"
+
+#include "agent/run/allocation.h"
+#include "model/job.h"
+
+bool roster_restore(Agent *agent, GError **error)
+{
+    g_auto(GStrv) ids = home_list_allocations(agent->home);
+    for (char **id = ids; *id; id++)
+        if (!allocation_restore(agent, *id, error))
+            return false;
+    return true;
+}
+
+void roster_update(Agent *agent, const Json *changed, const Json *ids)
+{
+    if (agent->is_stopping)
+        return;
+    JS_EACH_ITEM (changed, record) {
+        Allocation *known = g_hash_table_lookup(agent->allocations, js_string(record.value, "ID"));
+        if (known)
+            allocation_update(known, record.value);
+        else if (!status_has_finished(js_string(record.value, "ClientStatus")))
+            allocation_receive(agent, record.value);
+    }
+
+    g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
+    for (const GList *link = all; link; link = link->next) {
+        Allocation *allocation = link->data;
+        if (!js_has(ids, allocation->id.text))
+            allocation_discard(allocation);
+        else if (agent->cautious_until)
+            allocation_stir(allocation);
+    }
+    agent->cautious_until = 0;
+}
+
+void roster_close(Agent *agent)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
+    for (const GList *link = all; link; link = link->next)
+        allocation_close(link->data);
+}

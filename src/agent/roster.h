@@ -1,0 +1,12 @@
+/* The agent's allocations as a whole. On the loop. */
+#pragma once
+#include "agent/context.h"
+
+/* Takes up the allocations that are on disk, and their running tasks. */
+G_GNUC_WARN_UNUSED_RESULT bool roster_restore(Agent *agent, GError **error);
+
+/* Takes what the server says: the allocations that changed, and an object of all the node's ids. */
+void roster_update(Agent *agent, const Json *changed, const Json *ids);
+
+/* Lets go of them all, and leaves their tasks running. */
+void roster_close(Agent *agent);

@@ -1,0 +1,17 @@
+/* An allocation's directory, laid out as Nomad does it. These block.
+ *
+ *     alloc/{data,logs,tmp}          shared by its tasks
+ *     <task>/{local,secrets,tmp}     a task's own, and its working directory */
+#pragma once
+#include "base/beneath.h"
+
+G_GNUC_WARN_UNUSED_RESULT bool alloc_dir_build(const char *directory, GError **error);
+
+/* Gives a descriptor of the task's directory, or -1. `owner` may be NULL. */
+G_GNUC_WARN_UNUSED_RESULT
+Fd alloc_dir_build_task(const char *directory, const char *task, const Account *owner,
+                        GError **error);
+
+/* Removes it, and the allocation's private state last. */
+G_GNUC_WARN_UNUSED_RESULT
+bool alloc_dir_remove(const char *directory, const char *state, GError **error);

@@ -1,0 +1,181 @@
+#include "agent/run/hooks.h"
+
+#include "agent/run/alloc_dir.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "model/job.h"
+#include "model/task_env.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+Setup *setup_new(const Agent *agent, Json *alloc, const char *task, const char *directory)
+{
+    Setup *setup = g_new(Setup, 1);
+    *setup = (Setup){.agent = agent,
+                     .alloc = js_copy(alloc),
+                     .node = js_copy(agent->node),
+                     .directory = g_strdup(directory),
+                     .cancel = cancel_new(),
+                     .task_directory = -1,
+                     .environment = json_object_new_object()};
+    setup->task = group_task(alloc_group(setup->alloc), task);
+    return setup;
+}
+
+void setup_free(Setup *setup)
+{
+    G_GNUC_UNUSED g_auto(Fd) task_directory = setup->task_directory;
+    json_object_put(setup->alloc);
+    json_object_put(setup->node);
+    json_object_put(setup->environment);
+    json_object_put(setup->brief);
+    g_free(setup->directory);
+    g_free(setup->account);
+    cancel_free(setup->cancel);
+    g_clear_error(&setup->error);
+    g_free(setup);
+}
+
+/* Of the agent's own environment, a task gets only these. */
+static bool inherit_locale(Setup *setup, G_GNUC_UNUSED GError **error)
+{
+    static const char *const names[] = {"PATH", "LANG", "LC_ALL", "TZ"};
+    js_set_string(setup->environment, "PATH", DEFAULT_PATH);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (g_getenv(names[i]) && g_utf8_validate(g_getenv(names[i]), -1, NULL))
+            js_set_string(setup->environment, names[i], g_getenv(names[i]));
+    return true;
+}
+
+static bool find_account(Setup *setup, GError **error)
+{
+    const char *user = js_string(setup->task, "User");
+    g_autofree char *excerpt = text_excerpt(user);
+    char buffer[16 << 10];
+    struct passwd entry, *found = NULL;
+    if (*user)
+        getpwnam_r(user, &entry, buffer, sizeof buffer, &found);
+    else
+        getpwuid_r(geteuid(), &entry, buffer, sizeof buffer, &found);
+    if (!found)
+        return !*user || fail(error, ERR_INVALID, "this node has no user %s", excerpt);
+
+    js_set_string(setup->environment, "HOME", entry.pw_dir);
+    js_set_string(setup->environment, "USER", entry.pw_name);
+    js_set_string(setup->environment, "LOGNAME", entry.pw_name);
+    if (entry.pw_uid == geteuid())
+        return true;
+    if (geteuid() != 0)
+        return fail(error, ERR_INVALID, "only an agent that is root can run a task as %s", excerpt);
+
+    Account *account = setup->account = g_new0(Account, 1);
+    int count = G_N_ELEMENTS(account->groups);
+    *account = (Account){entry.pw_uid, entry.pw_gid};
+    if (getgrouplist(user, entry.pw_gid, account->groups, &count) < 0)
+        return fail(error, ERR_INVALID, "the user %s is in over %zu groups", excerpt,
+                    G_N_ELEMENTS(account->groups));
+    account->group_count = (size_t)count;
+    return true;
+}
+
+static bool build_directory(Setup *setup, GError **error)
+{
+    setup->task_directory = alloc_dir_build_task(setup->directory, js_string(setup->task, "Name"),
+                                                 setup->account, error);
+    return setup->task_directory >= 0;
+}
+
+static bool write_payload(Setup *setup, GError **error)
+{
+    const Json *block = js_member(setup->task, "DispatchPayload");
+    const char *encoded = js_string(js_member(setup->alloc, "Job"), "Payload");
+    if (!block || !*encoded)
+        return true;
+    g_autoptr(GBytes) payload = text_from_base64(encoded);
+    g_autofree char *path = g_build_filename("local", js_string(block, "File"), NULL);
+    return beneath_replace(setup->task_directory, path, payload, 0644, setup->account) ||
+           fail_errno(error, "cannot write the dispatch payload");
+}
+
+static bool build_environment(Setup *setup, G_GNUC_UNUSED GError **error)
+{
+    g_autoptr(Json) variables =
+        task_env_variables(setup->alloc, setup->task, setup->node, setup->directory);
+    task_env_fill(&(Names){setup->alloc, setup->node, variables}, setup->task, setup->environment);
+    return true;
+}
+
+/* As in Nomad, the task's own files come before PATH. */
+static char *locate(const char *task_directory, const char *command)
+{
+    static const char *const places[] = {"local", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(places) && *command != '/'; i++) {
+        g_autofree char *path = g_build_filename(task_directory, places[i], command, NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, X_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    return g_strdup(command);
+}
+
+static void brief_command(Json *brief, const Setup *setup)
+{
+    const Names names = {setup->alloc, setup->node, setup->environment};
+    const Json *config = js_member(setup->task, "Config");
+    g_autofree char *own = g_build_filename(setup->directory, js_string(setup->task, "Name"), NULL);
+    g_autofree char *command = task_env_expand(&names, js_string(config, "command"));
+    g_autofree char *program = locate(own, command);
+    g_autofree char *chosen = task_env_expand(&names, js_string(config, "work_dir"));
+    js_set_string(brief, "Directory", *chosen ? chosen : own);
+
+    Json *arguments = js_set(brief, "Arguments", json_object_new_array());
+    js_append(arguments, json_object_new_string(program));
+    JS_EACH_ITEM (js_member(config, "args"), given) {
+        g_autoptr(Secret) word = task_env_expand(&names, json_object_get_string(given.value));
+        js_append(arguments, json_object_new_string(word));
+    }
+}
+
+static void brief_account(Json *brief, const Account *account)
+{
+    Json *given = js_set(brief, "Account", json_object_new_object());
+    js_set_int(given, "Uid", account->uid);
+    js_set_int(given, "Gid", account->gid);
+    Json *groups = js_set(given, "Groups", json_object_new_array());
+    for (size_t i = 0; i < account->group_count; i++)
+        js_append(groups, json_object_new_int64(account->groups[i]));
+}
+
+static bool write_brief(Setup *setup, G_GNUC_UNUSED GError **error)
+{
+    const Json *config = js_member(setup->task, "LogConfig");
+    const int signal = signal_number(js_string(setup->task, "KillSignal"));
+    Json *brief = setup->brief = json_object_new_object();
+    brief_command(brief, setup);
+    js_set(brief, "Environment", json_object_get(setup->environment));
+    js_set_int(brief, "KillSignal", signal ? signal : SIGINT);
+    js_set_int(brief, "KillTimeout", js_int(setup->task, "KillTimeout"));
+    if (setup->account)
+        brief_account(brief, setup->account);
+    if (!js_bool(config, "Disabled")) {
+        Json *logs = js_set(brief, "Logs", json_object_new_object());
+        js_set_string(logs, "Root", setup->directory);
+        js_set_string(logs, "Name", js_string(setup->task, "Name"));
+        js_set_int(logs, "MaxFiles", js_int(config, "MaxFiles"));
+        js_set_int(logs, "MaxBytes", js_int(config, "MaxFileSizeMB") << 20);
+    }
+    return true;
+}
+
+static bool (*const hooks[])(Setup *setup, GError **error) = {
+    inherit_locale, find_account, build_directory, write_payload, build_environment, write_brief,
+};
+
+void hooks_run(Setup *setup)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(hooks) && hooks[i](setup, &setup->error); i++)
+        continue;
+}

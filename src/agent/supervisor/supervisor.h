@@ -1,0 +1,31 @@
+/* `allocd supervise`: the parent of one task. It holds the task's logs and exit status while the
+ * agent comes and goes, and when the task ends it ends the task's whole process tree.
+ *
+ * A supervisor outlives upgrades of its agent, so all of this is a stored format.
+ *
+ * Descriptor 3 has its brief, as JSON:
+ *     Arguments, Environment, Directory, Account (Uid, Gid, Groups; may be null)
+ *     KillSignal, KillTimeout
+ *     StatusFile, Run     where it keeps its status, which repeats Run
+ *     Logs                Root, Name, MaxFiles, MaxBytes; null to drop the output
+ *
+ * The status has Supervisor (its pid) from before the task starts; then StartedAt, or Error; then
+ * FinishedAt, ExitCode, Signal and Interrupted. Standard output, a FIFO, gets a byte once the task
+ * has started, and closes when all is over. Standard input, another, takes orders of two bytes. */
+#pragma once
+#include "base/json.h"
+#include "base/process.h"
+
+enum { SUPERVISOR_BRIEF_FD = 3 };
+
+typedef enum {
+    ORDER_SIGNAL = 's',    /* the second byte is the signal */
+    ORDER_STOP = 'k',      /* KillSignal, and after KillTimeout SIGKILL */
+    ORDER_INTERRUPT = 'i', /* the same, for a task that is to run again. So does SIGTERM */
+} Order;
+
+/* A launch of a supervisor. The caller closes its `passed`, which holds the brief. */
+G_GNUC_WARN_UNUSED_RESULT Launch *supervisor_launch(Json *brief, GError **error);
+
+/* The exit status. */
+int supervisor_main(void);

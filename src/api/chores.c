@@ -1,0 +1,54 @@
+/* The upkeep that every worker shares in, and its check of each new connection. */
+#include "api/api.h"
+#include "api/scheduler.h"
+#include "base/clock.h"
+
+#define KEY_CHECK "key check"
+
+static bool prune(G_GNUC_UNUSED const void *options, Db *db, G_GNUC_UNUSED int64_t *pause,
+                  GError **error)
+{
+    return db_perform(db, "api.changes_prune", DB_NO_ARGS, error) &&
+           db_perform(db, "api.tokens_prune", DB_NO_ARGS, error);
+}
+
+static bool expire_nodes(const void *data, Db *db, G_GNUC_UNUSED int64_t *pause, GError **error)
+{
+    const ApiOptions *options = data;
+    return db_perform(db, "api.nodes_expire", DB_ARGS(DB_INT(options->heartbeat_ttl)), error);
+}
+
+static bool collect(const void *data, Db *db, int64_t *pause, GError **error)
+{
+    const ApiOptions *options = data;
+    g_autoptr(Rows) row =
+        db_call(db, "api.collect", DB_ARGS(DB_INT(options->collect_after), "false"), error);
+    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND
+                                              : CLAMP(options->collect_after / 4, SECOND, MINUTE);
+    return row != NULL;
+}
+
+const Chore api_chores[] = {
+    {"prune old changes and expired tokens", MINUTE, prune},
+    {"answer evaluations", SECOND, scheduler_run, "evals/status/pending"},
+    {"find silent nodes", SECOND, expire_nodes},
+    {"collect what has finished", SECOND, collect},
+    {0},
+};
+
+bool api_check(const void *data, Db *db, GError **error)
+{
+    const SharedKey *key = ((const ApiOptions *)data)->key;
+    g_autofree char *offered = key ? shared_key_seal(key, KEY_CHECK, "allocd", NULL) : NULL;
+    g_autoptr(Rows) row = db_call(db, "api.key_check", DB_ARGS(offered), error);
+    if (!row || !rows_text(row, 0, "sealed"))
+        return row != NULL;
+    if (!key)
+        return fail(error, ERR_CONFLICT,
+                    "this database has secrets under a shared key; name its file with --key-file");
+
+    g_autoptr(Secret) opened = shared_key_open(key, KEY_CHECK, rows_text(row, 0, "sealed"), NULL);
+    return opened || fail(error, ERR_CONFLICT,
+                          "wrong shared key; --key-file must be the one that this database's "
+                          "other workers have");
+}

@@ -1,0 +1,118 @@
+/* What agents call: docs/node-protocol.md. */
+#include "api/listing.h"
+#include "api/write.h"
+#include "base/id.h"
+#include "model/node.h"
+#include "model/shapes.h"
+
+#include <string.h>
+
+enum { MAX_BATCH = 500 };
+
+static void send_terms(Call *call)
+{
+    g_autoptr(Json) terms = json_object_new_object();
+    js_set_int(terms, "HeartbeatTTL", call->options->heartbeat_ttl);
+    js_set_string(terms, "Region", call->options->region);
+    reply_json(call->reply, js_text(terms));
+}
+
+/* A node that is known may use its own secret, in place of a token. */
+static bool register_node(Call *call, GError **error)
+{
+    g_autoptr(Json) body = write_body(call, &node_request_shape, error);
+    if (!body)
+        return false;
+    Json *given = js_member(body, "Node");
+    g_autoptr(Secret) secret = g_strdup(js_string(given, "SecretID"));
+    if (!id_parse(secret, &(Id){0}, NULL))
+        return fail(error, ERR_INVALID, "SecretID must be a UUID");
+
+    g_autoptr(Json) node = node_from_description(given, error);
+    if (!node)
+        return false;
+    if (call->subject && g_ascii_strcasecmp(call->subject, js_string(node, "ID")) != 0)
+        return fail(error, ERR_DENIED, "Permission denied");
+
+    const Digest digest = digest_of(secret, strlen(secret));
+    g_autofree char *place = g_strconcat("node/", js_string(node, "ID"), NULL);
+    g_autofree char *sealed = shared_key_seal(call->options->key, place, secret, error);
+    if (!sealed || !db_perform(call->db, "api.node_register",
+                               DB_ARGS(js_text(node), digest.hex, sealed,
+                                       DB_INT(call->options->heartbeat_ttl)),
+                               error))
+        return false;
+    send_terms(call);
+    return true;
+}
+
+static bool heartbeat(Call *call, GError **error)
+{
+    if (!db_perform(call->db, "api.node_heartbeat",
+                    DB_ARGS(call->subject, DB_INT(call->options->heartbeat_ttl)), error))
+        return false;
+    send_terms(call);
+    return true;
+}
+
+static bool watch(Call *call, GError **error)
+{
+    g_autofree char *id = g_ascii_strdown(call->subject, -1);
+    reply_watch(call->reply, "allocs/node/%s", id);
+    return listing_one(call, "api.node_watch", DB_ARGS(id), "", error);
+}
+
+static bool batch_get(Call *call, GError **error)
+{
+    g_auto(GStrv) ids = g_strsplit(request_text(call->request, "ids", ""), ",", -1);
+    if (!*ids || g_strv_length(ids) > MAX_BATCH)
+        return fail(error, ERR_INVALID, "ids must name 1 to %d allocations", MAX_BATCH);
+    for (char **text = ids; *text; text++) {
+        Id id;
+        if (!id_parse(*text, &id, error))
+            return fail_within(error, "alloc lookup failed");
+        reply_watch(call->reply, "alloc/%s", id.text);
+    }
+    g_autofree char *array = db_format_array((const char *const *)ids);
+    return listing_one(call, "api.node_batch", DB_ARGS(call->subject, array), "", error);
+}
+
+static bool report(Call *call, GError **error)
+{
+    g_autoptr(Json) body = write_body(call, &updates_request_shape, error);
+    if (!body)
+        return false;
+    const Json *updates = js_member(body, "Allocs");
+    if (!js_length(updates) || js_length(updates) > MAX_BATCH)
+        return fail(error, ERR_INVALID, "must update 1 to %d allocations", MAX_BATCH);
+
+    g_autoptr(Json) by_id = json_object_new_object();
+    JS_EACH_ITEM (updates, item) {
+        if (!node_check_update(item.value, error))
+            return fail_within(error, "Allocs[%zu]", item.position);
+        js_set(by_id, js_string(item.value, "ID"), json_object_get(item.value));
+    }
+    if (!write_without_answer(call, "api.node_report", DB_ARGS(call->subject, js_text(by_id)),
+                              error))
+        return false;
+    g_autofree char *answer = g_strdup_printf("{\"Index\":%s}", DB_INT(call->reply->index));
+    reply_json(call->reply, answer);
+    return true;
+}
+
+const Route node_call_routes[] = {
+    {HTTP_WRITE,
+     "/v1/internal/register",
+     register_node,
+     {NEED_SCOPE, .scope = SCOPE_NODE, .level = LEVEL_WRITE}},
+    {HTTP_WRITE, "/v1/internal/node/{id}", register_node, {NEED_NODE_ITSELF}},
+    {HTTP_WRITE,
+     "/v1/internal/node/{id}/heartbeat",
+     heartbeat,
+     {NEED_NODE_ITSELF},
+     .unordered = true},
+    {HTTP_GET, "/v1/internal/node/{id}/allocations", watch, {NEED_NODE_ITSELF}},
+    {HTTP_GET, "/v1/internal/node/{id}/batch", batch_get, {NEED_NODE_ITSELF}},
+    {HTTP_WRITE, "/v1/internal/node/{id}/updates", report, {NEED_NODE_ITSELF}},
+    {0},
+};

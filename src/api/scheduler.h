@@ -1,0 +1,5 @@
+/* The chore that answers pending evaluations. Every worker runs it; see sql/api/scheduling.sql. */
+#pragma once
+#include "db/db.h"
+
+bool scheduler_run(const void *options, Db *db, int64_t *pause, GError **error);

@@ -1,0 +1,51 @@
+#include "agent/agent.h"
+#include "cli/command.h"
+
+enum { MOST_RESOURCE = 1000 * 1000 * 1000 };
+
+static bool agent(const Settings *settings, GError **error)
+{
+    const AgentOptions options = {
+        .directory = settings_text(settings, "dir"),
+        .server = settings_text(settings, "server"),
+        .token = settings_text(settings, "token"),
+        .name = settings_text(settings, "name"),
+        .datacenter = settings_text(settings, "datacenter"),
+        .node_pool = settings_text(settings, "node-pool"),
+        .node_class = settings_text(settings, "node-class"),
+        .meta = settings_text(settings, "meta"),
+        .address = settings_text(settings, "address"),
+        .cpu = settings_number(settings, "cpu"),
+        .memory = settings_number(settings, "memory"),
+        .min_dynamic_port = (int)settings_number(settings, "min-dynamic-port"),
+        .max_dynamic_port = (int)settings_number(settings, "max-dynamic-port"),
+    };
+    return settings_switch(settings, "end-tasks") ? agent_end_tasks(options.directory, error)
+                                                  : agent_run(&options, error);
+}
+
+static const Setting agent_settings[] = {
+    {"dir", SETTING_TEXT, "DIR", "Where to keep its state and the allocations", .required = true},
+    {"server", SETTING_TEXT, "URL", "The address of nginx", "http://127.0.0.1:4646"},
+    {"token", SETTING_TEXT, "SECRET", "A token with node write, for the first registration"},
+    {"name", SETTING_TEXT, "NAME", "The node's name (default: the host's)"},
+    {"datacenter", SETTING_TEXT, "NAME", "The node's datacenter", "dc1"},
+    {"node-pool", SETTING_TEXT, "NAME", "The node's pool", "default"},
+    {"node-class", SETTING_TEXT, "NAME", "The node's class"},
+    {"meta", SETTING_TEXT, "KEY=VALUE,...", "What constraints see as ${meta.KEY}"},
+    {"address", SETTING_TEXT, "IP", "Where the ports of its tasks are", "127.0.0.1"},
+    {"cpu", SETTING_NUMBER, "MHZ", "CPU to offer (default: all)", NULL, 1, MOST_RESOURCE},
+    {"memory", SETTING_NUMBER, "MB", "Memory to offer (default: all)", NULL, 1, MOST_RESOURCE},
+    {"min-dynamic-port", SETTING_NUMBER, "PORT", "The first port to hand out", "20000", 1, 65535},
+    {"max-dynamic-port", SETTING_NUMBER, "PORT", "The last port to hand out", "32000", 1, 65535},
+    {"end-tasks", SETTING_SWITCH, NULL,
+     "End the tasks that a stopped agent left running, and exit"},
+    {0},
+};
+
+const Command agent_command = {
+    .usage = {.name = "agent",
+              .summary = "Run the allocations of this node; stopping it leaves them running",
+              .settings = agent_settings},
+    .run = agent,
+};

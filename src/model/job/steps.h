@@ -1,0 +1,29 @@
+/* The steps of job_from_request, in their order. */
+#pragma once
+#include "model/job_spec.h"
+
+/* Calls `visit` for the job, each group and each task. `place` is `group "web", task "app"`. */
+typedef struct {
+    Json *job, *group, *task; /* the last two may be NULL */
+    Json *self;               /* the innermost of them */
+    const char *place;
+    Faults *faults;
+} JobPart;
+void job_walk(Json *job, Faults *faults, void (*visit)(const JobPart *part));
+
+/* Adds a fault, after the part's place. */
+void part_fault(const JobPart *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+bool job_is(const Json *job, const char *type);
+
+/* False, with a fault, for a list that is too long to look into. */
+bool job_check_size(Json *job, Faults *faults);
+
+/* Takes a checked job as it was sent, in which null means "not given". */
+void job_apply_defaults(Json *job);
+
+/* These take a complete job. */
+void job_add_implied_constraints(Json *job);
+void job_check_support(Json *job, Faults *faults, Faults *warnings);
+void job_validate(Json *job, Faults *faults);
+void job_validate_services(const JobPart *part);

@@ -1,0 +1,57 @@
+/* The nodes, as one task group sees them: which may run it, which have room, and why not. */
+#pragma once
+#include "base/json.h"
+
+/* A node, and what is taken of it. */
+typedef struct {
+    const Json *node;
+    const char *id;
+    int64_t free_cpu, free_memory;
+    GHashTable *ports; /* a port to how many allocations hold it */
+
+    /* For the current group. */
+    char *unsuitable; /* the constraint that it fails, "" if out of reach, or NULL */
+    int siblings;     /* the group's allocations on it */
+    int job_allocs;
+} Host;
+
+typedef struct Fleet Fleet;
+
+/* Borrows its arguments. `allocs` are the job's. */
+Fleet *fleet_new(const Json *nodes, const Json *job, const Json *allocs);
+void fleet_free(Fleet *fleet);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Fleet, fleet_free)
+
+/* Makes a group the current one. */
+void fleet_turn_to(Fleet *fleet, const Json *group);
+
+/* Of Host. */
+GPtrArray *fleet_hosts(const Fleet *fleet);
+
+/* NULL if that node is not ready. */
+Host *fleet_host(const Fleet *fleet, const char *node_id);
+
+/* Takes (+1) or gives back (-1) the CPU, MemoryMB and Ports that an allocation holds. */
+void host_charge(Host *host, const Json *holdings, int sign);
+
+/* Changes how many of the current group are meant to run on it. */
+void host_count(Host *host, int change);
+
+typedef struct {
+    const Host *only; /* may be NULL, as may the others */
+    const Host *preferred;
+    const Host *avoided;
+} Wishes;
+
+/* The best host with room for one more of the group, or NULL. `metrics` gets Nomad's AllocMetric.
+ */
+Host *fleet_choose(const Fleet *fleet, Wishes wishes, Json **metrics);
+
+/* A dynamic port that is free on the host, and not one of the group's static ones. */
+int fleet_pick_port(const Fleet *fleet, const Host *host, const Json *picked, GRand *chance);
+
+/* The sum of a member of its tasks' Resources, such as "CPU". */
+int64_t group_needs(const Json *group, const char *resource);
+
+/* Its one network; NULL if it has none. */
+Json *group_network(const Json *group);

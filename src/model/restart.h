@@ -1,0 +1,24 @@
+/* Whether a task that has ended runs again, by its restart policy. Pure: no I/O. */
+#pragma once
+#include "base/json.h"
+
+/* The policy's current interval. It starts zeroed. */
+typedef struct {
+    int64_t start, count;
+} RestartWindow;
+
+typedef enum {
+    END_SUCCESS,
+    END_FAILURE,
+    END_HOPELESS, /* it could not start, and trying again would not help */
+} TaskEnd;
+
+typedef struct {
+    enum { RESTART_DONE, RESTART_AGAIN, RESTART_FAILED } verdict;
+    int64_t delay;
+    char reason[128];
+} Restart;
+
+/* `jitter` is from 0 to 1. */
+Restart restart_decide(const Json *job, const Json *task, TaskEnd end, RestartWindow *window,
+                       int64_t now, double jitter);

@@ -1,0 +1,23 @@
+/* A task's environment, and ${...} in a job. Pure: no I/O. */
+#pragma once
+#include "base/json.h"
+
+/* What ${...} can name. All of it is borrowed. */
+typedef struct {
+    const Json *alloc, *node;
+    const Json *variables; /* from task_env_variables */
+} Names;
+
+/* The NOMAD_* variables of a task, as an object; with no task, those of its group. `directory` is
+ * the allocation's. */
+Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
+                         const char *directory);
+
+/* Replaces each ${name} that is known. What it puts in is not looked at again. */
+char *task_env_expand(const Names *names, const char *text);
+
+/* Adds the NOMAD_* variables and then the task's own `env` to an environment. */
+void task_env_fill(const Names *names, const Json *task, Json *environment);
+
+/* "host:port", with brackets around an IPv6 address. */
+char *address_with_port(const char *host, int64_t port);
