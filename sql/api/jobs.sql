@@ -63,20 +63,20 @@ BEGIN
         'CreateIndex', j.create_index, 'JobID', j.id, 'ModifyIndex', state.job_index(j),
         'Namespace', j.namespace,
         'Summary', (
-            SELECT json_object_agg(name, (
+            SELECT json_object_agg(title, (
                        SELECT json_build_object(
                            'Complete', count(*) FILTER (WHERE client_status = 'complete'),
                            'Failed', count(*) FILTER (WHERE client_status = 'failed'),
                            'Lost', count(*) FILTER (WHERE client_status = 'lost'),
-                           'Queued', coalesce(queued->name, '0'),
+                           'Queued', coalesce(queued->title, '0'),
                            'Running', count(*) FILTER (WHERE client_status = 'running'),
                            'Starting', count(*) FILTER (WHERE client_status = 'pending'),
                            'Unknown', 0)
                          FROM state.allocs
-                        WHERE namespace = j.namespace AND job_id = j.id AND task_group = name
+                        WHERE namespace = j.namespace AND job_id = j.id AND task_group = title
                           AND NOT imported))
               FROM jsonb_array_elements_text(
-                       jsonb_path_query_array(j.document, '$.TaskGroups[*].Name')) AS name));
+                       jsonb_path_query_array(j.document, '$.TaskGroups[*].Name')) AS title));
 END $$;
 
 CREATE FUNCTION state.job_json(j state.jobs) RETURNS jsonb LANGUAGE sql STABLE

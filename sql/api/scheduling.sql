@@ -141,7 +141,7 @@ BEGIN
           FROM state.nodes AS n WHERE n.status = 'ready');
 END $$;
 
-CREATE FUNCTION api.eval_claim(OUT evals uuid[], OUT situation json) LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.eval_claim(OUT claimed uuid[], OUT situation json) LANGUAGE plpgsql AS $$
 DECLARE
     job state.jobs;
     triggers json;
@@ -172,12 +172,12 @@ BEGIN
     SELECT array_agg(id ORDER BY document->>'TriggeredBy' = 'queued-allocs', create_index),
            json_agg(json_build_object('TriggeredBy', document->'TriggeredBy',
                                       'NodeID', document->'NodeID'))
-      INTO evals, triggers
+      INTO claimed, triggers
       FROM state.evals AS e
      WHERE namespace = job.namespace AND job_id = job.id AND (state.is_due(e) OR status = 'blocked');
 
     situation := json_build_object(
-        'EvalID', evals[1], 'Now', state.now_ns(), 'Triggers', triggers, 'Job', job.document,
+        'EvalID', claimed[1], 'Now', state.now_ns(), 'Triggers', triggers, 'Job', job.document,
         'Allocs', state.allocs_to_plan(job), 'Nodes', state.nodes_to_plan(),
         'OldJobs', (SELECT json_object_agg(id, document) FROM state.job_copies
                      WHERE id IN (SELECT job_copy FROM state.allocs
@@ -211,21 +211,21 @@ BEGIN
            AS ("Document" jsonb, "CPU" bigint, "MemoryMB" bigint, "Ports" integer[]);
 END $$;
 
-CREATE FUNCTION api.eval_apply(evals uuid[], plan jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.eval_apply(claimed uuid[], plan jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     job state.jobs := (SELECT j FROM state.jobs AS j JOIN state.evals AS e
-                           ON j.namespace = e.namespace AND j.id = e.job_id WHERE e.id = evals[1]);
+                           ON j.namespace = e.namespace AND j.id = e.job_id WHERE e.id = claimed[1]);
     outcome jsonb := jsonb_build_object('QueuedAllocations', plan->'Queued',
                                         'SnapshotIndex', state.write_index());
     blocked uuid;
 BEGIN
     PERFORM state.store_plan(job, plan);
     PERFORM state.request_eval(job.document, 'alloc-failure', followup || jsonb_build_object(
-                'PreviousEval', evals[1], 'StatusDescription', 'created for delayed rescheduling'))
+                'PreviousEval', claimed[1], 'StatusDescription', 'created for delayed rescheduling'))
        FROM jsonb_array_elements(plan->'Followups') AS followup;
 
     IF plan->'Unfinished' = 'true' THEN
-        UPDATE state.evals SET document = document WHERE id = ANY (evals);
+        UPDATE state.evals SET document = document WHERE id = ANY (claimed);
         RETURN;
     END IF;
 
@@ -233,9 +233,9 @@ BEGIN
     IF plan->'Failed' <> '{}' THEN
         outcome := outcome || jsonb_build_object('FailedTGAllocs', plan->'Failed');
         blocked := (SELECT id FROM state.evals
-                     WHERE id = ANY (evals) AND document->>'TriggeredBy' = 'queued-allocs' LIMIT 1);
+                     WHERE id = ANY (claimed) AND document->>'TriggeredBy' = 'queued-allocs' LIMIT 1);
         blocked := coalesce(blocked, state.request_eval(job.document, 'queued-allocs',
-            jsonb_build_object('PreviousEval', evals[1],
+            jsonb_build_object('PreviousEval', claimed[1],
                                'StatusDescription', 'created to place remaining allocations')));
         UPDATE state.evals SET document = document || outcome || '{"Status": "blocked"}'
          WHERE id = blocked;
@@ -245,13 +245,13 @@ BEGIN
     UPDATE state.evals
        SET document = document - '{FailedTGAllocs, StatusDescription}'::text[] || outcome
                       || '{"Status": "complete"}'
-     WHERE id = ANY (evals) AND id IS DISTINCT FROM blocked;
+     WHERE id = ANY (claimed) AND id IS DISTINCT FROM blocked;
 END $$;
 
-CREATE FUNCTION api.eval_fail(evals uuid[], cause text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.eval_fail(claimed uuid[], cause text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE state.evals
        SET document = document || jsonb_build_object('Status', 'failed', 'StatusDescription', cause)
-     WHERE id = ANY (evals) AND status IN ('pending', 'blocked');
+     WHERE id = ANY (claimed) AND status IN ('pending', 'blocked');
 END $$;
 COMMENT ON FUNCTION api.eval_fail IS 'For a plan that cannot be stored: it must not stop the others.';

@@ -23,9 +23,9 @@ typedef struct {
 
 /* As state.alloc_column has them. */
 static const char *const columns[] = {
-    "ID",           "Namespace",    "JobID",         "NodeID",      "TaskGroup",
-    "DeploymentID", "ClientStatus", "DesiredStatus", "CreateIndex", "ModifyIndex",
-    "CreateTime",   "ModifyTime",   "JobType",       "JobVersion", "Name", "EvalID", NULL};
+    "ID",           "Namespace",     "JobID",       "NodeID",      "TaskGroup",  "DeploymentID",
+    "ClientStatus", "DesiredStatus", "CreateIndex", "ModifyIndex", "CreateTime", "ModifyTime",
+    "JobType",      "JobVersion",    "Name",        "EvalID",      NULL};
 
 typedef struct {
     Page *page;

@@ -11,7 +11,7 @@ static bool evaluate_one_job(Db *db, char **evals, GError **error)
     if (!claim)
         return false;
 
-    if ((*evals = g_strdup(rows_text(claim, 0, "evals")))) {
+    if ((*evals = g_strdup(rows_text(claim, 0, "claimed")))) {
         g_autoptr(Json) situation = js_parse(rows_text(claim, 0, "situation"));
         g_autoptr(GRand) chance = g_rand_new_with_seed(g_random_int());
         g_autoptr(Json) plan = placement_plan(situation, chance);

@@ -2,11 +2,13 @@
 import os
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import nomad_cli
+from cluster import Agent
 from stack import Stack
 
 # psycopg2 would heed them.
@@ -75,6 +77,31 @@ def new_stack(tmp_path):
 def fresh_stack(new_stack):
     """A running stack of the test's own, whose processes it may kill."""
     return new_stack().start()
+
+
+@pytest.fixture
+def new_agent(stack):
+    """Makes agents that are not started yet, for `stack` unless given another. After the test it
+    ends them and their tasks."""
+    home = Path(tempfile.mkdtemp(prefix="allocd-agents-"))
+    home.chmod(0o711)
+    made = []
+
+    def make(*settings, stack=stack):
+        made.append(Agent(stack, home / f"node{len(made)}", *settings))
+        return made[-1]
+
+    yield make
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, home)
+        for each in made:
+            print(each.log())
+            cleanup.callback(each.close)
+
+
+@pytest.fixture
+def agent(new_agent):
+    return new_agent().start()
 
 
 @pytest.fixture(params=nomad_cli.VERSIONS)
