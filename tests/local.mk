@@ -8,6 +8,7 @@ unit_tests_SOURCES = \
 	tests/unit/test_alloc.c \
 	tests/unit/test_changes.c \
 	tests/unit/test_clock.c \
+	tests/unit/test_constraint.c \
 	tests/unit/test_db.c \
 	tests/unit/test_filter.c \
 	tests/unit/test_fingerprint.c \
@@ -16,11 +17,13 @@ unit_tests_SOURCES = \
 	tests/unit/test_id.c \
 	tests/unit/test_json.c \
 	tests/unit/test_json_text.c \
+	tests/unit/test_placement.c \
 	tests/unit/test_policy.c \
 	tests/unit/test_routes.c \
 	tests/unit/test_schema.c \
 	tests/unit/test_settings.c \
 	tests/unit/test_shape.c \
+	tests/unit/test_shared_key.c \
 	tests/unit/test_splitter.c \
 	tests/unit/test_task_event.c \
 	tests/unit/test_text.c

@@ -46,10 +46,10 @@ void host_charge(Host *host, const Json *holdings, int sign)
     }
 }
 
-void host_count(Host *host, int change)
+void tally_add(Tally *tally, int change)
 {
-    host->siblings += change;
-    host->job_allocs += change;
+    tally->of_group += change;
+    tally->of_job += change;
 }
 
 static int64_t capacity(const Json *node, const char *kind, const char *amount)
@@ -66,9 +66,16 @@ static void free_host(void *data)
     g_free(host);
 }
 
-static Host *host_running(const Fleet *fleet, const Json *alloc)
+Host *fleet_host_of(const Fleet *fleet, const Json *alloc)
 {
-    return alloc_is_live(alloc) ? fleet_host(fleet, js_string(alloc, "NodeID")) : NULL;
+    return status_has_finished(js_string(alloc, "ClientStatus"))
+               ? NULL
+               : fleet_host(fleet, js_string(alloc, "NodeID"));
+}
+
+bool alloc_is_staying(const Json *alloc)
+{
+    return alloc_is_live(alloc) && !js_bool(js_member(alloc, "DesiredTransition"), "Migrate");
 }
 
 static bool wants_distinct_hosts(const Json *owner)
@@ -99,9 +106,13 @@ Fleet *fleet_new(const Json *nodes, const Json *job, const Json *allocs)
         g_ptr_array_add(fleet->hosts, host);
         g_hash_table_insert(fleet->by_id, (char *)host->id, host);
     }
-    JS_EACH_ITEM (allocs, alloc)
-        if (host_running(fleet, alloc.value))
-            host_running(fleet, alloc.value)->job_allocs++;
+    JS_EACH_ITEM (allocs, alloc) {
+        Host *host = fleet_host_of(fleet, alloc.value);
+        if (host) {
+            host->present.of_job++;
+            host->staying.of_job += alloc_is_staying(alloc.value);
+        }
+    }
     return fleet;
 }
 
@@ -169,12 +180,21 @@ void fleet_turn_to(Fleet *fleet, const Json *group)
         Host *host = fleet->hosts->pdata[i];
         g_free(host->unsuitable);
         host->unsuitable = why_unsuitable(fleet, host->node);
-        host->siblings = 0;
+        host->present.of_group = host->staying.of_group = 0;
     }
-    JS_EACH_ITEM (fleet->allocs, alloc)
-        if (host_running(fleet, alloc.value) &&
-            g_str_equal(js_string(alloc.value, "TaskGroup"), js_string(group, "Name")))
-            host_running(fleet, alloc.value)->siblings++;
+    JS_EACH_ITEM (fleet->allocs, alloc) {
+        Host *host = fleet_host_of(fleet, alloc.value);
+        if (host && g_str_equal(js_string(alloc.value, "TaskGroup"), js_string(group, "Name"))) {
+            host->present.of_group++;
+            host->staying.of_group += alloc_is_staying(alloc.value);
+        }
+    }
+}
+
+bool fleet_is_crowded(const Fleet *fleet, const Host *host)
+{
+    return (fleet->distinct_in_job && host->staying.of_job > 1) ||
+           (fleet->distinct_in_group && host->staying.of_group > 1);
 }
 
 static bool has_port(const Json *ports, int64_t number)
@@ -252,8 +272,8 @@ static bool admits(const Fleet *fleet, const Host *host, Json *metrics)
     count_in(metrics, "NodesAvailable", js_string(host->node, "Datacenter"));
     count(metrics, "NodesEvaluated");
 
-    if (host->unsuitable || (fleet->distinct_in_job && host->job_allocs > 0) ||
-        (fleet->distinct_in_group && host->siblings > 0)) {
+    if (host->unsuitable || (fleet->distinct_in_job && host->present.of_job > 0) ||
+        (fleet->distinct_in_group && host->present.of_group > 0)) {
         count(metrics, "NodesFiltered");
         count_in(metrics, "ConstraintFiltered",
                  host->unsuitable ? host->unsuitable : "distinct_hosts");
@@ -275,8 +295,9 @@ static bool is_better(const Host *host, const Host *other, Wishes wishes)
         return true;
     if (other == wishes.preferred || host == wishes.avoided)
         return false;
-    return host->siblings != other->siblings ? host->siblings < other->siblings
-                                             : host->free_memory > other->free_memory;
+    return host->staying.of_group != other->staying.of_group
+               ? host->staying.of_group < other->staying.of_group
+               : host->free_memory > other->free_memory;
 }
 
 Host *fleet_choose(const Fleet *fleet, Wishes wishes, Json **metrics)

@@ -2,6 +2,11 @@
 #pragma once
 #include "base/json.h"
 
+/* A count of the job's allocations on a node, and of those that are the current group's. */
+typedef struct {
+    int of_job, of_group;
+} Tally;
+
 /* A node, and what is taken of it. */
 typedef struct {
     const Json *node;
@@ -11,8 +16,8 @@ typedef struct {
 
     /* For the current group. */
     char *unsuitable; /* the constraint that it fails, "" if out of reach, or NULL */
-    int siblings;     /* the group's allocations on it */
-    int job_allocs;
+    Tally present;    /* those that have not finished */
+    Tally staying;    /* those of them that are not to stop or move */
 } Host;
 
 typedef struct Fleet Fleet;
@@ -25,6 +30,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Fleet, fleet_free)
 /* Makes a group the current one. */
 void fleet_turn_to(Fleet *fleet, const Json *group);
 
+/* The node whose room it takes; NULL once it has finished. */
+Host *fleet_host_of(const Fleet *fleet, const Json *alloc);
+
+/* Whether it runs more than distinct_hosts allows. */
+bool fleet_is_crowded(const Fleet *fleet, const Host *host);
+
 /* Of Host. */
 GPtrArray *fleet_hosts(const Fleet *fleet);
 
@@ -34,8 +45,8 @@ Host *fleet_host(const Fleet *fleet, const char *node_id);
 /* Takes (+1) or gives back (-1) the CPU, MemoryMB and Ports that an allocation holds. */
 void host_charge(Host *host, const Json *holdings, int sign);
 
-/* Changes how many of the current group are meant to run on it. */
-void host_count(Host *host, int change);
+void tally_add(Tally *tally, int change);
+bool alloc_is_staying(const Json *alloc);
 
 typedef struct {
     const Host *only; /* may be NULL, as may the others */

@@ -25,6 +25,10 @@ static Json *changes_to(Planner *planner, const Json *alloc)
 
 void plan_stop(Planner *planner, const Json *alloc, const char *why)
 {
+    Host *host = fleet_host_of(planner->fleet, alloc);
+    if (host && alloc_is_staying(alloc))
+        tally_add(&host->staying, -1);
+
     Json *changes = changes_to(planner, alloc);
     js_set_string(changes, "DesiredStatus", "stop");
     if (why)
@@ -37,6 +41,14 @@ void plan_refresh(Planner *planner, const Json *alloc)
               json_object_new_string(js_string(alloc, "ID")));
 }
 
+void plan_owe_successor(Planner *planner, const Json *alloc)
+{
+    Json *asked = js_member(alloc, "DesiredTransition");
+    js_set_bool(js_set(changes_to(planner, alloc), "DesiredTransition",
+                       asked ? js_copy(asked) : json_object_new_object()),
+                "ForceReschedule", true);
+}
+
 void plan_follow_up(Planner *planner, const Json *alloc, int64_t time)
 {
     const Id id = id_random();
@@ -47,6 +59,7 @@ void plan_follow_up(Planner *planner, const Json *alloc, int64_t time)
     js_set_string(changes_to(planner, alloc), "FollowupEvalID", id.text);
 }
 
+/* Only a group's first failure needs metrics. */
 static void record_failure(Planner *planner, Json *metrics)
 {
     const char *group = js_string(planner->group, "Name");
@@ -75,24 +88,38 @@ static Wishes wishes_for(const Planner *planner, const Slot *slot, const Host *l
                     .avoided = failed ? last_host : NULL};
 }
 
-/* Chooses as if the last allocation had left. To all but its successor, what that one holds
- * stays taken until it has. */
-static Host *choose(Planner *planner, const Slot *slot, Json **metrics)
+static void account(Host *host, const Json *holdings, bool staying, int sign)
+{
+    host_charge(host, holdings, sign);
+    tally_add(&host->present, sign);
+    tally_add(&host->staying, staying ? sign : 0);
+}
+
+/* Chooses a node, and ports on it, as if the last allocation had left. To all but its successor,
+ * what that one holds stays taken until it has. NULL if there is no room. */
+static Json *draft(Planner *planner, const Slot *slot)
 {
     Host *last_host = fleet_host(planner->fleet, js_string(slot->last, "NodeID"));
-    const bool holds = last_host && !status_has_finished(js_string(slot->last, "ClientStatus"));
-    const bool counts = holds && alloc_is_live(slot->last);
-    if (holds)
-        host_charge(last_host, slot->last, -1);
-    if (counts)
-        host_count(last_host, -1);
+    Host *holder = fleet_host_of(planner->fleet, slot->last);
+    if (holder)
+        account(holder, slot->last, alloc_is_staying(slot->last), -1);
 
-    Host *host = fleet_choose(planner->fleet, wishes_for(planner, slot, last_host), metrics);
-    if (holds)
-        host_charge(last_host, slot->last, 1);
-    if (counts && !host)
-        host_count(last_host, 1);
-    return host;
+    g_autoptr(Json) metrics = NULL;
+    Host *host = fleet_choose(planner->fleet, wishes_for(planner, slot, last_host), &metrics);
+    Json *item = NULL;
+    if (host) {
+        item = draft_allocation(planner->fleet, host, planner->job, planner->group,
+                                g_steal_pointer(&metrics), planner->chance);
+        account(host, item, true, 1);
+    } else {
+        record_failure(planner, metrics);
+        if (!holder && !slot->host)
+            planner->full_for = planner->group;
+    }
+
+    if (holder)
+        account(holder, slot->last, alloc_is_staying(slot->last), 1);
+    return item;
 }
 
 Json *plan_place(Planner *planner, const Slot *slot, bool linked)
@@ -105,22 +132,17 @@ Json *plan_place(Planner *planner, const Slot *slot, bool linked)
 
     const char *group = js_string(planner->group, "Name");
     const Slot place = {slot->number, slot->host, linked ? slot->last : NULL};
-    g_autoptr(Json) metrics = NULL;
-    Host *host = choose(planner, &place, &metrics);
-    if (!host) {
+    const bool is_hopeless = planner->full_for == planner->group && !place.last;
+    Json *item = is_hopeless ? NULL : draft(planner, &place);
+    if (is_hopeless)
+        record_failure(planner, NULL);
+    if (!item) {
         Json *queued = js_member(planner->plan, "Queued");
         js_set_int(queued, group, js_int(queued, group) + 1);
-        record_failure(planner, metrics);
         return NULL;
     }
 
-    Json *item =
-        js_append(placed, draft_allocation(planner->fleet, host, planner->job, planner->group,
-                                           g_steal_pointer(&metrics), planner->chance));
-    host_charge(host, item, 1);
-    host_count(host, 1);
-
-    Json *alloc = js_member(item, "Document");
+    Json *alloc = js_member(js_append(placed, item), "Document");
     g_autofree char *name =
         g_strdup_printf("%s.%s[%" PRId64 "]", js_string(planner->job, "ID"), group, slot->number);
     js_set_string(alloc, "Name", name);

@@ -4,7 +4,8 @@
 
 typedef struct {
     const Json *situation, *job;
-    const Json *group; /* the current one */
+    const Json *group;    /* the current one */
+    const Json *full_for; /* a group that no node had room for, so none is asked again */
     int64_t now;
     Fleet *fleet;
     GRand *chance;
@@ -24,6 +25,9 @@ void plan_stop(Planner *planner, const Json *alloc, const char *why);
 
 /* It goes on running, under the job's current version. */
 void plan_refresh(Planner *planner, const Json *alloc);
+
+/* Sets ForceReschedule, so that a later plan knows that it is to be replaced. */
+void plan_owe_successor(Planner *planner, const Json *alloc);
 
 /* Has the job evaluated again at that time, for this allocation's sake. */
 void plan_follow_up(Planner *planner, const Json *alloc, int64_t time);

@@ -44,7 +44,8 @@ static bool runs_the_same(const Planner *planner, const Json *alloc)
             return false;
 
     const Host *host = fleet_host(planner->fleet, js_string(alloc, "NodeID"));
-    return agree(old_job, planner->job, "Meta") && host && !host->unsuitable;
+    return agree(old_job, planner->job, "Meta") && host && !host->unsuitable &&
+           !fleet_is_crowded(planner->fleet, host);
 }
 
 /* Whether its replacement is due. If that is later, makes sure that an evaluation comes then. */
@@ -91,7 +92,7 @@ static void migrate(Planner *planner, const Slot *slot)
     if (is_put_off(planner, slot->last))
         plan_follow_up(planner, slot->last,
                        planner->now + MIN(js_int(reschedule_policy(planner), "Delay"), 24 * HOUR));
-    else if (!slot->host)
+    else if (!slot->host || !is_current(planner, slot->last))
         plan_place(planner, slot, true);
 }
 
@@ -105,6 +106,14 @@ static bool is_retried_on(const Planner *planner, const Host *host)
     return false;
 }
 
+static void retry(Planner *planner, const Slot *slot)
+{
+    if (is_asked_to(slot->last, "ForceReschedule"))
+        plan_place(planner, slot, true);
+    else if (is_retried_on(planner, slot->host) && !plan_place(planner, slot, true))
+        plan_owe_successor(planner, slot->last);
+}
+
 /* For a slot whose last allocation has finished, or is told to stop. */
 static void refill(Planner *planner, const Slot *slot)
 {
@@ -116,8 +125,7 @@ static void refill(Planner *planner, const Slot *slot)
         if (plan_place(planner, slot, true) && ended_itself && g_str_equal(status, "failed"))
             plan_stop(planner, last, NULL);
     } else if (slot->host) {
-        if (is_retried_on(planner, slot->host))
-            plan_place(planner, slot, true);
+        retry(planner, slot);
     } else if (!ended_itself) {
         if (!js_bool(last, "AwaitsFollowup"))
             plan_place(planner, slot, !is_put_off(planner, last));
@@ -129,12 +137,13 @@ static void refill(Planner *planner, const Slot *slot)
 }
 
 /* Whether the slot counts against max_parallel: it is empty, or was filled for this version by an
- * allocation that is not yet known to be healthy. */
+ * allocation that is not yet known to be healthy. A node that lacks a system job holds up no other.
+ */
 static bool is_unsettled(const Planner *planner, const Slot *slot)
 {
     const Json *last = slot->last;
     if (!last || is_asked_to(last, "Migrate"))
-        return !slot->host || !last;
+        return !slot->host;
     if (js_int(last, "CreateIndex") < js_int(planner->job, "JobModifyIndex"))
         return !alloc_is_live(last);
     return !alloc_is_live(last) || !js_bool(js_member(last, "DeploymentStatus"), "Healthy");
