@@ -112,7 +112,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     document := document || jsonb_build_object('TaskStates', (
         SELECT jsonb_object_agg(key, value || jsonb_build_object(
-                   'Events', jsonb_path_query_array(value, '$.Events[last - 9 to last]')))
+                   'Events', jsonb_path_query_array(nullif(value->'Events', 'null'),
+                                                    '$[last - 9 to last]')))
           FROM jsonb_each(nullif(report->'TaskStates', 'null'))));
     IF state.has_finished(document->>'ClientStatus') THEN
         RETURN document;

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/text.h"
-#include "model/job_spec.h"
+#include "model/job/steps.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -67,8 +67,9 @@ static bool check_request(const Json *parent, const Json *request, GError **erro
         return fail(error, ERR_INVALID, "Specified job %s is not a parameterized job", id);
     if (js_bool(parent, "Stop"))
         return fail(error, ERR_CONFLICT, "Specified job %s is stopped", id);
-    if (strlen(prefix) > MAX_PREFIX || strchr(prefix, ' '))
-        return fail(error, ERR_INVALID, "IdPrefixTemplate takes up to %d bytes, and no space",
+    if (strlen(prefix) > MAX_PREFIX || strchr(prefix, ' ') || has_control(prefix))
+        return fail(error, ERR_INVALID,
+                    "IdPrefixTemplate takes up to %d bytes, and no space or control character",
                     MAX_PREFIX);
     if (js_int(request, "Priority") < 0 || js_int(request, "Priority") > 100)
         return fail(error, ERR_INVALID, "dispatch job priority must be between [1, 100]");

@@ -15,6 +15,7 @@ void job_walk(Json *job, Faults *faults, void (*visit)(const JobPart *part));
 void part_fault(const JobPart *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 bool job_is(const Json *job, const char *type);
+bool has_control(const char *text);
 
 /* False, with a fault, for a list that is too long to look into. */
 bool job_check_size(Json *job, Faults *faults);

@@ -1,4 +1,5 @@
 /* What Nomad takes in a job and allocd lacks. A need is refused; a preference gets a warning. */
+#include "base/clock.h"
 #include "base/text.h"
 #include "model/job/steps.h"
 
@@ -140,8 +141,15 @@ static void refuse_needs(const JobPart *part)
 
 static bool is_default_migrate(const Json *migrate)
 {
-    return js_int(migrate, "MaxParallel") == 1 &&
-           js_int(migrate, "MinHealthyTime") == INT64_C(10000000000);
+    return js_int(migrate, "MaxParallel") == 1 && js_int(migrate, "MinHealthyTime") == 10 * SECOND;
+}
+
+static void warn_unless_default(const JobPart *part, const char *member, const char *name,
+                                int64_t usual)
+{
+    const int64_t value = js_int(js_member(part->self, "Update"), member);
+    if (part->group && value && value != usual)
+        part_fault(part, "update.%s has no effect", name);
 }
 
 static void warn_of_preferences(const JobPart *part)
@@ -160,6 +168,9 @@ static void warn_of_preferences(const JobPart *part)
                       {"CanaryMeta", "canary_meta"}, {"Weights", "weights"},
                       {"TaggedAddresses", "tagged_addresses"}, {"Kind", "a service's kind"},
                       {"EnableTagOverride", "enable_tag_override"}));
+
+    warn_unless_default(part, "Stagger", "stagger", 30 * SECOND);
+    warn_unless_default(part, "ProgressDeadline", "progress_deadline", 10 * MINUTE);
 
     const Json *migrate = js_member(part->self, "Migrate");
     if (migrate && !is_default_migrate(migrate))

@@ -227,6 +227,13 @@ static void check_task(const JobPart *part)
     check_number(part, logs, "MaxFileSizeMB", "logs.max_file_size", 1, 1000000);
 }
 
+bool has_control(const char *text)
+{
+    while (*text && !g_ascii_iscntrl(*text))
+        text++;
+    return *text;
+}
+
 static void check_job(const JobPart *part)
 {
     const Json *job = part->job, *parameters = js_member(job, "ParameterizedJob");
@@ -235,6 +242,8 @@ static void check_job(const JobPart *part)
         part_fault(part, "Missing job ID");
     if (strchr(id, ' '))
         part_fault(part, "Job ID contains a space");
+    if (has_control(id)) /* a page's token is a header, and holds the id */
+        part_fault(part, "Job ID contains a control character");
     if (strlen(id) > MAX_ID_BYTES || strstr(id, JS_NUL_STAND_IN))
         part_fault(part, "Job ID is over the limit of %d bytes, or contains NUL", MAX_ID_BYTES);
     if (js_bool(job, "Dispatched"))
