@@ -1,4 +1,5 @@
 embedded += \
 	nginx/dev.conf.in \
 	nginx/http.conf \
+	nginx/node.conf \
 	nginx/site.conf

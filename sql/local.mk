@@ -1,7 +1,8 @@
 embedded += \
 	sql/migrations/0001_allocations.sql \
 	sql/migrations/0002_access.sql \
-	sql/migrations/0003_scheduling.sql
+	sql/migrations/0003_scheduling.sql \
+	sql/migrations/0004_audit.sql
 
 # In the order in which they load.
 embedded += \
@@ -18,6 +19,8 @@ embedded += \
 	sql/api/jobs.sql \
 	sql/api/nodes.sql \
 	sql/api/scheduling.sql \
+	sql/api/audit.sql \
+	sql/api/relay.sql \
 	sql/api/transitions.sql \
 	sql/api/job_changes.sql \
 	sql/api/node_calls.sql \

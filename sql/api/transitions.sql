@@ -8,7 +8,7 @@ RETURN document || jsonb_build_object(
     'AllocModifyIndex', index);
 
 CREATE FUNCTION state.stop_alloc(alloc_id uuid, no_shutdown_delay boolean, reschedule boolean,
-                                 OUT eval_id uuid, OUT index bigint)
+                                 entry jsonb, OUT eval_id uuid, OUT index bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
     stopped record;
@@ -32,24 +32,27 @@ BEGIN
             || jsonb_build_object('Namespace', stopped.namespace, 'ID', stopped.job_id,
                                   'Type', stopped.job_type),
         'alloc-stop');
+    PERFORM state.audit(entry, true, 'ok');
 END $$;
 
 CREATE FUNCTION api.alloc_stop(alloc_id uuid, no_shutdown_delay boolean, reschedule boolean,
-                               OUT eval_id uuid, OUT index bigint)
+                               entry jsonb, OUT eval_id uuid, OUT index bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT * INTO eval_id, index FROM state.stop_alloc(alloc_id, no_shutdown_delay, reschedule);
+    SELECT * INTO eval_id, index
+      FROM state.stop_alloc(alloc_id, no_shutdown_delay, reschedule, entry);
 END $$;
 
 CREATE OR REPLACE FUNCTION allocd.stop_allocation(id uuid, no_shutdown_delay boolean DEFAULT false,
                                                   reschedule boolean DEFAULT false)
 RETURNS uuid LANGUAGE sql AS $$
-    SELECT eval_id FROM state.stop_alloc(id, no_shutdown_delay, reschedule)
+    SELECT eval_id FROM state.stop_alloc(id, no_shutdown_delay, reschedule, jsonb_build_object(
+        'Action', 'stop', 'AllocID', id, 'Source', 'sql:' || session_user))
 $$;
 COMMENT ON FUNCTION allocd.stop_allocation IS
     'Does what PUT /v1/allocation/:id/stop does, and returns the evaluation''s id.';
 
-CREATE FUNCTION api.allocs_transition(transitions jsonb, evals jsonb, OUT index bigint)
+CREATE FUNCTION api.allocs_transition(transitions jsonb, evals jsonb, entry jsonb, OUT index bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
     index := state.write_index();
@@ -66,6 +69,8 @@ BEGIN
        SET document = state.with_transition(a.document, t.value, index)
       FROM jsonb_each(transitions) AS t
      WHERE a.id = t.key::uuid;
+    PERFORM state.audit(entry || jsonb_build_object('AllocID', t.key), true, 'ok')
+       FROM jsonb_each(transitions) AS t WHERE t.value->'Migrate' = 'true';
     INSERT INTO state.evals (document) SELECT e.value FROM jsonb_each(evals) AS e
     ON CONFLICT (id) DO UPDATE SET document = excluded.document;
 END $$;

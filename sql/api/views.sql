@@ -29,3 +29,13 @@ COMMENT ON VIEW allocd.allocations IS 'One row for each allocation that the API 
 COMMENT ON COLUMN allocd.allocations.stop_requested IS
     'Someone asked to stop it: DesiredTransition.Migrate.';
 COMMENT ON COLUMN allocd.allocations.imported IS 'A record from Nomad, which allocd does not run.';
+
+CREATE OR REPLACE VIEW allocd.audit AS
+SELECT id, at, accessor_id, token_name, source, action, namespace, job_id,
+       alloc_id AS allocation_id, node_id, task, detail, allowed, outcome
+  FROM state.audit;
+
+COMMENT ON VIEW allocd.audit IS
+    'Each stop, restart, signal, gc, exec and snapshot, allowed or refused.';
+COMMENT ON COLUMN allocd.audit.source IS 'The client''s address, or the role that called from SQL.';
+COMMENT ON COLUMN allocd.audit.detail IS 'The command of an exec, or the name of a signal.';

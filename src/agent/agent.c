@@ -1,11 +1,13 @@
 #include "agent/agent.h"
 
+#include "agent/collector.h"
 #include "agent/link/presence.h"
 #include "agent/link/reporter.h"
 #include "agent/link/watch.h"
 #include "agent/machine.h"
 #include "agent/roster.h"
 #include "agent/run/driver.h"
+#include "agent/serve/door.h"
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -31,6 +33,7 @@ static void stop(Life *life)
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
         uv_close((uv_handle_t *)&life->signals[i], NULL);
     roster_close(agent);
+    collector_close(agent);
     reporter_close(agent->reporter);
     mailbox_close(agent->mailbox);
 }
@@ -48,7 +51,8 @@ static void on_registration(void *data, const GError *refusal)
         life->failure = g_error_copy(refusal);
         stop(life);
     } else if (!life->agent.is_stopping) {
-        log_info("agent registered", "node", life->agent.home->node_id.text);
+        log_info("agent registered", "node", life->agent.home->node_id.text, "address",
+                 life->agent.address);
         watch_start(&life->agent);
     }
 }
@@ -62,12 +66,15 @@ static void live(Life *life)
         uv_signal_start(&life->signals[i], on_stop_signal, stop_signals[i]);
     }
     agent->reporter = reporter_new(agent);
-    if (roster_restore(agent, &life->failure))
+    collector_start(agent);
+    if ((agent->address = door_open(agent, &life->failure)) &&
+        roster_restore(agent, &life->failure))
         presence_start(agent, on_registration, life);
     else
         stop(life);
     uv_run(agent->loop, UV_RUN_DEFAULT);
     reporter_free(agent->reporter);
+    g_free(agent->address);
 }
 
 bool agent_run(const AgentOptions *options, GError **error)

@@ -16,8 +16,11 @@ typedef struct {
 
     uv_loop_t *loop;
     Json *node;
+    char *address;           /* of its HTTP server */
     GHashTable *allocations; /* id to Allocation */
     Reporter *reporter;
+    uv_timer_t collector;
+    GHashTable *collected; /* ids, lest late news of one starts it again */
 
     /* After a start, what is on disk may be stale. No task is launched until the server has spoken,
      * or this time has come. */

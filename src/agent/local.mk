@@ -1,6 +1,8 @@
 liballocd_a_SOURCES += \
 	src/agent/agent.c \
 	src/agent/agent.h \
+	src/agent/collector.c \
+	src/agent/collector.h \
 	src/agent/context.h \
 	src/agent/home.c \
 	src/agent/home.h \
@@ -34,12 +36,34 @@ liballocd_a_SOURCES += \
 	src/agent/run/hooks.h \
 	src/agent/run/lifecycle.c \
 	src/agent/run/lifecycle.h \
+	src/agent/run/migration.c \
+	src/agent/run/migration.h \
 	src/agent/run/services.c \
 	src/agent/run/services.h \
 	src/agent/run/task.c \
 	src/agent/run/task.h \
 	src/agent/run/task_state.c \
 	src/agent/run/task_state.h \
+	src/agent/serve/command.c \
+	src/agent/serve/command.h \
+	src/agent/serve/control.c \
+	src/agent/serve/door.c \
+	src/agent/serve/door.h \
+	src/agent/serve/exec.c \
+	src/agent/serve/files.c \
+	src/agent/serve/handlers.h \
+	src/agent/serve/host_stats.c \
+	src/agent/serve/logs.c \
+	src/agent/serve/reading.c \
+	src/agent/serve/reading.h \
+	src/agent/serve/respond.c \
+	src/agent/serve/respond.h \
+	src/agent/serve/snapshot.c \
+	src/agent/serve/stats.c \
+	src/agent/serve/visit.c \
+	src/agent/serve/visit.h \
+	src/agent/serve/websocket.c \
+	src/agent/serve/websocket.h \
 	src/agent/supervisor/log_file.c \
 	src/agent/supervisor/log_file.h \
 	src/agent/supervisor/supervisor.c \

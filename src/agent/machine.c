@@ -83,6 +83,7 @@ static void describe_resources(Json *node, const AgentOptions *options, const Ho
 
     Json *attributes = js_member(node, "Attributes");
     js_set_string(attributes, "unique.network.ip-address", options->address);
+    js_set_string(attributes, "unique.storage.volume", MACHINE_VOLUME);
     set_number_as_text(attributes, "cpu.numcores", cores);
     set_number_as_text(attributes, "cpu.frequency", megahertz);
     set_number_as_text(attributes, "cpu.totalcompute", cpu);

@@ -3,6 +3,9 @@
 #include "agent/home.h"
 #include "agent/options.h"
 
+/* The name of the file system that the allocations are on. */
+#define MACHINE_VOLUME "allocations"
+
 /* The node, as it is registered, less its secret. */
 G_GNUC_WARN_UNUSED_RESULT
 Json *machine_describe(const AgentOptions *options, const Home *home, GError **error);

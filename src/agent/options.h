@@ -14,4 +14,10 @@ typedef struct {
     const char *address; /* where tasks' ports are */
     int64_t cpu, memory; /* MHz and MB; 0 for what the machine has */
     int min_dynamic_port, max_dynamic_port;
+
+    int port;                      /* that it listens on, at `address`; 0 for any */
+    const char *certificate, *key; /* files; NULL for plain HTTP */
+    bool allows_plain_http;        /* at an address that is not loopback */
+
+    int gc_max_allocs, gc_disk_percent;
 } AgentOptions;

@@ -12,6 +12,11 @@ bool roster_restore(Agent *agent, GError **error)
     return true;
 }
 
+static gboolean is_forgotten(void *id, G_GNUC_UNUSED void *value, void *ids)
+{
+    return !js_has(ids, id);
+}
+
 void roster_update(Agent *agent, const Json *changed, const Json *ids)
 {
     if (agent->is_stopping)
@@ -20,7 +25,8 @@ void roster_update(Agent *agent, const Json *changed, const Json *ids)
         Allocation *known = g_hash_table_lookup(agent->allocations, js_string(record.value, "ID"));
         if (known)
             allocation_update(known, record.value);
-        else if (!status_has_finished(js_string(record.value, "ClientStatus")))
+        else if (!status_has_finished(js_string(record.value, "ClientStatus")) &&
+                 !g_hash_table_contains(agent->collected, js_string(record.value, "ID")))
             allocation_receive(agent, record.value);
     }
 
@@ -32,6 +38,7 @@ void roster_update(Agent *agent, const Json *changed, const Json *ids)
         else if (agent->cautious_until)
             allocation_stir(allocation);
     }
+    g_hash_table_foreach_remove(agent->collected, is_forgotten, (void *)ids);
     agent->cautious_until = 0;
 }
 

@@ -1,5 +1,6 @@
 #include "api/api.h"
 
+#include "api/audit.h"
 #include "api/gate.h"
 #include "base/text.h"
 #include "http/uri.h"
@@ -10,9 +11,10 @@
 enum { MAX_LOCATION = 2048 };
 
 const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes,  transition_routes, eval_routes,    job_routes,
-    job_change_routes, node_routes,   node_call_routes,  service_routes, system_routes,
-    token_routes,      policy_routes, namespace_routes,  NULL,
+    alloc_list_routes, alloc_routes,      transition_routes, eval_routes,
+    job_routes,        job_change_routes, node_routes,       node_call_routes,
+    client_routes,     relay_call_routes, service_routes,    system_routes,
+    token_routes,      policy_routes,     namespace_routes,  NULL,
 };
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
@@ -30,6 +32,14 @@ static bool redirect(Call *call, GError **error)
     if (!g_str_has_prefix(location, "/v1/") || strlen(location) > MAX_LOCATION)
         return fail(error, ERR_NOT_FOUND, "%s", "");
     reply_redirect(call->reply, location);
+    return true;
+}
+
+static bool allow_origin(Call *call, G_GNUC_UNUSED GError **error)
+{
+    call->reply->status = 204;
+    reply_header(call->reply, "Access-Control-Allow-Methods", "GET");
+    reply_header(call->reply, "Access-Control-Allow-Headers", "X-Nomad-Token, Authorization");
     return true;
 }
 
@@ -61,7 +71,10 @@ static const Route *find_route(const Request *request, GError **error)
         fail(error, ERR_METHOD, "Invalid method");
     else
         fail(error, ERR_NOT_FOUND, "%s",
-             g_str_has_prefix(request->path, "/v1/allocation/") ? "resource not found" : "");
+             g_str_has_prefix(request->path, "/v1/allocation/") ||
+                     g_str_has_prefix(request->path, "/v1/client/allocation/")
+                 ? "resource not found"
+                 : "");
     return NULL;
 }
 
@@ -77,16 +90,21 @@ static bool check_region(const ApiOptions *options, const Request *request, GErr
 bool api_plan(const void *options, const Request *request, Plan *plan, GError **error)
 {
     static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
+    static const Route preflight = {.pattern = "", .handler = allow_origin, .need = {NEED_NOTHING}};
     g_autofree char *elsewhere = better_uri(request);
     if (elsewhere) {
         plan->route = &redirection;
         return true;
     }
 
+    if (request->method == HTTP_OPTIONS && g_str_has_prefix(request->path, "/v1/client/")) {
+        plan->route = &preflight;
+        return true;
+    }
     const Route *route = plan->route = find_route(request, error);
     if (!route)
         return false;
-    if (request->method != HTTP_GET)
+    if (request->method != HTTP_GET || route->unordered)
         plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
     else if (!plan_read(plan, request, error))
         return false;
@@ -106,7 +124,15 @@ bool api_run(const void *options, const Request *request, const Plan *plan, Db *
                  .subject = subject,
                  .db = db,
                  .reply = reply};
-    const bool done = gate_admit(&call, &route->need, error) && route->handler(&call, error);
+    g_autoptr(GError) failure = NULL;
+    const bool done = gate_admit(&call, &route->need, &failure)
+                          ? route->handler(&call, &failure)
+                          : error_status(failure) == ERR_DENIED && route->on_refusal &&
+                                route->on_refusal(&call, &failure);
+    if (!done) {
+        audit_failure(&call, failure);
+        g_propagate_error(error, g_steal_pointer(&failure));
+    }
     gate_release(&call);
     return done;
 }

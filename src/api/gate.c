@@ -1,6 +1,9 @@
 #include "api/gate.h"
 
+#include "api/audit.h"
+#include "api/relay.h"
 #include "base/id.h"
+#include "model/grant.h"
 #include "model/shapes.h"
 
 #include <string.h>
@@ -143,10 +146,27 @@ static bool admit_node(const Call *call, GError **error)
     return row && (rows_bool(row, 0, "genuine") || fail(error, ERR_DENIED, "Permission denied"));
 }
 
+static bool admit_migration(Call *call, GError **error)
+{
+    g_auto(Target) target = {0};
+    g_autoptr(GError) failure = NULL;
+    Id id;
+    if (id_parse(call->subject, &id, NULL) && target_find(call, id.text, NULL, &target, &failure)) {
+        g_autoptr(Secret) right = migrate_token(id.text, target.secret);
+        call->namespace = secret_equal(right, call->request->token) ? g_strdup("") : NULL;
+    }
+    if (failure && error_status(failure) >= ERR_INTERNAL)
+        return fail(error, error_status(failure), "%s", failure->message);
+    if (call->namespace)
+        audit_note(call, "Caller", "migrate token");
+    return call->namespace || fail(error, ERR_DENIED, "Permission denied");
+}
+
 static bool admit_on_object(Call *call, const Need *need, const Rows *facts)
 {
     const char *namespace = rows_text(facts, 0, "object_namespace");
-    if (namespace && acl_allows(call->caller.acl, namespace, need->any_of)) {
+    if (namespace && acl_allows(call->caller.acl, namespace, need->any_of) &&
+        (!need->and_one_of || acl_allows(call->caller.acl, namespace, need->and_one_of))) {
         call->namespace = g_strdup(namespace);
         keep_within(call, namespace);
         return true;
@@ -185,6 +205,7 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
             list_allowed(call, need, facts);
         return acl_allows_scope(caller->acl, need->scope, need->level);
     case NEED_NODE_ITSELF:
+    case NEED_MIGRATE_TOKEN:
         return false;
     case NEED_ON_ALLOC:
     case NEED_ON_EVAL:
@@ -199,6 +220,8 @@ bool gate_admit(Call *call, const Need *need, GError **error)
         return true;
     if (need->kind == NEED_NODE_ITSELF)
         return admit_node(call, error);
+    if (need->kind == NEED_MIGRATE_TOKEN)
+        return admit_migration(call, error);
 
     g_autoptr(Rows) facts = fetch_facts(call, need, error);
     return facts && identify(call, facts, error) &&
@@ -214,6 +237,7 @@ void gate_release(Call *call)
     g_free(call->caller.accessor_id);
     g_strfreev(call->caller.policies);
     g_clear_pointer(&call->caller.acl, acl_free);
+    json_object_put(call->audit);
     g_free(call->namespace);
     g_strfreev(call->namespaces);
 }

@@ -5,7 +5,10 @@ liballocd_a_SOURCES += \
 	src/api/allocs.c \
 	src/api/api.c \
 	src/api/api.h \
+	src/api/audit.c \
+	src/api/audit.h \
 	src/api/chores.c \
+	src/api/client_routes.c \
 	src/api/evals.c \
 	src/api/gate.c \
 	src/api/gate.h \
@@ -21,6 +24,9 @@ liballocd_a_SOURCES += \
 	src/api/page.c \
 	src/api/page.h \
 	src/api/policies.c \
+	src/api/relay.c \
+	src/api/relay.h \
+	src/api/relay_calls.c \
 	src/api/route.h \
 	src/api/scheduler.c \
 	src/api/scheduler.h \

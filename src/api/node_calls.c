@@ -17,6 +17,13 @@ static void send_terms(Call *call)
     reply_json(call->reply, js_text(terms));
 }
 
+/* nginx will connect to it, and would also take the name of an upstream or a unix socket. */
+static bool is_agent_address(const char *address)
+{
+    return g_regex_match_simple("^https?://([0-9.]{7,15}|\\[[0-9a-fA-F:.]{2,45}\\]):[0-9]{1,5}\\z",
+                                address, 0, 0);
+}
+
 /* A node that is known may use its own secret, in place of a token. */
 static bool register_node(Call *call, GError **error)
 {
@@ -34,13 +41,20 @@ static bool register_node(Call *call, GError **error)
     if (call->subject && g_ascii_strcasecmp(call->subject, js_string(node, "ID")) != 0)
         return fail(error, ERR_DENIED, "Permission denied");
 
+    const char *address = js_string(body, "Address");
+    if (*address && !is_agent_address(address))
+        return fail(error, ERR_INVALID, "Address must be like https://10.0.0.1:4647");
+
     const Digest digest = digest_of(secret, strlen(secret));
     g_autofree char *place = g_strconcat("node/", js_string(node, "ID"), NULL);
     g_autofree char *sealed = shared_key_seal(call->options->key, place, secret, error);
-    if (!sealed || !db_perform(call->db, "api.node_register",
-                               DB_ARGS(js_text(node), digest.hex, sealed,
-                                       DB_INT(call->options->heartbeat_ttl)),
-                               error))
+    if (!sealed ||
+        !db_perform(
+            call->db, "api.node_register",
+            DB_ARGS(js_text(node), digest.hex, sealed, DB_INT(call->options->heartbeat_ttl)),
+            error) ||
+        !db_perform(call->db, "api.node_set_address", DB_ARGS(js_string(node, "ID"), address),
+                    error))
         return false;
     send_terms(call);
     return true;

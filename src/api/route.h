@@ -28,9 +28,13 @@ typedef struct {
     char **namespaces;
     bool concealed; /* the object exists, and the caller must not learn so */
     int64_t as_of;  /* the gate's own: the index at which it found something not to exist */
+
+    Json *audit; /* see audit.h */
+    bool is_audited;
 } Call;
 
-/* Blocks, on a pool thread. A handler for GET must have no effect: it may be run again. */
+/* Blocks, on a pool thread. Unless `unordered`, a handler for GET must have no effect: it may be
+ * run again. */
 typedef bool (*Handler)(Call *call, GError **error);
 
 typedef enum {
@@ -66,12 +70,16 @@ typedef enum {
 
     /* The secret of the node whose id is the subject, in place of a token. */
     NEED_NODE_ITSELF,
+
+    /* The migrate token of the allocation whose id is the subject. */
+    NEED_MIGRATE_TOKEN,
 } NeedKind;
 
 typedef struct {
     NeedKind kind;
     Capabilities any_of;
     bool conceals; /* an object that is not the caller's to see is missing, instead of 403 */
+    Capabilities and_one_of; /* on an object; may be empty */
     Scope scope;
     Level level;
 } Need;
@@ -81,13 +89,18 @@ typedef struct {
     const char *pattern; /* see uri_match */
     Handler handler;
     Need need;
-    bool unordered; /* it is no GET, yet it seldom takes the counter: it queues with the reads */
+    bool unordered; /* it has effects, yet seldom takes the counter: it queues with the reads */
+
+    const char *action; /* its name for an agent, and in the audit trail */
+    bool audited;
+    Handler on_refusal; /* runs after the gate's 403, which is in `error`; may be NULL */
 } Route;
 
 /* Each ends with a zeroed entry. Of the patterns that match, the most precise wins. */
-extern const Route alloc_list_routes[], alloc_routes[], eval_routes[], job_change_routes[],
-    job_routes[], namespace_routes[], node_call_routes[], node_routes[], service_routes[],
-    system_routes[], policy_routes[], token_routes[], transition_routes[];
+extern const Route alloc_list_routes[], alloc_routes[], client_routes[], relay_call_routes[],
+    eval_routes[], job_change_routes[], job_routes[], namespace_routes[], node_call_routes[],
+    node_routes[], service_routes[], system_routes[], policy_routes[], token_routes[],
+    transition_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

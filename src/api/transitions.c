@@ -1,5 +1,5 @@
 /* Asking for allocations to be stopped or moved. A scheduler does the rest. */
-#include "api/route.h"
+#include "api/audit.h"
 #include "base/id.h"
 #include "base/text.h"
 #include "model/keys.h"
@@ -23,9 +23,10 @@ static bool stop_alloc(Call *call, GError **error)
     if (!call->namespace)
         return fail(error, ERR_NOT_FOUND, "allocation not found");
 
-    g_autoptr(Rows) row =
-        db_call(call->db, "api.alloc_stop",
-                DB_ARGS(call->subject, DB_BOOL(no_shutdown_delay), DB_BOOL(reschedule)), error);
+    g_autoptr(Rows) row = db_call(
+        call->db, "api.alloc_stop",
+        DB_ARGS(call->subject, DB_BOOL(no_shutdown_delay), DB_BOOL(reschedule), audit_entry(call)),
+        error);
     if (!row)
         return false;
 
@@ -117,8 +118,9 @@ static bool set_transitions(Call *call, GError **error)
         if (!read_eval(eval.value, evals, error))
             return fail_within(error, "Evals[%zu]", eval.position);
 
-    g_autoptr(Rows) row = db_call(call->db, "api.allocs_transition",
-                                  DB_ARGS(js_text(transitions), js_text(evals)), error);
+    g_autoptr(Rows) row =
+        db_call(call->db, "api.allocs_transition",
+                DB_ARGS(js_text(transitions), js_text(evals), audit_entry(call)), error);
     if (!row)
         return false;
 
@@ -129,7 +131,17 @@ static bool set_transitions(Call *call, GError **error)
 }
 
 const Route transition_routes[] = {
-    {HTTP_WRITE, "/v1/allocation/{id}/stop", stop_alloc, {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE}},
-    {HTTP_WRITE, "/v1/allocations/desired-transition", set_transitions, {NEED_MANAGEMENT}},
+    {HTTP_WRITE,
+     "/v1/allocation/{id}/stop",
+     stop_alloc,
+     {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE},
+     .action = "stop",
+     .audited = true},
+    {HTTP_WRITE,
+     "/v1/allocations/desired-transition",
+     set_transitions,
+     {NEED_MANAGEMENT},
+     .action = "stop",
+     .audited = true},
     {0},
 };

@@ -21,5 +21,8 @@ G_GNUC_WARN_UNUSED_RESULT char *file_read_text(const char *path, size_t limit, G
 G_GNUC_WARN_UNUSED_RESULT
 bool file_replace(const char *path, const char *text, int mode, GError **error);
 
+/* The names in a directory, in byte order. NULL if it cannot be read, or has more than `most`. */
+GPtrArray *directory_names(Fd directory, size_t most);
+
 /* Removes a file, or a directory with all that it holds, following no link. It may be absent. */
 G_GNUC_WARN_UNUSED_RESULT bool file_remove_tree(const char *path, GError **error);

@@ -163,6 +163,11 @@ void js_set_int(Json *object, const char *name, int64_t value)
     js_set(object, name, json_object_new_int64(value));
 }
 
+void js_set_double(Json *object, const char *name, double value)
+{
+    js_set(object, name, json_object_new_double(value));
+}
+
 void js_set_bool(Json *object, const char *name, bool value)
 {
     js_set(object, name, json_object_new_boolean(value));

@@ -54,6 +54,7 @@ Json *js_append(Json *array, Json *value);
 
 void js_set_string(Json *object, const char *name, const char *value);
 void js_set_int(Json *object, const char *name, int64_t value);
+void js_set_double(Json *object, const char *name, double value);
 void js_set_bool(Json *object, const char *name, bool value);
 void js_remove(Json *object, const char *name);
 

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -18,6 +19,7 @@ typedef struct {
     int orphan_signal;
     pid_t parent;
     char *pid_digits; /* inside the child's environment, or NULL */
+    bool takes_terminal;
 } Setup;
 
 Launch *launch_new(const char *program, ...)
@@ -71,6 +73,8 @@ static void set_up_child(void *data)
 {
     const Setup *setup = data;
     setsid();
+    if (setup->takes_terminal)
+        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     reset_signals();
     if (setup->pid_digits)
         for (pid_t left = getpid(), at = sizeof PID_PLACEHOLDER - 2; left; left /= 10)
@@ -85,7 +89,10 @@ static void set_up_child(void *data)
 
 pid_t process_start(const Launch *launch, int orphan_signal, GError **error)
 {
-    Setup setup = {.account = launch->account, .orphan_signal = orphan_signal, .parent = getpid()};
+    Setup setup = {.account = launch->account,
+                   .orphan_signal = orphan_signal,
+                   .parent = getpid(),
+                   .takes_terminal = launch->takes_terminal};
     g_auto(GStrv) environment = g_strdupv(launch->environment);
     if (launch->passes_listener) {
         environment = g_environ_setenv(environment, "LISTEN_FDS", "1", TRUE);

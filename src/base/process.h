@@ -22,6 +22,7 @@ typedef struct {
     Fd output;              /* for standard output and error; -1 for ours */
     Fd errors;              /* for standard error, if that is to differ; else -1 */
     Fd passed;              /* becomes descriptor 3; -1 for none */
+    bool takes_terminal;    /* its input becomes its controlling terminal */
     bool passes_listener;   /* announces `passed` as unix_socket_inherited expects */
 } Launch;
 

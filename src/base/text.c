@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <openssl/evp.h>
 #include <string.h>
 
 enum { EXCERPT_CHARACTERS = 80 };
@@ -70,4 +71,11 @@ GBytes *text_from_base64(const char *text)
     gsize size = 0;
     guchar *bytes = g_base64_decode(text, &size);
     return g_bytes_new_take(bytes, size);
+}
+
+void text_append_base64(GString *out, const void *bytes, size_t size)
+{
+    const size_t start = out->len;
+    g_string_set_size(out, start + (size + 2) / 3 * 4);
+    EVP_EncodeBlock((unsigned char *)out->str + start, bytes, (int)size);
 }

@@ -15,5 +15,7 @@ char *text_bare_excerpt(const char *text);
 /* Accepts 1 t T true TRUE True, and 0 f F false FALSE False. */
 bool text_to_bool(const char *text, bool *value);
 
+void text_append_base64(GString *out, const void *bytes, size_t size);
+
 /* Strict, padded, standard base64. NULL if the text is anything else. */
 GBytes *text_from_base64(const char *text);

@@ -141,6 +141,8 @@ static const char *reason_for(int status)
     switch (status) {
     case 200:
         return "OK";
+    case 204:
+        return "No Content";
     case 307:
         return "Temporary Redirect";
     case ERR_INVALID:
@@ -168,6 +170,11 @@ void reply_finish(Reply *reply, const Request *request)
 {
     if (request && reply->content_type == json_content)
         encode_body(reply, request);
+    if (request && g_str_has_prefix(request->path, "/v1/client/")) {
+        reply_header(reply, "Vary", "Origin");
+        if (request->origin)
+            reply_header(reply, "Access-Control-Allow-Origin", "*");
+    }
     if (reply->content_type)
         reply_header(reply, "Content-Type", reply->content_type);
     if (reply->index_kind != INDEX_NONE)

@@ -10,8 +10,11 @@ static Method method_named(const char *name)
     static const struct {
         const char *name;
         Method method;
-    } methods[] = {
-        {"GET", HTTP_GET}, {"PUT", HTTP_PUT}, {"POST", HTTP_POST}, {"DELETE", HTTP_DELETE}};
+    } methods[] = {{"GET", HTTP_GET},
+                   {"PUT", HTTP_PUT},
+                   {"POST", HTTP_POST},
+                   {"DELETE", HTTP_DELETE},
+                   {"OPTIONS", HTTP_OPTIONS}};
 
     for (size_t i = 0; i < G_N_ELEMENTS(methods); i++)
         if (!g_strcmp0(name, methods[i].name))
@@ -69,6 +72,12 @@ Request *request_new(char **variables, GBytes *body, GError **error)
     request->uri = g_strdup(uri);
     request->token = find_token(variables);
     request->takes_gzip = takes_gzip(g_environ_getenv(variables, "HTTP_ACCEPT_ENCODING"));
+    const char *upgrade = g_environ_getenv(variables, "HTTP_UPGRADE");
+    const char *source = g_environ_getenv(variables, "REMOTE_ADDR");
+    request->wants_websocket = upgrade && !g_ascii_strcasecmp(upgrade, "websocket");
+    request->source = g_utf8_make_valid(source ? source : "", -1);
+    request->host = g_strdup(g_environ_getenv(variables, "HTTP_HOST"));
+    request->origin = g_strdup(g_environ_getenv(variables, "HTTP_ORIGIN"));
     request->id = g_strdup(g_environ_getenv(variables, "REQUEST_ID"));
     request->body = body ? g_bytes_ref(body) : NULL;
     return g_steal_pointer(&request);
@@ -86,6 +95,9 @@ static void clear(void *data)
     g_free(request->path);
     g_strfreev(request->query);
     secret_free(request->token);
+    g_free(request->source);
+    g_free(request->host);
+    g_free(request->origin);
     g_free(request->id);
     g_bytes_unref(request->body);
 }

@@ -12,6 +12,7 @@ typedef enum {
     HTTP_PUT = 1 << 1,
     HTTP_POST = 1 << 2,
     HTTP_DELETE = 1 << 3,
+    HTTP_OPTIONS = 1 << 4,
     HTTP_WRITE = HTTP_PUT | HTTP_POST,
 } Method;
 
@@ -21,8 +22,10 @@ typedef struct {
     char *path;    /* decoded: UTF-8 without NUL */
     char **query;  /* likewise: name, value, name, value, NULL */
     Secret *token; /* NULL if there is none */
-    bool takes_gzip;
-    char *id; /* nginx's, for the log; may be NULL */
+    bool takes_gzip, wants_websocket;
+    char *source;        /* the client's address */
+    char *host, *origin; /* those headers; may be NULL */
+    char *id;            /* nginx's, for the log; may be NULL */
     GBytes *body;
 } Request;
 

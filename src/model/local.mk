@@ -7,6 +7,8 @@ liballocd_a_SOURCES += \
 	src/model/alloc_services.h \
 	src/model/constraint.c \
 	src/model/constraint.h \
+	src/model/exec_frame.c \
+	src/model/exec_frame.h \
 	src/model/faults.c \
 	src/model/faults.h \
 	src/model/filter.c \
@@ -25,6 +27,8 @@ liballocd_a_SOURCES += \
 	src/model/filter/tree.h \
 	src/model/filter/value.c \
 	src/model/filter/value.h \
+	src/model/grant.c \
+	src/model/grant.h \
 	src/model/hcl.c \
 	src/model/hcl.h \
 	src/model/hcl_scanner.c \
@@ -76,6 +80,7 @@ liballocd_a_SOURCES += \
 	src/model/shape_table.h \
 	src/model/shapes.h \
 	src/model/shapes_access.c \
+	src/model/shapes_actions.c \
 	src/model/shapes_alloc.c \
 	src/model/shapes_eval.c \
 	src/model/shapes_job.c \

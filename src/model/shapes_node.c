@@ -29,7 +29,7 @@ const Shape node_shape =
            {"SchedulingEligibility", STRING}, {"SecretID", STRING}, {"Status", STRING},
            {"StatusDescription", STRING}, {"StatusUpdatedAt", INT}, {"TLSEnabled", BOOL});
 
-const Shape node_request_shape = RECORD({"Node", &node_shape});
+const Shape node_request_shape = RECORD({"Address", STRING}, {"Node", &node_shape});
 
 static const Shape health = RECORD({"Healthy", BOOL, OPTIONAL}, {"Timestamp", TIME, OPTIONAL});
 

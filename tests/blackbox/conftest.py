@@ -54,6 +54,17 @@ def stack(shared_stack):
 
 
 @pytest.fixture
+def evaluations_held(stack):
+    """Keeps new evaluations pending, so that the test's own writes are the only ones."""
+    stack.sql("""CREATE FUNCTION public.hold() RETURNS trigger LANGUAGE plpgsql
+                 AS $$ BEGIN NEW.wait_until := now() + interval '1 hour'; RETURN NEW; END $$;
+                 CREATE TRIGGER tests_hold BEFORE INSERT ON state.evals
+                 FOR EACH ROW EXECUTE FUNCTION public.hold()""")
+    yield
+    stack.sql("DROP FUNCTION public.hold CASCADE")
+
+
+@pytest.fixture
 def new_stack(tmp_path):
     """Makes stacks that are not started yet, and stops them after the test."""
     made = []

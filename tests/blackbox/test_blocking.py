@@ -11,6 +11,8 @@ from records import RUNNING, SHOP, allocation, ids_of, load, load_samples, servi
 from waiters import Waiter, park, still_waiting
 from waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("evaluations_held")
+
 ALLOC = f"/v1/allocation/{RUNNING}"
 LISTENERS = "FROM pg_stat_activity WHERE application_name = 'allocd listener'"
 

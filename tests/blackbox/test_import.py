@@ -285,6 +285,7 @@ def test_a_stop_outlives_older_records(stack):
     assert after["DesiredTransition"]["Migrate"]
 
 
+@pytest.mark.usefixtures("evaluations_held")
 def test_a_newer_record_updates_a_stopped_allocation_and_keeps_the_stop(stack):
     load(stack, lines(ALLOC))
     stack.sql("SELECT state.write_index(%s)", ALLOC["ModifyIndex"] + 1000)

@@ -7,6 +7,8 @@ import pytest
 
 from records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
 
+pytestmark = pytest.mark.usefixtures("evaluations_held")
+
 TRANSITIONS = "/v1/allocations/desired-transition"
 
 

@@ -84,6 +84,7 @@ void presence_start(Agent *agent, Registered registered, void *data)
 {
     g_autoptr(Json) body = json_object_new_object();
     js_set_string(js_set(body, "Node", js_copy(agent->node)), "SecretID", agent->home->node_secret);
+    js_set_string(body, "Address", agent->address);
     Presence *presence = g_new(Presence, 1);
     *presence = (Presence){agent, g_strdup(js_text(body)), registered, data};
     mailbox_spawn(agent->mailbox, keep_present, free_presence, presence);

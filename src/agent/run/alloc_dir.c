@@ -54,3 +54,13 @@ bool alloc_dir_remove(const char *directory, const char *state, GError **error)
     return (rename(directory, refuse) == 0 || file_remove_tree(directory, error)) &&
            file_remove_tree(state, error);
 }
+
+char **alloc_dir_data_roots(const Json *group)
+{
+    const Json *tasks = js_member(group, "Tasks");
+    char **roots = g_new0(char *, js_length(tasks) + 2);
+    roots[0] = g_strdup("alloc/data");
+    JS_EACH_ITEM (tasks, task)
+        roots[task.position + 1] = g_build_filename(js_string(task.value, "Name"), "local", NULL);
+    return roots;
+}

@@ -4,6 +4,7 @@
  *     <task>/{local,secrets,tmp}     a task's own, and its working directory */
 #pragma once
 #include "base/beneath.h"
+#include "base/json.h"
 
 G_GNUC_WARN_UNUSED_RESULT bool alloc_dir_build(const char *directory, GError **error);
 
@@ -11,6 +12,9 @@ G_GNUC_WARN_UNUSED_RESULT bool alloc_dir_build(const char *directory, GError **e
 G_GNUC_WARN_UNUSED_RESULT
 Fd alloc_dir_build_task(const char *directory, const char *task, const Account *owner,
                         GError **error);
+
+/* The parts that a snapshot holds and a successor gets: alloc/data, and each task's local. */
+char **alloc_dir_data_roots(const Json *group);
 
 /* Removes it, and the allocation's private state last. */
 G_GNUC_WARN_UNUSED_RESULT

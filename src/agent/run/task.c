@@ -3,6 +3,7 @@
 #include "agent/run/allocation.h"
 #include "agent/run/task_state.h"
 #include "base/clock.h"
+#include "base/signals.h"
 
 #define TO(phase) (1U << (phase))
 #define TO_ANY_END (TO(PHASE_WAITING) | TO(PHASE_DEAD))
@@ -229,6 +230,13 @@ void task_restart(Task *task, const char *reason)
         follow_verdict(task, &(Restart){RESTART_AGAIN});
     else
         task->intent = INTENT_RESTART;
+    allocation_touch(task->allocation);
+}
+
+void task_signal(Task *task, const char *signal, const char *reason)
+{
+    task_state_add_signal(task->state, signal, reason);
+    driver_order(task->stem, ORDER_SIGNAL, signal_number(signal));
     allocation_touch(task->allocation);
 }
 

@@ -59,5 +59,8 @@ void task_kill(Task *task);
 /* Runs it again, whatever its restart policy says. It must be running, or dead. */
 void task_restart(Task *task, const char *reason);
 
+/* It must be running. `reason` may be NULL. */
+void task_signal(Task *task, const char *signal, const char *reason);
+
 bool task_has_hook(const Task *task, const char *hook);
 bool task_is_sidecar(const Task *task);

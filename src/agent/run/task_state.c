@@ -98,6 +98,15 @@ void task_state_add_exit(Json *state, const Json *status, const char *message)
     add(state, event, js_has(status, "FinishedAt") ? js_int(status, "FinishedAt") : clock_now());
 }
 
+void task_state_add_signal(Json *state, const char *signal, const char *reason)
+{
+    Json *event = draft("Signaling");
+    detail(event, "signal", signal);
+    if (reason)
+        js_set_string(event, "DisplayMessage", reason);
+    add(state, event, clock_now());
+}
+
 void task_state_add_restart(Json *state, const Restart *restart)
 {
     const bool again = restart->verdict == RESTART_AGAIN;

@@ -13,6 +13,7 @@ void task_state_add(Json *state, const char *type);
 void task_state_add_at(Json *state, const char *type, int64_t time);
 void task_state_add_killing(Json *state, int64_t timeout);
 void task_state_add_exit(Json *state, const Json *status, const char *message);
+void task_state_add_signal(Json *state, const char *signal, const char *reason);
 void task_state_add_restart(Json *state, const Restart *restart);
 
 /* For an event that has one text, in the member that its type calls for. */

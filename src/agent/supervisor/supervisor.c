@@ -6,7 +6,6 @@
 #include "base/process_table.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -44,8 +43,24 @@ Launch *supervisor_launch(Json *brief, GError **error)
     return launch;
 }
 
+Json *supervisor_read_brief(pid_t holder, Fd descriptor)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", holder, descriptor);
+    g_autoptr(Secret) text = file_read_text(path, MAX_BRIEF_BYTES, NULL);
+    return text ? js_parse(text) : NULL;
+}
+
+static bool is_attached(const Supervisor *supervisor)
+{
+    return js_bool(supervisor->brief, "Attached");
+}
+
 static bool save_status(const Supervisor *supervisor)
 {
+    const char *text = js_text(supervisor->status);
+    if (is_attached(supervisor))
+        return ftruncate(SUPERVISOR_BRIEF_FD, 0) == 0 &&
+               pwrite(SUPERVISOR_BRIEF_FD, text, strlen(text), 0) > 0;
     return state_write(js_string(supervisor->brief, "StatusFile"), supervisor->status, NULL);
 }
 
@@ -79,18 +94,24 @@ static Fd open_output(Supervisor *supervisor, int stream, GError **error)
 {
     const Json *logs = js_member(supervisor->brief, "Logs");
     int ends[2] = {-1, -1};
+    if (is_attached(supervisor))
+        return fcntl(stream == STDOUT ? STDOUT_FILENO : STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     if (logs && !(supervisor->logs[stream] =
                       log_file_open(logs, stream == STDOUT ? "stdout" : "stderr", error)))
         return -1;
     if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
         fail_errno(error, "cannot make a pipe");
-
-    /* So that the task can open /dev/stdout. */
-    const Json *account = js_member(supervisor->brief, "Account");
-    if (account && fchown(ends[1], (uid_t)js_int(account, "Uid"), (gid_t)-1) != 0)
-        errno = 0;
     supervisor->sources[stream] = (struct pollfd){ends[0], POLLIN};
     return ends[1];
+}
+
+/* With no reader left but the command, its caller learns when it stops reading. */
+static Fd take_input(void)
+{
+    const Fd input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    g_auto(Fd) nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    dup2(nothing, STDIN_FILENO);
+    return input;
 }
 
 static bool start_task(Supervisor *supervisor, GError **error)
@@ -100,10 +121,18 @@ static bool start_task(Supervisor *supervisor, GError **error)
     g_autoptr(Launch) launch = describe_task(supervisor->brief);
     launch->account = given ? &account : NULL;
 
+    launch->takes_terminal = js_bool(supervisor->brief, "Terminal");
+    g_auto(Fd) input = launch->input = is_attached(supervisor) ? take_input() : -1;
     g_auto(Fd) output = launch->output = open_output(supervisor, STDOUT, error);
     g_auto(Fd) errors = launch->errors = output < 0 ? -1 : open_output(supervisor, STDERR, error);
     if (errors < 0)
         return false;
+
+    /* So that it can open /dev/stdout and its like. */
+    const Fd streams[] = {input, output, errors};
+    for (size_t i = 0; i < G_N_ELEMENTS(streams) && given; i++)
+        if (streams[i] >= 0 && fchown(streams[i], account.uid, (gid_t)-1) != 0)
+            return fail_errno(error, "cannot hand the task its streams");
 
     g_autoptr(GError) cause = NULL;
     if ((supervisor->task = process_start(launch, SIGKILL, &cause)))
@@ -223,12 +252,13 @@ static bool supervise(Supervisor *supervisor)
 
     g_autoptr(GError) error = NULL;
     if (!start_task(supervisor, &error)) {
+        g_assert(error);
         g_autofree char *cause = g_utf8_make_valid(error->message, -1);
         js_set_string(supervisor->status, "Error", cause);
         return save_status(supervisor);
     }
     js_set_int(supervisor->status, "StartedAt", clock_now());
-    if (save_status(supervisor))
+    if (save_status(supervisor) && !is_attached(supervisor))
         fd_write_all(STDOUT_FILENO, "", 1);
 
     attend(supervisor);
@@ -242,16 +272,18 @@ static bool supervise(Supervisor *supervisor)
 
 int supervisor_main(void)
 {
-    g_autoptr(Secret) text = file_read_text("/proc/self/fd/3", MAX_BRIEF_BYTES, NULL);
-    g_autoptr(Json) brief = text ? js_parse(text) : NULL;
+    g_autoptr(Json) brief = supervisor_read_brief(getpid(), SUPERVISOR_BRIEF_FD);
     g_autoptr(Json) status = json_object_new_object();
     if (!brief)
         return EXIT_FAILURE;
     prctl(PR_SET_NAME, "allocd-task");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    Supervisor supervisor = {
-        brief, status, .sources = {{-1}, {-1}, {catch_signals(), POLLIN}, {STDIN_FILENO, POLLIN}}};
+    Supervisor supervisor = {brief, status,
+                             .sources = {{-1},
+                                         {-1},
+                                         {catch_signals(), POLLIN},
+                                         {js_bool(brief, "Attached") ? -1 : STDIN_FILENO, POLLIN}}};
     const bool done = supervise(&supervisor);
     for (int stream = STDOUT; stream <= STDERR; stream++)
         g_clear_pointer(&supervisor.logs[stream], log_file_close);

@@ -8,6 +8,8 @@
  *     KillSignal, KillTimeout
  *     StatusFile, Run     where it keeps its status, which repeats Run
  *     Logs                Root, Name, MaxFiles, MaxBytes; null to drop the output
+ *     Attached, Terminal  for an exec: the command gets the supervisor's own standard streams,
+ *                         and the status takes the place of the brief
  *
  * The status has Supervisor (its pid) from before the task starts; then StartedAt, or Error; then
  * FinishedAt, ExitCode, Signal and Interrupted. Standard output, a FIFO, gets a byte once the task
@@ -26,6 +28,9 @@ typedef enum {
 
 /* A launch of a supervisor. The caller closes its `passed`, which holds the brief. */
 G_GNUC_WARN_UNUSED_RESULT Launch *supervisor_launch(Json *brief, GError **error);
+
+/* What a process has at that descriptor; NULL if it is gone. */
+Json *supervisor_read_brief(pid_t holder, Fd descriptor);
 
 /* The exit status. */
 int supervisor_main(void);

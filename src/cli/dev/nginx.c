@@ -79,6 +79,7 @@ static bool write_configuration(const Workspace *workspace, int port, GError **e
 
     return write_file(workspace, "nginx.conf", text->str, error) &&
            write_file(workspace, "http.conf", resource_text("nginx/http.conf"), error) &&
+           write_file(workspace, "node.conf", resource_text("nginx/node.conf"), error) &&
            write_file(workspace, "site.conf", resource_text("nginx/site.conf"), error);
 }
 

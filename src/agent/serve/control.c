@@ -1,0 +1,117 @@
+/* Acting on an allocation: checks, restart, signal and gc. */
+#include "agent/collector.h"
+#include "agent/run/allocation.h"
+#include "agent/run/task_state.h"
+#include "agent/serve/handlers.h"
+#include "base/signals.h"
+#include "base/text.h"
+
+static bool copy_results(Allocation *allocation, void *results, G_GNUC_UNUSED GError **error)
+{
+    *(Json **)results = services_check_results(allocation->services);
+    return true;
+}
+
+bool serve_checks(Visit *visit, GError **error)
+{
+    g_autoptr(Json) results = NULL;
+    if (!visit_allocation(visit, copy_results, &results, error))
+        return false;
+    visit_answer_json(visit, results);
+    return true;
+}
+
+static bool is_running(const Task *task)
+{
+    return g_str_equal(js_string(task->state, "State"), "running");
+}
+
+/* The named task, or else all that run; or with AllTasks those that have run. */
+static GPtrArray *choose(const Allocation *allocation, const Json *options, const char *unknown,
+                         GError **error)
+{
+    const char *name = js_string(options, "Task");
+    g_autofree char *excerpt = text_bare_excerpt(name);
+    if (*name && !allocation_task(allocation, name)) {
+        fail(error, ERR_NOT_FOUND, "%s: %s", unknown, excerpt);
+        return NULL;
+    }
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    for (guint i = 0; i < allocation->tasks->len; i++) {
+        Task *task = allocation->tasks->pdata[i];
+        if ((!*name || g_str_equal(name, task->name)) &&
+            (is_running(task) || (js_bool(options, "AllTasks") && task->phase == PHASE_DEAD)))
+            g_ptr_array_add(chosen, task);
+    }
+    if (chosen->len)
+        return g_steal_pointer(&chosen);
+    fail(error, ERR_CONFLICT, "Task not running");
+    return NULL;
+}
+
+static bool restart(Allocation *allocation, void *options, GError **error)
+{
+    if (allocation->is_ending)
+        return fail(error, ERR_CONFLICT, "restart of an alloc that should not run");
+    g_autoptr(GPtrArray) tasks =
+        choose(allocation, options, "Could not find task runner for task", error);
+    const char *reason = *js_string(options, "Task")    ? "User requested task to restart"
+                         : js_bool(options, "AllTasks") ? "User requested all tasks to restart"
+                                                        : "User requested running tasks to restart";
+    for (guint i = 0; tasks && i < tasks->len; i++)
+        task_restart(tasks->pdata[i], reason);
+    return tasks != NULL;
+}
+
+static bool send_signal(Allocation *allocation, void *options, GError **error)
+{
+    const char *name = js_string(options, "Signal");
+    g_autoptr(GPtrArray) tasks = choose(allocation, options, "Task not found", error);
+    for (guint i = 0; tasks && i < tasks->len; i++)
+        task_signal(tasks->pdata[i], name, NULL);
+    return tasks != NULL;
+}
+
+static bool act(Visit *visit, LoopStep step, GError **error)
+{
+    g_autoptr(Json) answer = js_parse("{\"Index\":0}");
+    visit_answer_json(visit, answer);
+    return visit_allocation(visit, step, js_member(visit->terms, "Options"), error);
+}
+
+bool serve_restart(Visit *visit, GError **error)
+{
+    return act(visit, restart, error);
+}
+
+bool serve_signal(Visit *visit, GError **error)
+{
+    return act(visit, send_signal, error);
+}
+
+typedef struct {
+    Agent *agent;
+    const char *id; /* "" for all that have finished */
+    bool is_eligible, is_under_way;
+} Collection;
+
+static void collect(void *data)
+{
+    Collection *collection = data;
+    collection->is_eligible = collector_collect(collection->agent, collection->id);
+    collection->is_under_way = collector_is_busy(collection->agent);
+}
+
+/* It answers when the files are gone, or before nginx would give up. */
+bool serve_gc(Visit *visit, GError **error)
+{
+    Collection collection = {visit->agent, js_string(visit->terms, "AllocID")};
+    const int64_t deadline = clock_steady() + 3 * SECOND;
+    do
+        mailbox_call(visit->agent->mailbox, collect, &collection);
+    while (collection.is_eligible && collection.is_under_way && clock_steady() < deadline &&
+           cancel_pause(visit->agent->stopping, 5 * MILLISECOND));
+    return collection.is_eligible ||
+           fail(error, ERR_CONFLICT,
+                "No such allocation on client, or allocation not eligible for GC");
+}

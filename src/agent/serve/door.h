@@ -1,0 +1,6 @@
+/* The agent's HTTP server, on libmicrohttpd. It lets in only what has a grant. */
+#pragma once
+#include "agent/context.h"
+
+/* Listens, and serves until the agent stops. Gives the address at which nginx can reach it. */
+G_GNUC_WARN_UNUSED_RESULT char *door_open(Agent *agent, GError **error);
