@@ -18,6 +18,14 @@ static void put(Json *variables, const char *prefix, const char *suffix, const c
                   value);
 }
 
+/* Nomad keeps the hyphens of these names. */
+static void put_as_written(Json *variables, const char *prefix, const char *suffix,
+                           const char *value)
+{
+    g_autofree char *name = g_strconcat(prefix, suffix, NULL);
+    js_set_string(variables, g_strdelimit(name, "=", '_'), value);
+}
+
 static void put_number(Json *variables, const char *prefix, const char *suffix, int64_t number)
 {
     g_autofree char *text = g_strdup_printf("%" PRId64, number);
@@ -37,23 +45,29 @@ static void put_ports(Json *variables, const Json *alloc)
         const char *label = js_string(port.value, "Label"), *host = js_string(port.value, "HostIP");
         const int64_t number = js_int(port.value, "Value"), to = js_int(port.value, "To");
         g_autofree char *address = address_with_port(host, number);
+        g_autofree char *inner = g_strdup_printf("%" PRId64, to > 0 ? to : number);
         put(variables, "NOMAD_ADDR_", label, address);
-        put(variables, "NOMAD_HOST_ADDR_", label, address);
+        put_as_written(variables, "NOMAD_HOST_ADDR_", label, address);
         put(variables, "NOMAD_IP_", label, host);
-        put(variables, "NOMAD_HOST_IP_", label, host);
+        put_as_written(variables, "NOMAD_HOST_IP_", label, host);
         put_number(variables, "NOMAD_HOST_PORT_", label, number);
-        put_number(variables, "NOMAD_PORT_", label, to > 0 ? to : number);
-        put_number(variables, "NOMAD_ALLOC_PORT_", label, to > 0 ? to : number);
+        put(variables, "NOMAD_PORT_", label, inner);
+        put_as_written(variables, "NOMAD_ALLOC_PORT_", label, inner);
     }
+}
+
+static void put_meta_key(Json *variables, const char *key, const char *value)
+{
+    g_autofree char *upper = g_ascii_strup(key, -1);
+    put(variables, "NOMAD_META_", upper, value);
+    put(variables, "NOMAD_META_", key, value);
 }
 
 static void put_meta(Json *variables, const Json *owner, const Names *names)
 {
     JS_EACH_MEMBER (js_member(owner, "Meta"), entry) {
-        g_autofree char *upper = g_ascii_strup(entry.name, -1);
         g_autofree char *value = task_env_expand(names, js_as_string(entry.value));
-        put(variables, "NOMAD_META_", upper, value);
-        put(variables, "NOMAD_META_", entry.name, value);
+        put_meta_key(variables, entry.name, value);
     }
 }
 
@@ -96,7 +110,7 @@ Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
     g_autoptr(Json) without_meta = js_copy(variables);
     const Names names = {alloc, node, without_meta};
     JS_EACH_ITEM (js_member(js_member(job, "ParameterizedJob"), "MetaOptional"), key)
-        put(variables, "NOMAD_META_", js_as_string(key.value), "");
+        put_meta_key(variables, js_as_string(key.value), "");
     put_meta(variables, job, &names);
     put_meta(variables, alloc_group(alloc), &names);
     put_meta(variables, task, &names);
@@ -135,6 +149,6 @@ void task_env_fill(const Names *names, const Json *task, Json *environment)
     JS_EACH_MEMBER (js_member(task, "Env"), entry) {
         g_autofree char *name = task_env_expand(names, entry.name);
         g_autofree char *value = task_env_expand(names, js_as_string(entry.value));
-        put(environment, name, "", value);
+        put_as_written(environment, name, "", value);
     }
 }

@@ -153,14 +153,25 @@ void driver_await_end(const char *stem)
         poll(&(struct pollfd){events, POLLIN}, 1, -1);
 }
 
-void driver_kill_strays(const char *alloc_id, const char *task)
+/* False if there was none. */
+static bool kill_marked(const char *const *variables)
 {
-    g_autofree char *id = g_strconcat("NOMAD_ALLOC_ID=", alloc_id, NULL);
-    g_autofree char *name = g_strconcat("NOMAD_TASK_NAME=", task, NULL);
+    bool found = false;
     g_autoptr(GArray) table = process_table_read();
     for (guint i = 0; i < table->len; i++) {
         const pid_t pid = g_array_index(table, ProcessInfo, i).pid;
-        if (process_has_environment(pid, (const char *[]){id, name, NULL}))
-            kill(pid, SIGKILL);
+        found |= process_has_environment(pid, variables) && kill(pid, SIGKILL) == 0;
     }
+    return found;
+}
+
+/* One may fork between being listed and being killed. */
+void driver_kill_strays(const char *alloc_id, const char *task)
+{
+    enum { MOST_ROUNDS = 20 };
+    g_autofree char *id = g_strconcat("NOMAD_ALLOC_ID=", alloc_id, NULL);
+    g_autofree char *name = g_strconcat("NOMAD_TASK_NAME=", task, NULL);
+    for (int round = 0; round < MOST_ROUNDS; round++)
+        if (!kill_marked((const char *[]){id, name, NULL}))
+            return;
 }

@@ -44,6 +44,14 @@ static bool drop(G_GNUC_UNUSED void *data, G_GNUC_UNUSED const char *bytes,
     return true;
 }
 
+/* An empty one still gets a Content-Length, without which some servers refuse these methods. */
+static const char *body_of(const Json *probe)
+{
+    static const char *const with_body[] = {"POST", "PUT", "PATCH", NULL};
+    const char *body = js_string(probe, "Body");
+    return *body || g_strv_contains(with_body, js_string(probe, "Method")) ? body : NULL;
+}
+
 static void run_probe(void *data)
 {
     Check *check = data;
@@ -56,7 +64,7 @@ static void run_probe(void *data)
     const Fetch fetch = {.method = *js_string(probe, "Method") ? js_string(probe, "Method") : "GET",
                          .url = js_string(probe, "URL"),
                          .headers = (const char *const *)headers->pdata,
-                         .body = *js_string(probe, "Body") ? js_string(probe, "Body") : NULL,
+                         .body = body_of(probe),
                          .timeout = js_int(probe, "Timeout"),
                          .limit = 1 << 20,
                          .only_connect = g_str_equal(js_string(probe, "Type"), "tcp"),

@@ -160,10 +160,19 @@ static void on_prepared(void *data)
         launch(task, setup->brief);
 }
 
+/* An earlier agent may have been stopped in the middle of it. */
+static bool is_first_setup(const Task *task)
+{
+    JS_EACH_ITEM (js_member(task->state, "Events"), event)
+        if (g_str_equal(js_string(event.value, "Type"), "Task Setup"))
+            return false;
+    return task->run == 0 && js_int(task->state, "Restarts") == 0;
+}
+
 static void prepare(Task *task)
 {
     Allocation *allocation = task->allocation;
-    if (task->run == 0 && js_int(task->state, "Restarts") == 0)
+    if (is_first_setup(task))
         task_state_add_text(task->state, "Task Setup", "Building Task Directory");
     move(task, PHASE_PREPARING);
     task->setup =

@@ -3,6 +3,7 @@
 #include "base/beneath.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -40,8 +41,8 @@ static char *name_of(const LogFile *log, int64_t number)
     return g_strdup_printf("%s%" PRId64, log->stem, number);
 }
 
-/* Anything but a plain file of its own, such as a link, is replaced. */
-static void open_current(LogFile *log)
+/* Anything but a plain file of its own, such as a link, is replaced. False for a directory. */
+static bool try_number(LogFile *log)
 {
     g_autofree char *name = name_of(log, log->number);
     struct stat status = {0};
@@ -49,11 +50,31 @@ static void open_current(LogFile *log)
     if (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
         log->file = fd_steal(&file);
         log->size = status.st_size;
-        return;
+        return true;
     }
-    unlinkat(log->directory, name, 0);
+    if (unlinkat(log->directory, name, 0) != 0 && errno == EISDIR)
+        return false;
     log->file = beneath_open(log->directory, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL, 0644);
     log->size = 0;
+    return true;
+}
+
+static void open_current(LogFile *log)
+{
+    while (!try_number(log))
+        log->number++;
+}
+
+/* Numbers may have been skipped, so there can be several. */
+static void remove_old_files(const LogFile *log)
+{
+    g_autoptr(GArray) numbers = log_file_numbers(log->directory, log->stem);
+    for (guint i = 0; i < numbers->len; i++) {
+        const int64_t number = g_array_index(numbers, int64_t, i);
+        g_autofree char *name = name_of(log, number);
+        if (number <= log->number - log->most_files)
+            unlinkat(log->directory, name, 0);
+    }
 }
 
 static void rotate(LogFile *log)
@@ -61,9 +82,7 @@ static void rotate(LogFile *log)
     G_GNUC_UNUSED g_auto(Fd) full = fd_steal(&log->file);
     log->number++;
     open_current(log);
-    g_autofree char *oldest = name_of(log, log->number - log->most_files);
-    if (log->number >= log->most_files)
-        unlinkat(log->directory, oldest, 0);
+    remove_old_files(log);
 }
 
 LogFile *log_file_open(const Json *settings, const char *stream, GError **error)
