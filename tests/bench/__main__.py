@@ -4,10 +4,12 @@ import sys
 
 import filtering
 import loading
+import running
 import waiting_load
 from bench import Bench
 
-BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run, "filters": filtering.run}
+BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
+              "running": running.run}
 
 
 def main(names):
