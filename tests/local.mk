@@ -19,12 +19,14 @@ unit_tests_SOURCES = \
 	tests/unit/test_json_text.c \
 	tests/unit/test_placement.c \
 	tests/unit/test_policy.c \
+	tests/unit/test_restart.c \
 	tests/unit/test_routes.c \
 	tests/unit/test_schema.c \
 	tests/unit/test_settings.c \
 	tests/unit/test_shape.c \
 	tests/unit/test_shared_key.c \
 	tests/unit/test_splitter.c \
+	tests/unit/test_task_env.c \
 	tests/unit/test_task_event.c \
 	tests/unit/test_text.c
 

@@ -65,6 +65,11 @@ bool node_check_update(Json *update, GError **error)
         return fail(error, ERR_INVALID,
                     "ClientStatus must be pending, running, complete or failed");
 
+    /* Nomad reads this member, and never prints it. */
+    JS_EACH_MEMBER (js_member(update, "TaskStates"), task)
+        JS_EACH_ITEM (js_member(task.value, "Events"), event)
+            js_remove(event.value, "DiskSize");
+
     g_autofree char *prefix = g_strconcat("_nomad-task-", js_string(update, "ID"), "-", NULL);
     JS_EACH_ITEM (js_member(update, "Services"), service) {
         if (!g_str_has_prefix(js_string(service.value, "ID"), prefix))

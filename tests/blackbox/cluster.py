@@ -102,7 +102,7 @@ def await_allocs(stack, *statuses, name="web", namespace="default", timeout=30):
         wait_until(found, timeout=timeout)
     except TimeoutError:
         raise AssertionError(f"wanted {statuses}: " + json.dumps(
-            [[each["ClientStatus"], {task: messages(each, task) for task in each["TaskStates"] or {}}]
+            [[each["ClientStatus"], [messages(each, task) for task in each["TaskStates"] or {}]]
              for each in seen], indent=1)) from None
     return seen
 

@@ -139,7 +139,7 @@ class Stack:
         return self.log_path.read_text(errors="replace")
 
     def pids(self, kind):
-        """Of dev's own children: "worker", "agent", or the first process of "nginx" or "postgres"."""
+        """Of dev's children: "worker", "agent", or the first of "nginx" or "postgres"."""
         mark = {"worker": "serve", "agent": "--server", "nginx": "nginx: master",
                 "postgres": "--listen_addresses"}[kind]
         return sorted(child.pid for child in processes.children(self.process.pid)

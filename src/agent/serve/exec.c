@@ -162,6 +162,7 @@ static bool may_go_on(Session *session, GError **error)
 static bool converse(Session *session, GError **error)
 {
     Command *command = session->command;
+    g_assert(command);
     while (command->outputs[0] >= 0 || command->outputs[1] >= 0) {
         if (!take_frames(session, error))
             return false;

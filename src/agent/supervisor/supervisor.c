@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -99,8 +100,10 @@ static Fd open_output(Supervisor *supervisor, int stream, GError **error)
     if (logs && !(supervisor->logs[stream] =
                       log_file_open(logs, stream == STDOUT ? "stdout" : "stderr", error)))
         return -1;
-    if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
+    if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0) {
         fail_errno(error, "cannot make a pipe");
+        return -1;
+    }
     supervisor->sources[stream] = (struct pollfd){ends[0], POLLIN};
     return ends[1];
 }
@@ -276,6 +279,11 @@ int supervisor_main(void)
     g_autoptr(Json) status = json_object_new_object();
     if (!brief)
         return EXIT_FAILURE;
+    /* The agent raised it, which a program that uses select() cannot bear. */
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = MIN(descriptors.rlim_cur, (rlim_t)FD_SETSIZE);
+    setrlimit(RLIMIT_NOFILE, &descriptors);
     prctl(PR_SET_NAME, "allocd-task");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
