@@ -26,6 +26,8 @@ ALLOCD_LIBRARY([libcrypto >= 3], [libssl-dev])
 ALLOCD_LIBRARY([libcurl >= 7.85], [libcurl4-openssl-dev])
 ALLOCD_LIBRARY([libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 ALLOCD_LIBRARY([libarchive], [libarchive-dev])
+ALLOCD_LIBRARY([libjwt >= 1.10.2], [libjwt-dev])
+ALLOCD_LIBRARY([libjwt < 3], [libjwt-dev])
 ALLOCD_LIBRARY([re2], [libre2-dev])
 ALLOCD_LIBRARY([zlib], [zlib1g-dev])
 AC_CHECK_LIB([wslay], [wslay_event_recv], [], [missing="$missing

@@ -2,7 +2,8 @@ embedded += \
 	sql/migrations/0001_allocations.sql \
 	sql/migrations/0002_access.sql \
 	sql/migrations/0003_scheduling.sql \
-	sql/migrations/0004_audit.sql
+	sql/migrations/0004_audit.sql \
+	sql/migrations/0005_identities.sql
 
 # In the order in which they load.
 embedded += \
@@ -28,5 +29,7 @@ embedded += \
 	sql/api/tokens.sql \
 	sql/api/policies.sql \
 	sql/api/access.sql \
+	sql/api/identities.sql \
+	sql/api/variables.sql \
 	sql/api/views.sql \
 	sql/api/grants.sql

@@ -66,6 +66,8 @@ BEGIN
                                    'job %s is not dead', doomed, region, to_json(j.id)))
        FROM state.jobs AS j
       WHERE j.namespace = doomed AND state.job_status(j) <> 'dead';
+    PERFORM state.fail(409, format('namespace "%s" contains at least one variable', doomed))
+       FROM state.variables WHERE namespace = doomed;
 END $$;
 COMMENT ON FUNCTION api.namespace_delete IS
     'Deletes the namespace alone: its finished allocations, services and evaluations stay.';

@@ -6,6 +6,10 @@ liballocd_a_SOURCES += \
 	src/agent/context.h \
 	src/agent/home.c \
 	src/agent/home.h \
+	src/agent/identity/manager.c \
+	src/agent/identity/manager.h \
+	src/agent/identity/signer.c \
+	src/agent/identity/signer.h \
 	src/agent/link/presence.c \
 	src/agent/link/presence.h \
 	src/agent/link/reporter.c \
@@ -34,16 +38,24 @@ liballocd_a_SOURCES += \
 	src/agent/run/health.h \
 	src/agent/run/hooks.c \
 	src/agent/run/hooks.h \
+	src/agent/run/identities.c \
+	src/agent/run/identities.h \
 	src/agent/run/lifecycle.c \
 	src/agent/run/lifecycle.h \
 	src/agent/run/migration.c \
 	src/agent/run/migration.h \
 	src/agent/run/services.c \
 	src/agent/run/services.h \
+	src/agent/run/setup.c \
 	src/agent/run/task.c \
 	src/agent/run/task.h \
 	src/agent/run/task_state.c \
 	src/agent/run/task_state.h \
+	src/agent/secrets/hook.c \
+	src/agent/secrets/hook.h \
+	src/agent/secrets/nomad.c \
+	src/agent/secrets/provider.h \
+	src/agent/secrets/vault.c \
 	src/agent/serve/command.c \
 	src/agent/serve/command.h \
 	src/agent/serve/control.c \

@@ -1,9 +1,8 @@
 #include "agent/machine.h"
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/pairs.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -90,19 +89,18 @@ static void describe_resources(Json *node, const AgentOptions *options, const Ho
     set_number_as_text(attributes, "memory.totalbytes", memory);
 }
 
-static bool read_meta(Json *meta, const char *text, GError **error)
+static bool describe_secret_providers(Json *attributes, const char *setting, GError **error)
 {
-    g_auto(GStrv) pairs = g_strsplit(text ? text : "", ",", -1);
-    for (char **pair = pairs; *pair; pair++) {
-        g_auto(GStrv) halves = g_strsplit(g_strstrip(*pair), "=", 2);
-        g_autofree char *excerpt = text_excerpt(*pair);
-        if (!halves[0])
-            continue;
-        if (!halves[1] || !*g_strstrip(halves[0]) || js_has(meta, halves[0]))
-            return fail(error, ERR_INVALID, "meta: %s is not key=value, or repeats a key", excerpt);
-        js_set_string(meta, halves[0], g_strstrip(halves[1]));
+    g_autoptr(Json) vaults = pairs_parse(setting, "default", error);
+    js_set_string(attributes, "plugins.secrets.nomad.version", "1.0.0");
+    JS_EACH_MEMBER (vaults, vault) {
+        g_autofree char *name = g_strconcat("vault.", vault.name, ".address", NULL);
+        if (!client_check_address(js_as_string(vault.value), error))
+            return fail_within(error, "vault");
+        js_set_string(attributes, name, js_as_string(vault.value));
+        js_set_string(attributes, "plugins.secrets.vault.version", "1.0.0");
     }
-    return true;
+    return vaults || fail_within(error, "vault");
 }
 
 Json *machine_describe(const AgentOptions *options, const Home *home, GError **error)
@@ -110,7 +108,7 @@ Json *machine_describe(const AgentOptions *options, const Home *home, GError **e
     g_autoptr(Json) node = js_parse(
         "{\"Attributes\":{\"driver.raw_exec\":\"1\",\"nomad.service_discovery\":\"true\","
         "\"nomad.version\":\"" NOMAD_VERSION "\",\"allocd.version\":\"" PACKAGE_VERSION "\"},"
-        "\"Meta\":{},\"Drivers\":{\"raw_exec\":{\"Attributes\":{\"driver.raw_exec\":\"true\"},"
+        "\"Drivers\":{\"raw_exec\":{\"Attributes\":{\"driver.raw_exec\":\"true\"},"
         "\"Detected\":true,\"Healthy\":true,\"HealthDescription\":\"Healthy\"}}}");
     if (!g_hostname_is_ip_address(options->address)) {
         fail(error, ERR_INVALID, "address must be an IP address");
@@ -120,7 +118,11 @@ Json *machine_describe(const AgentOptions *options, const Home *home, GError **e
         fail(error, ERR_INVALID, "min-dynamic-port is above max-dynamic-port");
         return NULL;
     }
-    if (!read_meta(js_member(node, "Meta"), options->meta, error))
+    if (!js_set(node, "Meta", pairs_parse(options->meta, NULL, error))) {
+        fail_within(error, "meta");
+        return NULL;
+    }
+    if (!describe_secret_providers(js_member(node, "Attributes"), options->vault, error))
         return NULL;
 
     g_autofree char *now = clock_format(clock_now());

@@ -19,5 +19,9 @@ typedef struct {
     const char *certificate, *key; /* files; NULL for plain HTTP */
     bool allows_plain_http;        /* at an address that is not loopback */
 
+    const char *vault;    /* cluster=address,...; may be NULL */
+    const char *vault_ca; /* NULL for the system's */
+    const char *vault_auth_path;
+
     int gc_max_allocs, gc_disk_percent;
 } AgentOptions;

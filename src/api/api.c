@@ -11,10 +11,10 @@
 enum { MAX_LOCATION = 2048 };
 
 const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes,      transition_routes, eval_routes,
-    job_routes,        job_change_routes, node_routes,       node_call_routes,
-    client_routes,     relay_call_routes, service_routes,    system_routes,
-    token_routes,      policy_routes,     namespace_routes,  NULL,
+    alloc_list_routes, alloc_routes,  transition_routes, eval_routes,    job_routes,
+    job_change_routes, node_routes,   node_call_routes,  keyring_routes, signing_routes,
+    variable_routes,   client_routes, relay_call_routes, service_routes, system_routes,
+    token_routes,      policy_routes, namespace_routes,  NULL,
 };
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
@@ -104,7 +104,7 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
     const Route *route = plan->route = find_route(request, error);
     if (!route)
         return false;
-    if (request->method != HTTP_GET || route->unordered)
+    if ((request->method != HTTP_GET && !route->waits) || route->unordered)
         plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
     else if (!plan_read(plan, request, error))
         return false;

@@ -4,12 +4,15 @@
 #include "db/chore.h"
 #include "http/plan.h"
 #include "http/reply.h"
+#include "model/identity.h"
 #include "model/token.h"
 
 typedef struct {
     const char *region;
     TokenLifetimes token_lifetimes;
     const SharedKey *key; /* may be NULL */
+    IdentityOptions identities;
+    const Secret *identity_secret; /* for HS256; NULL for RS256 */
     int64_t heartbeat_ttl, collect_after;
 } ApiOptions;
 

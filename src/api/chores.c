@@ -1,5 +1,6 @@
 /* The upkeep that every worker shares in, and its check of each new connection. */
 #include "api/api.h"
+#include "api/keyring.h"
 #include "api/scheduler.h"
 #include "base/clock.h"
 
@@ -48,7 +49,8 @@ bool api_check(const void *data, Db *db, GError **error)
                     "this database has secrets under a shared key; name its file with --key-file");
 
     g_autoptr(Secret) opened = shared_key_open(key, KEY_CHECK, rows_text(row, 0, "sealed"), NULL);
-    return opened || fail(error, ERR_CONFLICT,
-                          "wrong shared key; --key-file must be the one that this database's "
-                          "other workers have");
+    return opened ? keyring_prepare(data, db, error)
+                  : fail(error, ERR_CONFLICT,
+                         "wrong shared key; --key-file must be the one that this database's "
+                         "other workers have");
 }

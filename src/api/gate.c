@@ -1,10 +1,12 @@
 #include "api/gate.h"
 
 #include "api/audit.h"
+#include "api/keyring.h"
 #include "api/relay.h"
 #include "base/id.h"
 #include "model/grant.h"
 #include "model/shapes.h"
+#include "model/token_signing.h"
 
 #include <string.h>
 
@@ -32,7 +34,8 @@ static bool lists_namespaces(const Call *call, const Need *need)
                : need->kind == NEED_ACROSS_NAMESPACES && wants_every_namespace(call);
 }
 
-static Rows *fetch_facts(const Call *call, const Need *need, GError **error)
+/* `claims` gets those of a workload's identity, if the token is one. */
+static Rows *fetch_facts(const Call *call, const Need *need, Json **claims, GError **error)
 {
     const char *kind = object_kind(need);
     Id id;
@@ -42,6 +45,15 @@ static Rows *fetch_facts(const Call *call, const Need *need, GError **error)
     }
 
     const char *token = call->request->token;
+    if (token_is_jwt(token)) {
+        if (!(*claims = keyring_verify(call->options, call->db, token, error)))
+            return NULL;
+        return db_call(call->db, "api.workload_facts",
+                       DB_ARGS(js_string(*claims, "nomad_allocation_id"),
+                               js_string(*claims, "nomad_job_id"), js_string(*claims, "nomad_task"),
+                               DB_BOOL(lists_namespaces(call, need)), kind, kind ? id.text : NULL),
+                       error);
+    }
     const Digest digest = token ? digest_of(token, strlen(token)) : (Digest){""};
     return db_call(call->db, "api.access_facts",
                    DB_ARGS(token ? digest.hex : NULL, kind, kind ? id.text : NULL,
@@ -61,10 +73,10 @@ static bool add_policy(GPtrArray *policies, const char *name, const char *rules,
     return true;
 }
 
-static bool identify(Call *call, const Rows *facts, GError **error)
+static bool identify(Call *call, const Rows *facts, bool is_workload, GError **error)
 {
     Caller *caller = &call->caller;
-    caller->accessor_id = g_strdup(rows_text(facts, 0, "accessor_id"));
+    caller->accessor_id = is_workload ? NULL : g_strdup(rows_text(facts, 0, "accessor_id"));
     if (caller->accessor_id)
         reply_watch(call->reply, "token/%s", caller->accessor_id);
 
@@ -77,8 +89,21 @@ static bool identify(Call *call, const Rows *facts, GError **error)
         if (policy.value && !add_policy(policies, policy.name, js_as_string(policy.value), error))
             return false;
     }
-    caller->acl = rows_bool(facts, 0, "management") ? acl_new_management() : acl_new(policies);
+    caller->acl = !is_workload && rows_bool(facts, 0, "management") ? acl_new_management()
+                                                                    : acl_new(policies);
     return true;
+}
+
+static void identify_workload(Call *call, const Json *claims, const Rows *facts)
+{
+    const char *alloc_id = js_string(claims, "nomad_allocation_id");
+    g_autofree char *name = g_strconcat("workload ", alloc_id, NULL);
+    acl_add_workload(call->caller.acl, js_string(claims, "nomad_namespace"),
+                     js_string(claims, "nomad_job_id"), rows_text(facts, 0, "task_group"),
+                     js_string(claims, "nomad_task"));
+    audit_note(call, "Caller", name);
+    reply_watch(call->reply, "alloc/%s", alloc_id);
+    reply_watch(call->reply, "policies");
 }
 
 static bool admit_in_namespace(Call *call, const Need *need)
@@ -120,18 +145,15 @@ static bool admit_across_namespaces(Call *call, const Need *need, const Rows *fa
 }
 
 /* The query counts first, as in Nomad. A body that cannot be read is the handler's to refuse. */
-static bool admit_in_job_namespace(Call *call, const Need *need)
+static const char *adopt_namespace_of_body(Call *call)
 {
-    if (!acl_allows_somewhere(call->caller.acl, need->any_of))
-        return false;
     g_autoptr(Json) body = request_json(call->request, NULL);
     const char *name = request_text(call->request, "namespace", "");
     if (body && shape_check(&namespace_of_job_shape, body, NULL)) {
         name = *name ? name : js_string(body, "Namespace");
         name = *name ? name : js_string(js_member(body, "Job"), "Namespace");
     }
-    call->namespace = g_strdup(*name ? name : "default");
-    return acl_allows(call->caller.acl, call->namespace, need->any_of);
+    return call->namespace = g_strdup(*name ? name : "default");
 }
 
 static bool admit_node(const Call *call, GError **error)
@@ -199,7 +221,16 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
     case NEED_ACROSS_NAMESPACES:
         return admit_across_namespaces(call, need, facts);
     case NEED_IN_JOB_NAMESPACE:
-        return admit_in_job_namespace(call, need);
+        return acl_allows_somewhere(caller->acl, need->any_of) &&
+               acl_allows(caller->acl, adopt_namespace_of_body(call), need->any_of);
+    case NEED_ON_VARIABLE:
+        return acl_lists_some_variable(caller->acl) &&
+               acl_allows_variable(caller->acl, adopt_namespace_of_body(call), call->subject,
+                                   need->use);
+    case NEED_SOME_VARIABLE:
+        if (!wants_every_namespace(call))
+            keep_within(call, requested_namespace(call));
+        return acl_lists_some_variable(caller->acl);
     case NEED_SCOPE:
         if (need->any_of)
             list_allowed(call, need, facts);
@@ -223,9 +254,13 @@ bool gate_admit(Call *call, const Need *need, GError **error)
     if (need->kind == NEED_MIGRATE_TOKEN)
         return admit_migration(call, error);
 
-    g_autoptr(Rows) facts = fetch_facts(call, need, error);
-    return facts && identify(call, facts, error) &&
-           (is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied"));
+    g_autoptr(Json) claims = NULL;
+    g_autoptr(Rows) facts = fetch_facts(call, need, &claims, error);
+    if (!facts || !identify(call, facts, claims != NULL, error))
+        return false;
+    if (claims)
+        identify_workload(call, claims, facts);
+    return is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied");
 }
 
 void gate_release(Call *call)

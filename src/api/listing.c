@@ -19,10 +19,13 @@ static Rows *fetch(const Page *page, const Listing *listing, const char *start, 
                     error);
 }
 
-static bool offer(Page *page, const Rows *rows, int row, GError **error)
+static bool offer(Page *page, const Listing *listing, const Rows *rows, int row, GError **error)
 {
     const char *body = rows_text(rows, row, "body"), *whole = rows_text(rows, row, "record");
-    g_autoptr(Json) record = page->filter ? js_parse(whole ? whole : body) : NULL;
+    g_autoptr(Json) record =
+        page->filter || listing->may_show ? js_parse(whole ? whole : body) : NULL;
+    if (listing->may_show && !listing->may_show(page->call, record))
+        return true;
     bool accepted = false;
     if (!page_test(page, record, &accepted, error))
         return false;
@@ -34,8 +37,9 @@ static bool offer(Page *page, const Rows *rows, int row, GError **error)
 /* A batch has the index in its first row, and one row too many: the start of the next. */
 static bool fill(Page *page, const Listing *listing, GError **error)
 {
-    const int size =
-        page->size && !page->filter ? (int)MIN(page->size + 1, BATCH_ROWS) : BATCH_ROWS;
+    const int size = page->size && !page->filter && !listing->may_show
+                         ? (int)MIN(page->size + 1, BATCH_ROWS)
+                         : BATCH_ROWS;
     g_autofree char *start = g_strdup(request_text(page->call->request, "next_token", ""));
     for (;;) {
         g_autoptr(Rows) rows = fetch(page, listing, start, size + 1, error);
@@ -43,7 +47,7 @@ static bool fill(Page *page, const Listing *listing, GError **error)
             return false;
         reply_read_at(page->call->reply, rows_int(rows, 0, "index"));
         for (int row = 1; row <= size && row < rows_count(rows) && !page->full; row++)
-            if (!offer(page, rows, row, error))
+            if (!offer(page, listing, rows, row, error))
                 return false;
         if (page->full || rows_count(rows) <= size + 1)
             return true;

@@ -6,8 +6,9 @@
 
 typedef struct {
     const char *function;
-    const Shape *shape; /* what a filter sees */
-    Json *options;      /* may be NULL */
+    const Shape *shape;                                     /* what a filter sees */
+    Json *options;                                          /* may be NULL */
+    bool (*may_show)(const Call *call, const Json *record); /* NULL for all */
 } Listing;
 
 G_GNUC_WARN_UNUSED_RESULT bool listing_answer(Call *call, const Listing *listing, GError **error);

@@ -14,6 +14,8 @@ liballocd_a_SOURCES += \
 	src/api/gate.h \
 	src/api/job_changes.c \
 	src/api/jobs.c \
+	src/api/keyring.c \
+	src/api/keyring.h \
 	src/api/listing.c \
 	src/api/listing.h \
 	src/api/lookup.c \
@@ -31,8 +33,10 @@ liballocd_a_SOURCES += \
 	src/api/scheduler.c \
 	src/api/scheduler.h \
 	src/api/services.c \
+	src/api/signing.c \
 	src/api/system.c \
 	src/api/tokens.c \
 	src/api/transitions.c \
+	src/api/variables.c \
 	src/api/write.c \
 	src/api/write.h

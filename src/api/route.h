@@ -8,7 +8,7 @@
 
 /* Who is asking. Without a token it is the anonymous caller, who holds the policy `anonymous`. */
 typedef struct {
-    char *accessor_id; /* NULL for the anonymous caller */
+    char *accessor_id; /* NULL for the anonymous caller, and for a workload */
     char **policies;   /* the names that it holds, whether they exist or not */
     Acl *acl;
 } Caller;
@@ -68,6 +68,13 @@ typedef enum {
     /* A level in a scope. With a capability, `namespaces` gets all those where that is held. */
     NEED_SCOPE,
 
+    /* A use of the variable whose path is the subject, in the namespace of the query or the body,
+     * which goes to `namespace`. */
+    NEED_ON_VARIABLE,
+
+    /* A right to any variable. `namespaces` gets the one that the request names; NULL for `*`. */
+    NEED_SOME_VARIABLE,
+
     /* The secret of the node whose id is the subject, in place of a token. */
     NEED_NODE_ITSELF,
 
@@ -80,6 +87,7 @@ typedef struct {
     Capabilities any_of;
     bool conceals; /* an object that is not the caller's to see is missing, instead of 403 */
     Capabilities and_one_of; /* on an object; may be empty */
+    VariableCapability use;
     Scope scope;
     Level level;
 } Need;
@@ -91,16 +99,18 @@ typedef struct {
     Need need;
     bool unordered; /* it has effects, yet seldom takes the counter: it queues with the reads */
 
+    bool waits; /* it is no GET, yet it is a read, and can block */
+
     const char *action; /* its name for an agent, and in the audit trail */
     bool audited;
     Handler on_refusal; /* runs after the gate's 403, which is in `error`; may be NULL */
 } Route;
 
 /* Each ends with a zeroed entry. Of the patterns that match, the most precise wins. */
-extern const Route alloc_list_routes[], alloc_routes[], client_routes[], relay_call_routes[],
-    eval_routes[], job_change_routes[], job_routes[], namespace_routes[], node_call_routes[],
-    node_routes[], service_routes[], system_routes[], policy_routes[], token_routes[],
-    transition_routes[];
+extern const Route alloc_list_routes[], alloc_routes[], keyring_routes[], signing_routes[],
+    variable_routes[], client_routes[], relay_call_routes[], eval_routes[], job_change_routes[],
+    job_routes[], namespace_routes[], node_call_routes[], node_routes[], service_routes[],
+    system_routes[], policy_routes[], token_routes[], transition_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

@@ -21,7 +21,13 @@ static bool list_registrations(Call *call, GError **error)
 }
 
 const Route service_routes[] = {
-    {HTTP_GET, "/v1/services", list_names, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}},
-    {HTTP_GET, "/v1/service/{name}", list_registrations, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}},
+    {HTTP_GET,
+     "/v1/services",
+     list_names,
+     {NEED_ACROSS_NAMESPACES, CAP_READ_JOB | CAP_AS_WORKLOAD}},
+    {HTTP_GET,
+     "/v1/service/{name}",
+     list_registrations,
+     {NEED_ACROSS_NAMESPACES, CAP_READ_JOB | CAP_AS_WORKLOAD}},
     {0},
 };

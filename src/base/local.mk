@@ -19,6 +19,10 @@ liballocd_a_SOURCES += \
 	src/base/json_text.h \
 	src/base/log.c \
 	src/base/log.h \
+	src/base/metrics.c \
+	src/base/metrics.h \
+	src/base/pairs.c \
+	src/base/pairs.h \
 	src/base/process.c \
 	src/base/process.h \
 	src/base/process_table.c \

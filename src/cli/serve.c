@@ -1,8 +1,12 @@
 #include "api/api.h"
 #include "base/clock.h"
+#include "base/pairs.h"
 #include "base/unix_socket.h"
 #include "cli/command.h"
+#include "http/client.h"
 #include "server/server.h"
+
+#include <string.h>
 
 #define CENTURY (HOUR * 24 * 365 * 100)
 
@@ -17,6 +21,16 @@ static Fd open_socket(const char *path, GError **error)
     return -1;
 }
 
+static Secret *read_identity_secret(const char *path, GError **error)
+{
+    enum { LEAST_BYTES = 32, MOST_BYTES = 4096 };
+    g_autoptr(Secret) secret = file_read_text(path, MOST_BYTES, error);
+    if (!secret || strlen(g_strstrip(secret)) >= LEAST_BYTES)
+        return g_steal_pointer(&secret);
+    fail(error, ERR_INVALID, "the secret in %s is shorter than %d bytes", path, LEAST_BYTES);
+    return NULL;
+}
+
 static bool serve(const Settings *settings, GError **error)
 {
     const char *key_file = settings_text(settings, "key-file");
@@ -24,7 +38,20 @@ static bool serve(const Settings *settings, GError **error)
     if (key_file && !key)
         return false;
 
-    const ApiOptions api = {.key = key,
+    const char *secret_file = settings_text(settings, "identity-secret-file");
+    g_autoptr(Secret) secret = secret_file ? read_identity_secret(secret_file, error) : NULL;
+    if (secret_file && !secret)
+        return false;
+    const char *issuer = settings_text(settings, "oidc-issuer");
+    if (issuer && !client_check_address(issuer, error))
+        return fail_within(error, "oidc-issuer");
+    g_autoptr(Json) claims = pairs_parse(settings_text(settings, "vault-claims"), NULL, error);
+    if (!claims)
+        return fail_within(error, "vault-claims");
+
+    const ApiOptions api = {.identities = {issuer, claims},
+                            .identity_secret = secret,
+                            .key = key,
                             .heartbeat_ttl = settings_number(settings, "heartbeat-ttl"),
                             .collect_after = settings_number(settings, "collect-after"),
                             .region = settings_text(settings, "region"),
@@ -71,6 +98,12 @@ const Command serve_command = {
                        24 * HOUR},
                       {"collect-after", SETTING_DURATION, "TIME",
                        "How long what has finished stays in the API", "4h", SECOND, CENTURY},
+                      {"oidc-issuer", SETTING_TEXT, "URL",
+                       "The issuer that identities claim, and where others find their keys"},
+                      {"identity-secret-file", SETTING_TEXT, "FILE",
+                       "Sign identities with HS256 and this secret, in place of RS256"},
+                      {"vault-claims", SETTING_TEXT, "CLUSTER.CLAIM=VALUE,...",
+                       "Extra claims for the identities that log in to Vault"},
                       {0}}},
     .run = serve,
 };

@@ -12,6 +12,7 @@
 struct Acl {
     bool management;
     GHashTable *namespaces, *variables;
+    GPtrArray *implicit; /* of a workload: the joined names of its own variables */
     unsigned scopes[SCOPE_OPERATOR + 1];
 };
 
@@ -74,12 +75,31 @@ Acl *acl_new_management(void)
     return acl;
 }
 
+void acl_add_workload(Acl *acl, const char *namespace, const char *job, const char *group,
+                      const char *task)
+{
+    const char *const steps[] = {"jobs", job, group, task};
+    g_autoptr(GString) name = g_string_new(namespace);
+    g_string_append(name, JOINT "nomad");
+    acl->implicit = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < G_N_ELEMENTS(steps) && *steps[i]; i++) {
+        g_string_append_printf(name, "/%s", steps[i]);
+        g_ptr_array_add(acl->implicit, g_strdup(name->str));
+        /* The job a/b must not pass for the group b of the job a. */
+        if (strchr(steps[i], '/')) {
+            g_ptr_array_set_size(acl->implicit, (int)i);
+            break;
+        }
+    }
+}
+
 void acl_free(Acl *acl)
 {
     if (!acl)
         return;
     g_hash_table_unref(acl->namespaces);
     g_hash_table_unref(acl->variables);
+    g_clear_pointer(&acl->implicit, g_ptr_array_unref);
     g_free(acl);
 }
 
@@ -145,7 +165,8 @@ bool acl_is_management(const Acl *acl)
 
 bool acl_allows(const Acl *acl, const char *namespace, Capabilities any_of)
 {
-    return acl->management || grants_any(table_find(acl->namespaces, namespace), any_of);
+    const unsigned implicit = acl->implicit ? CAP_AS_WORKLOAD : 0;
+    return acl->management || grants_any(table_find(acl->namespaces, namespace) | implicit, any_of);
 }
 
 bool acl_allows_somewhere(const Acl *acl, Capabilities any_of)
@@ -156,7 +177,7 @@ bool acl_allows_somewhere(const Acl *acl, Capabilities any_of)
     while (g_hash_table_iter_next(&each, NULL, &grants))
         if (grants_any(GPOINTER_TO_UINT(grants), any_of))
             return true;
-    return acl->management;
+    return acl->management || (acl->implicit && (any_of & CAP_AS_WORKLOAD));
 }
 
 bool acl_sees_namespace(const Acl *acl, const char *namespace)
@@ -178,5 +199,14 @@ bool acl_allows_variable(const Acl *acl, const char *namespace, const char *path
     if (strchr(namespace, *JOINT) || strchr(path, *JOINT))
         return false;
     g_autofree char *name = g_strconcat(namespace, JOINT, path, NULL);
-    return grants_any(table_find(acl->variables, name), 1U << capability);
+    const bool is_own = acl->implicit &&
+                        g_ptr_array_find_with_equal_func(acl->implicit, name, g_str_equal, NULL) &&
+                        acl_allows(acl, namespace, CAP_AS_WORKLOAD);
+    const unsigned implicit = is_own ? 1U << VARIABLE_READ | 1U << VARIABLE_LIST : 0;
+    return grants_any(table_find(acl->variables, name) | implicit, 1U << capability);
+}
+
+bool acl_lists_some_variable(const Acl *acl)
+{
+    return acl->management || acl->implicit || g_hash_table_size(acl->variables) > 0;
 }

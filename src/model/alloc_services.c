@@ -115,6 +115,7 @@ static void add_services(Json *list, Names names, const Json *task, const char *
         js_set_string(entry, "Task", js_string(task, "Name"));
         const Json *registered =
             js_set(entry, "Registration", registration(&names, service.value, task));
+        js_set(entry, "Identity", js_copy(js_member(service.value, "Identity")));
         Json *checks = js_set(entry, "Checks", json_object_new_array());
         JS_EACH_ITEM (js_member(service.value, "Checks"), check)
             js_set(js_append(checks, probe(&names, service.value, check.value)), "Result",

@@ -33,6 +33,8 @@ liballocd_a_SOURCES += \
 	src/model/hcl.h \
 	src/model/hcl_scanner.c \
 	src/model/hcl_scanner.h \
+	src/model/identity.c \
+	src/model/identity.h \
 	src/model/job.c \
 	src/model/job.h \
 	src/model/job/defaults.c \
@@ -40,6 +42,7 @@ liballocd_a_SOURCES += \
 	src/model/job/steps.h \
 	src/model/job/support.c \
 	src/model/job/validate.c \
+	src/model/job/validate_identities.c \
 	src/model/job/validate_services.c \
 	src/model/job_spec.c \
 	src/model/job_spec.h \
@@ -83,6 +86,7 @@ liballocd_a_SOURCES += \
 	src/model/shapes_actions.c \
 	src/model/shapes_alloc.c \
 	src/model/shapes_eval.c \
+	src/model/shapes_identity.c \
 	src/model/shapes_job.c \
 	src/model/shapes_node.c \
 	src/model/shapes_resources.c \
@@ -93,6 +97,10 @@ liballocd_a_SOURCES += \
 	src/model/task_event.h \
 	src/model/token.c \
 	src/model/token.h \
+	src/model/token_signing.c \
+	src/model/token_signing.h \
+	src/model/variable.c \
+	src/model/variable.h \
 	src/model/version.c \
 	src/model/version.h \
 	src/model/window.c \

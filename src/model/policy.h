@@ -14,6 +14,8 @@ typedef enum {
     CAP_ALLOC_NODE_EXEC = 1 << 7,
     CAP_ALLOC_LIFECYCLE = 1 << 8,
     CAP_GC_ALLOCATION = 1 << 9,
+    CAP_AS_WORKLOAD =
+        1 << 10, /* no policy grants it: a workload has it wherever it is not denied */
 } Capability;
 typedef unsigned Capabilities; /* a set of them */
 

@@ -18,6 +18,7 @@ extern const Shape bootstrap_request_shape, token_request_shape, policy_request_
     dispatch_request_shape, namespace_of_job_shape;
 
 extern const Shape restart_request_shape, signal_request_shape, ticket_request_shape;
+extern const Shape variable_metadata_shape, variable_request_shape, sign_request_shape;
 extern const Shape words_shape, exec_frame_shape, exec_handshake_shape;
 
 extern const Shape job_request_shape; /* what a submitted job may have besides job_shape's */

@@ -1,5 +1,6 @@
 #include "model/task_env.h"
 
+#include "base/json_text.h"
 #include "model/constraint.h"
 #include "model/job.h"
 
@@ -117,8 +118,23 @@ Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
     return variables;
 }
 
+static const char *look_up_secret(const Names *names, const char *reference)
+{
+    g_auto(GStrv) parts = g_strsplit(reference, ".", 3);
+    const Json *items = js_member(names->secrets, parts[1]);
+    const char *value = parts[2] ? js_as_string(js_member(items, parts[2])) : NULL;
+    if (!value || strstr(value, JS_NUL_STAND_IN))
+        js_set_string(names->unmet, reference,
+                      value   ? "its value has NUL, which no process can be given"
+                      : items ? "that secret has no such key"
+                              : "the task has no such secret block");
+    return value;
+}
+
 static const char *look_up(const Names *names, char *name)
 {
+    if (names->unmet && g_str_has_prefix(name, "secret."))
+        return look_up_secret(names, name);
     if (g_str_equal(name, "node.region"))
         return js_string(js_member(names->alloc, "Job"), "Region");
     const char *value = node_property(names->node, name);

@@ -6,6 +6,11 @@
 typedef struct {
     const Json *alloc, *node;
     const Json *variables; /* from task_env_variables */
+
+    /* For ${secret.<block>.<key>}, where that may stand: an object of objects, and one that gets a
+     * member for each reference that cannot be met. Otherwise NULL. */
+    const Json *secrets;
+    Json *unmet;
 } Names;
 
 /* The NOMAD_* variables of a task, as an object; with no task, those of its group. `directory` is

@@ -53,7 +53,8 @@ static gboolean equal_requests(const void *one, const void *other)
 {
     const Request *a = one, *b = other;
     return g_str_equal(a->uri, b->uri) && a->takes_gzip == b->takes_gzip &&
-           secret_equal(a->token, b->token);
+           secret_equal(a->token, b->token) &&
+           (a->body && b->body ? g_bytes_equal(a->body, b->body) : a->body == b->body);
 }
 
 static void free_exchange(uv_handle_t *deadline)

@@ -27,7 +27,8 @@ EMPTY_TABLES = """
     DO $$
     DECLARE
         kept CONSTANT name[] := '{schema_history, counter, table_indexes, changes, bootstrap,
-                                  namespaces, tokens, key_check, heartbeat_watch}';
+                                  namespaces, tokens, key_check, heartbeat_watch,
+                                  signing_keys}';
         pending regclass[] := ARRAY(SELECT oid FROM pg_class
                                      WHERE relnamespace = 'state'::regnamespace AND relkind = 'r'
                                        AND relname <> ALL (kept));

@@ -97,6 +97,7 @@ Test(routes, the_public_ones_are_these)
             if (is_public(route))
                 g_string_append_printf(found, "%s ", route->pattern);
 
-    EXPECT_TEXT(found->str, "/v1/acl/bootstrap /v1/acl/token/self /v1/acl/policies "
+    EXPECT_TEXT(found->str, "/.well-known/jwks.json /.well-known/openid-configuration "
+                            "/v1/acl/bootstrap /v1/acl/token/self /v1/acl/policies "
                             "/v1/acl/policy/self /v1/namespaces ");
 }

@@ -58,6 +58,7 @@ static int64_t advance_tasks(const Allocation *allocation, int64_t now)
     for (guint i = 0; i < allocation->tasks->len; i++) {
         Task *task = allocation->tasks->pdata[i];
         const bool may_start = allocation->is_prepared && now >= cautious_until &&
+                               identities_are_ready(allocation->identities, now) &&
                                (!allocation->is_ending || task_has_hook(task, "poststop")) &&
                                lifecycle_may_start(allocation->tasks, task);
         const int64_t due = task_advance(task, may_start, now);
@@ -76,7 +77,12 @@ static int64_t make_moves(Allocation *allocation, int64_t now)
     const int64_t tasks = advance_tasks(allocation, now);
     const int64_t checks = services_advance(allocation->services, now);
     const int64_t health = health_advance(allocation, now);
-    return MIN(MIN(killing, tasks), MIN(checks, health));
+    const int64_t dues[] = {killing, tasks, checks, health,
+                            identities_advance(allocation->identities, now)};
+    int64_t next = INT64_MAX;
+    for (size_t i = 0; i < G_N_ELEMENTS(dues); i++)
+        next = MIN(next, dues[i]);
+    return next;
 }
 
 /* What is under way in a thread is soon overtaken, and is simply done again after a crash. */

@@ -36,6 +36,7 @@ static void admit(Agent *agent, const char *id, Json *record, const Json *progre
                         task_new(allocation, spec.value, spec.position,
                                  js_item(js_member(progress, "Tasks"), spec.position)));
     allocation->services = services_new(allocation);
+    allocation->identities = identities_new(allocation);
     g_hash_table_insert(agent->allocations, allocation->id.text, allocation);
     allocation_touch(allocation);
 }
@@ -124,6 +125,7 @@ bool allocation_release(Allocation *allocation)
         allocation_stir(allocation);
         return !allocation->is_closed;
     }
+    identities_free(allocation->identities);
     services_free(allocation->services);
     g_ptr_array_unref(allocation->tasks);
     json_object_put(allocation->record);

@@ -4,6 +4,7 @@
  * then looks at all of its state and makes the moves that are due. So an agent that starts from the
  * state on disk needs no recovery of its own. */
 #pragma once
+#include "agent/run/identities.h"
 #include "agent/run/services.h"
 
 struct Allocation {
@@ -13,6 +14,7 @@ struct Allocation {
     Json *record; /* as the server last gave it */
     GPtrArray *tasks;
     Services *services;
+    Identities *identities;
 
     /* These are saved. */
     bool is_prepared; /* it has its directory */

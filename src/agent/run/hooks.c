@@ -1,8 +1,11 @@
 #include "agent/run/hooks.h"
 
 #include "agent/run/alloc_dir.h"
+#include "agent/run/identities.h"
+#include "agent/secrets/hook.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "model/identity.h"
 #include "model/job.h"
 #include "model/task_env.h"
 
@@ -11,34 +14,6 @@
 #include <signal.h>
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-Setup *setup_new(const Agent *agent, Json *alloc, const char *task, const char *directory)
-{
-    Setup *setup = g_new(Setup, 1);
-    *setup = (Setup){.agent = agent,
-                     .alloc = js_copy(alloc),
-                     .node = js_copy(agent->node),
-                     .directory = g_strdup(directory),
-                     .cancel = cancel_new(),
-                     .task_directory = -1,
-                     .environment = json_object_new_object()};
-    setup->task = group_task(alloc_group(setup->alloc), task);
-    return setup;
-}
-
-void setup_free(Setup *setup)
-{
-    G_GNUC_UNUSED g_auto(Fd) task_directory = setup->task_directory;
-    json_object_put(setup->alloc);
-    json_object_put(setup->node);
-    json_object_put(setup->environment);
-    json_object_put(setup->brief);
-    g_free(setup->directory);
-    g_free(setup->account);
-    cancel_free(setup->cancel);
-    g_clear_error(&setup->error);
-    g_free(setup);
-}
 
 /* Of the agent's own environment, a task gets only these. */
 static bool inherit_locale(Setup *setup, G_GNUC_UNUSED GError **error)
@@ -101,11 +76,26 @@ static bool write_payload(Setup *setup, GError **error)
            fail_errno(error, "cannot write the dispatch payload");
 }
 
+static bool deliver_identities(Setup *setup, GError **error)
+{
+    setup_take_tokens(setup);
+    JS_EACH_MEMBER (setup->tokens, token) {
+        const Json *block = identity_block(setup->task, token.name);
+        g_autofree char *variable = identity_variable(block);
+        if (variable)
+            js_set_string(setup->environment, variable, js_as_string(token.value));
+        if (!identities_write_file(setup->task_directory, block, js_as_string(token.value), error))
+            return false;
+    }
+    return true;
+}
+
 static bool build_environment(Setup *setup, G_GNUC_UNUSED GError **error)
 {
     g_autoptr(Json) variables =
         task_env_variables(setup->alloc, setup->task, setup->node, setup->directory);
-    task_env_fill(&(Names){setup->alloc, setup->node, variables}, setup->task, setup->environment);
+    task_env_fill(&(Names){setup->alloc, setup->node, variables, setup->secrets, setup->unmet},
+                  setup->task, setup->environment);
     return true;
 }
 
@@ -123,12 +113,14 @@ static char *locate(const char *task_directory, const char *command)
 
 static void brief_command(Json *brief, const Setup *setup)
 {
-    const Names names = {setup->alloc, setup->node, setup->environment};
+    const Names names = {setup->alloc, setup->node, setup->environment, setup->secrets,
+                         setup->unmet};
     const Json *config = js_member(setup->task, "Config");
     g_autofree char *own = g_build_filename(setup->directory, js_string(setup->task, "Name"), NULL);
     g_autofree char *command = task_env_expand(&names, js_string(config, "command"));
     g_autofree char *program = locate(own, command);
     g_autofree char *chosen = task_env_expand(&names, js_string(config, "work_dir"));
+    js_set_string(brief, "Command", js_string(config, "command"));
     js_set_string(brief, "Directory", *chosen ? chosen : own);
 
     Json *arguments = js_set(brief, "Arguments", json_object_new_array());
@@ -170,8 +162,18 @@ static bool write_brief(Setup *setup, G_GNUC_UNUSED GError **error)
     return true;
 }
 
+static bool check_references(Setup *setup, GError **error)
+{
+    g_autoptr(GString) causes = g_string_new(NULL);
+    JS_EACH_MEMBER (setup->unmet, reference)
+        g_string_append_printf(causes, "%s${%s}: %s", causes->len ? "; " : "", reference.name,
+                               js_as_string(reference.value));
+    return !causes->len || fail(error, ERR_INVALID, "%s", causes->str);
+}
+
 static bool (*const hooks[])(Setup *setup, GError **error) = {
-    inherit_locale, find_account, build_directory, write_payload, build_environment, write_brief,
+    inherit_locale,     find_account,      build_directory, write_payload,    secrets_hook,
+    deliver_identities, build_environment, write_brief,     check_references,
 };
 
 void hooks_run(Setup *setup)

@@ -149,6 +149,7 @@ static void on_prepared(void *data)
 {
     Task *task = data;
     g_autoptr(Setup) setup = g_steal_pointer(&task->setup);
+    task->secrets = g_steal_pointer(&setup->secrets);
     if (!allocation_release(task->allocation))
         return;
     if (task->intent == INTENT_KILL)
@@ -175,8 +176,7 @@ static void prepare(Task *task)
     if (is_first_setup(task))
         task_state_add_text(task->state, "Task Setup", "Building Task Directory");
     move(task, PHASE_PREPARING);
-    task->setup =
-        setup_new(allocation->agent, allocation->record, task->name, allocation->directory);
+    task->setup = setup_new(task);
     allocation_hold(allocation);
     mailbox_spawn(allocation->agent->mailbox, run_hooks, on_prepared, task);
 }
@@ -310,6 +310,7 @@ void task_free(Task *task)
 {
     json_object_put(task->spec);
     json_object_put(task->state);
+    json_object_put(task->secrets);
     g_free(task->stem);
     g_free(task);
 }

@@ -19,7 +19,7 @@ typedef enum {
 
 typedef enum { INTENT_RUN, INTENT_RESTART, INTENT_KILL } Intent;
 
-typedef struct {
+struct Task {
     Allocation *allocation;
     Json *spec; /* from the job */
     const char *name;
@@ -33,13 +33,14 @@ typedef struct {
     RestartWindow window;
     Json *state;
 
+    Json *secrets;  /* read once, and kept in memory only */
     Setup *setup;   /* the hooks' thread has it */
     Driver *driver; /* from launching to stopping */
     bool has_news;  /* from the driver */
     bool inherited; /* an earlier agent launched this run */
     pid_t supervisor;
     int64_t reported_until; /* the last event in the report that is on its way */
-} Task;
+};
 
 /* `saved` is from task_save, or NULL for a new task. */
 Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved);

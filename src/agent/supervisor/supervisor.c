@@ -140,12 +140,18 @@ static bool start_task(Supervisor *supervisor, GError **error)
     g_autoptr(GError) cause = NULL;
     if ((supervisor->task = process_start(launch, SIGKILL, &cause)))
         return true;
-    g_autofree char *program = text_excerpt(launch->arguments[0]);
-    return fail(error, ERR_INVALID,
-                g_error_matches(cause, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT)
-                    ? "binary %s could not be found%.0s"
-                    : "binary %s could not be started: %s",
-                program, cause->message);
+
+    /* The arguments and the directory may hold secrets, and GLib's message quotes them. */
+    const char *written = js_string(supervisor->brief, "Command");
+    g_autofree char *program =
+        text_excerpt(is_attached(supervisor) ? launch->arguments[0] : written);
+    const char *reason = strrchr(cause->message, '(');
+    if (g_error_matches(cause, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT))
+        return fail(error, ERR_INVALID, "binary %s could not be found", program);
+    return fail(error, ERR_INVALID, "binary %s could not be started%s %s", program,
+                g_error_matches(cause, G_SPAWN_ERROR, G_SPAWN_ERROR_CHDIR) ? " in its directory"
+                                                                           : "",
+                reason ? reason : "");
 }
 
 static void stop(Supervisor *supervisor, bool interrupted)

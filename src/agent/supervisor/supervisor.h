@@ -5,6 +5,7 @@
  *
  * Descriptor 3 has its brief, as JSON:
  *     Arguments, Environment, Directory, Account (Uid, Gid, Groups; may be null)
+ *     Command             as the job has it, for errors
  *     KillSignal, KillTimeout
  *     StatusFile, Run     where it keeps its status, which repeats Run
  *     Logs                Root, Name, MaxFiles, MaxBytes; null to drop the output

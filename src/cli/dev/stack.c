@@ -62,7 +62,7 @@ static bool start_nginx(Stack *stack, GError **error)
 static bool start_workers(Stack *stack, GError **error)
 {
     return workers_start(stack->workspace, stack->supervisor, stack->options.workers,
-                         stack->options.config_file, error);
+                         stack->options.config_file, stack->url, error);
 }
 
 static bool probe(Stack *stack, GError **error)

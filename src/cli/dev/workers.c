@@ -36,8 +36,9 @@ static bool provide_key(const Workspace *workspace, GError **error)
 }
 
 bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count,
-                   const char *config_file, GError **error)
+                   const char *config_file, const char *url, GError **error)
 {
+    g_setenv("ALLOCD_OIDC_ISSUER", url, FALSE);
     g_autofree char *path = workspace_runtime_path(workspace, WORKERS_SOCKET);
     unlink(path);
     g_auto(Fd) listener = unix_socket_listen(path, error);

@@ -10,4 +10,4 @@
 /* `config_file` may be NULL. */
 G_GNUC_WARN_UNUSED_RESULT
 bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count,
-                   const char *config_file, GError **error);
+                   const char *config_file, const char *url, GError **error);

@@ -1,6 +1,7 @@
 /* Nomad's defaults for what a job leaves out, and the constraints that its blocks imply. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "model/identity.h"
 #include "model/job/steps.h"
 
 #include <string.h>
@@ -115,6 +116,13 @@ static void default_identities(Json *task)
             js_append(named, json_object_get(identity.value));
     }
     js_set(task, "Identities", named);
+
+    g_autofree char *for_vault = identity_vault_name(task);
+    if (js_member(task, "Vault") && !identity_block(task, for_vault)) {
+        Json *implied = js_append(named, json_object_new_object());
+        js_set_string(implied, "Name", for_vault);
+        fill(implied, "{'Audience':['vault.io'],'TTL':" S(3600) "}");
+    }
     block(task, "Identity", NULL, "{'Name':'default','Audience':['nomadproject.io']}");
 }
 
@@ -211,6 +219,7 @@ static void default_part(const JobPart *part)
         default_group(part);
     else
         default_job(part->job);
+    fill(js_member(part->self, "Consul"), "{'Cluster':'default'}");
     if (part->group)
         default_services(part);
 }
@@ -258,8 +267,23 @@ static void imply_by_identities(const JobPart *part)
         require(part->group, "${attr.nomad.version}", "semver", ">= 1.7.0-a");
 }
 
+static void imply_by_secrets(const JobPart *part)
+{
+    const Json *vault = js_member(part->task, "Vault");
+    g_autofree char *cluster =
+        g_strconcat("${attr.vault.", js_string(vault, "Cluster"), ".address}", NULL);
+    if (vault)
+        require(part->group, cluster, "is_set", "");
+    JS_EACH_ITEM (js_member(part->task, "Secrets"), secret) {
+        g_autofree char *provider = g_strconcat(
+            "${attr.plugins.secrets.", js_string(secret.value, "Provider"), ".version}", NULL);
+        require(part->group, provider, "is_set", "");
+    }
+}
+
 void job_add_implied_constraints(Json *job)
 {
+    job_walk(job, NULL, imply_by_secrets);
     job_walk(job, NULL, imply_by_services);
     job_walk(job, NULL, imply_by_identities);
 }

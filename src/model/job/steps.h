@@ -28,3 +28,4 @@ void job_add_implied_constraints(Json *job);
 void job_check_support(Json *job, Faults *faults, Faults *warnings);
 void job_validate(Json *job, Faults *faults);
 void job_validate_services(const JobPart *part);
+void job_validate_identities(const JobPart *part);

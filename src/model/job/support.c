@@ -95,8 +95,7 @@ static void refuse_in_task(const JobPart *part)
     refuse(part, part->task,
            FEATURES({"Templates", "template"}, {"Artifacts", "artifact"},
                     {"VolumeMounts", "volume_mount"}, {"CSIPluginConfig", "csi_plugin"},
-                    {"Schedule", "schedule"}, {"Kind", "kind"}, {"Vault", "vault"},
-                    {"Secrets", "secret"}, {"Consul", "consul"}));
+                    {"Schedule", "schedule"}, {"Kind", "kind"}));
     refuse(part, js_member(part->task, "Resources"),
            FEATURES({"Cores", "resources.cores"}, {"Devices", "device"}, {"NUMA", "numa"},
                     {"Networks", "a network inside resources"}));
@@ -111,7 +110,7 @@ static void refuse_in_group(const JobPart *part)
 {
     const Json *update = js_member(part->group, "Update");
     refuse(part, part->group,
-           FEATURES({"Volumes", "volume"}, {"Disconnect", "disconnect"}, {"Consul", "consul"},
+           FEATURES({"Volumes", "volume"}, {"Disconnect", "disconnect"},
                     {"MaxClientDisconnect", "max_client_disconnect"},
                     {"StopAfterClientDisconnect", "stop_after_client_disconnect"},
                     {"PreventRescheduleOnLost", "prevent_reschedule_on_lost"}));
@@ -136,6 +135,9 @@ static void refuse_needs(const JobPart *part)
                FEATURES({"Periodic", "periodic"}, {"Multiregion", "multiregion"},
                         {"AllAtOnce", "all_at_once"}));
     }
+    refuse(part, js_member(part->self, "Consul"), FEATURES({"Partition", "consul.partition"}));
+    refuse_others(part, "consul.cluster", js_string(js_member(part->self, "Consul"), "Cluster"),
+                  CHOICES("default"));
     refuse_in_services(part);
 }
 
@@ -177,9 +179,11 @@ static void warn_of_preferences(const JobPart *part)
         part_fault(part, "migrate has no effect, since nodes are not drained");
     if (job_is(part->job, "system") && js_member(part->self, "ReschedulePolicy"))
         part_fault(part, "reschedule has no effect on a system job");
-    warn(part, js_member(part->task, "Identity"),
-         FEATURES({"File", "identity"}, {"Env", "identity"}));
-    warn(part, part->task, FEATURES({"Identities", "identity"}));
+    const Json *vault = js_member(part->task, "Vault");
+    if (vault && (js_bool(vault, "Env") || !js_bool(vault, "DisableFile")))
+        part_fault(part, "vault serves secret blocks only, and the task gets no Vault token; set "
+                         "env = false and disable_file = true to say so");
+    warn(part, vault, FEATURES({"Policies", "vault.policies"}));
 }
 
 void job_check_support(Json *job, Faults *faults, Faults *warnings)

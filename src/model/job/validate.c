@@ -280,6 +280,7 @@ static void check_part(const JobPart *part)
     check_restart(part);
     check_duration(part, part->self, "ShutdownDelay", "shutdown_delay", 0);
     job_validate_services(part);
+    job_validate_identities(part);
 }
 
 void job_validate(Json *job, Faults *faults)

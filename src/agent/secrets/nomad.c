@@ -1,0 +1,33 @@
+/* The provider `nomad`: a variable, read with the task's default identity. */
+#include "agent/link/uplink.h"
+#include "agent/secrets/provider.h"
+
+static Json *read_variable(const Setup *setup, const Json *block, void **session, GError **error)
+{
+    const char *path = js_string(block, "Path");
+    const char *given = js_string(js_member(block, "Config"), "namespace");
+    const char *namespace = *given ? given : js_string(setup->alloc, "Namespace");
+    g_autofree char *route = g_strconcat("/v1/var/", path, "?namespace=", namespace, NULL);
+    g_autoptr(Secret) token = setup_token(setup, "default");
+    if (!*session)
+        *session = uplink_new(setup->agent, setup->cancel);
+
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Json) variable = uplink_ask(*session, (Question){route, .token = token}, &failure);
+    if (js_is_object(js_member(variable, "Items")))
+        return json_object_get(js_member(variable, "Items"));
+
+    const int status = failure ? error_status(failure) : ERR_UNAVAILABLE;
+    fail(error, ERR_UNAVAILABLE, "the variable %s in namespace %s %s", path, namespace,
+         status == ERR_NOT_FOUND ? "does not exist"
+         : status == ERR_DENIED  ? "is forbidden to this task: permission denied"
+                                 : "cannot be read, since the server does not answer");
+    return NULL;
+}
+
+static void close_uplink(void *session)
+{
+    uplink_free(session);
+}
+
+const Provider nomad_provider = {"nomad", read_variable, close_uplink};
