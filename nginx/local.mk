@@ -2,4 +2,5 @@ embedded += \
 	nginx/dev.conf.in \
 	nginx/http.conf \
 	nginx/node.conf \
+	nginx/nomad-tls.conf \
 	nginx/site.conf

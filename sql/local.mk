@@ -3,7 +3,9 @@ embedded += \
 	sql/migrations/0002_access.sql \
 	sql/migrations/0003_scheduling.sql \
 	sql/migrations/0004_audit.sql \
-	sql/migrations/0005_identities.sql
+	sql/migrations/0005_identities.sql \
+	sql/migrations/0006_history.sql \
+	sql/migrations/0007_metrics.sql
 
 # In the order in which they load.
 embedded += \
@@ -31,5 +33,8 @@ embedded += \
 	sql/api/access.sql \
 	sql/api/identities.sql \
 	sql/api/variables.sql \
+	sql/api/history.sql \
+	sql/api/mirror.sql \
+	sql/api/metrics.sql \
 	sql/api/views.sql \
 	sql/api/grants.sql

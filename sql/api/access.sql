@@ -4,14 +4,15 @@ CREATE FUNCTION api.access_facts(digest text, object_kind text, object_id uuid,
                                  with_namespaces boolean,
                                  OUT accessor_id uuid, OUT management boolean, OUT policies json,
                                  OUT object_namespace text, OUT namespaces json,
-                                 OUT index bigint)
+                                 OUT index bigint, OUT expires_at bigint)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names text[] := '{anonymous}';
 BEGIN
     index := (SELECT last_index FROM state.counter);
     IF digest IS NOT NULL THEN
-        SELECT t.accessor_id, t.management, t.policies INTO accessor_id, management, names
+        SELECT t.accessor_id, t.management, t.policies, t.expiration_time
+          INTO accessor_id, management, names, expires_at
           FROM state.tokens AS t
          WHERE t.secret_digest = decode(digest, 'hex')
            AND (t.expiration_time IS NULL OR t.expiration_time > state.now_ns());
@@ -29,6 +30,10 @@ BEGIN
 
     IF object_kind = 'alloc' THEN
         SELECT a.namespace INTO object_namespace FROM state.allocs AS a WHERE a.id = object_id;
+    ELSIF object_kind = 'past alloc' THEN
+        object_namespace := coalesce(
+            (SELECT a.namespace FROM state.allocs AS a WHERE a.id = object_id),
+            (SELECT c.namespace FROM state.collected_allocs AS c WHERE c.id = object_id));
     ELSIF object_kind = 'eval' THEN
         SELECT e.namespace INTO object_namespace FROM state.evals AS e WHERE e.id = object_id;
     END IF;

@@ -64,11 +64,11 @@ BEGIN
                       CASE WHEN $7
                            THEN ',"AllocatedResources":' || (document->>'AllocatedResources') END,
                       '}')
-          FROM state.allocs
+          FROM %s
          WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
            AND ($5 IS NULL OR id = ANY ($5)) AND ($8 IS NULL OR id <> ALL ($8))
          ORDER BY %s LIMIT $4
-    $query$, state.alloc_condition(condition), state.window_order(w))
+    $query$, state.window_source(w), state.alloc_condition(condition), state.window_order(w))
     USING w, namespaces, condition, most_rows, only_ids, with_task_states, with_resources,
           except_ids;
 END $$;
@@ -146,11 +146,11 @@ BEGIN
                                    WHERE id = a.id)) || '{}' AS document OFFSET 0) AS job)
                        END AS job_parts
                   FROM (SELECT create_index, id, job_copy, %s AS parts
-                          FROM state.allocs
+                          FROM %s
                          WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
                          ORDER BY %s LIMIT $4 + 1) AS a) AS scanned
     $query$, state.parts_at(job_paths, '$6', false), state.parts_at(alloc_paths, '$5', true),
-             state.alloc_condition(condition), state.window_order(w))
+             state.window_source(w), state.alloc_condition(condition), state.window_order(w))
     INTO packed, alloc_parts, job_parts, next_index
     USING w, namespaces, condition, most_rows, alloc_paths, job_paths;
     ids := encode(packed, 'hex');

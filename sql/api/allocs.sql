@@ -78,6 +78,14 @@ END $$;
 COMMENT ON FUNCTION state.job_copy IS
     'The copy with this content, made if need be. The caller holds the counter.';
 
+CREATE FUNCTION state.drop_unused_copies(copies bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM state.job_copies AS j
+     WHERE id = ANY (copies)
+       AND NOT EXISTS (SELECT FROM state.allocs WHERE job_copy = j.id OFFSET 0)
+       AND NOT EXISTS (SELECT FROM state.collected_allocs WHERE job_copy = j.id OFFSET 0);
+END $$;
+
 CREATE OR REPLACE FUNCTION state.refuse_edit() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     RAISE EXCEPTION 'a job copy never changes: point the allocation at state.job_copy(new job)';

@@ -133,12 +133,13 @@ BEGIN
         topics := ARRAY(SELECT unnest(c.topics) FROM state.changes AS c
                          WHERE c.index > seen LIMIT most_topics);
     END IF;
-    RETURN QUERY SELECT DISTINCT index, t
-                   FROM unnest(CASE WHEN cardinality(topics) < most_topics THEN topics
-                                    ELSE '{*}' END) AS t;
+    RETURN QUERY SELECT (SELECT last_index FROM state.table_indexes WHERE name = t), t
+                   FROM (SELECT DISTINCT unnest(CASE WHEN cardinality(topics) < most_topics
+                                                     THEN topics ELSE '{*}' END)) AS touched (t);
 END $$;
 COMMENT ON FUNCTION api.changes_since IS
-    'The counter in a first row, then each topic touched after `seen`; ''*'' if it cannot tell.';
+    'The counter in a first row, then each topic touched after `seen`; ''*'' if it cannot tell. '
+    'A topic that is a table comes with that table''s index.';
 
 CREATE FUNCTION api.index_is_ours(wanted bigint, OUT ours boolean) LANGUAGE plpgsql STABLE AS $$
 BEGIN

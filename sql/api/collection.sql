@@ -44,15 +44,6 @@ CREATE FUNCTION state.nodes_to_collect(cutoff bigint) RETURNS uuid[] LANGUAGE sq
                     AND (document->'StatusUpdatedAt')::bigint <= cutoff / 1000000000)
 $$;
 
-CREATE FUNCTION state.delete_allocs(doomed uuid[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    copies bigint[] := ARRAY(SELECT DISTINCT job_copy FROM state.allocs WHERE id = ANY (doomed));
-BEGIN
-    DELETE FROM state.allocs WHERE id = ANY (doomed);
-    DELETE FROM state.job_copies AS c
-     WHERE id = ANY (copies) AND NOT EXISTS (SELECT FROM state.allocs WHERE job_copy = c.id);
-END $$;
-
 CREATE FUNCTION api.collect(age bigint, with_nodes boolean, OUT more boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -67,7 +58,7 @@ BEGIN
         PERFORM state.write_index();
         DELETE FROM state.jobs
          WHERE (namespace, id) IN (SELECT * FROM state.jobs_to_collect(cutoff, batch));
-        PERFORM state.delete_allocs(state.allocs_to_collect(cutoff, batch));
+        DELETE FROM state.allocs WHERE id IN (SELECT unnest(state.allocs_to_collect(cutoff, batch)));
         DELETE FROM state.evals WHERE id IN (SELECT unnest(state.evals_to_collect(cutoff, batch)));
         DELETE FROM state.nodes
          WHERE with_nodes AND id IN (SELECT unnest(state.nodes_to_collect(cutoff)));

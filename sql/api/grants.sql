@@ -1,15 +1,22 @@
 -- Loaded last. Workers may call the api schema and nothing else; its functions run as their owner.
 
 DO $$
+DECLARE
+    role text;
 BEGIN
-    IF to_regrole('allocd_worker') IS NULL THEN
-        CREATE ROLE allocd_worker NOLOGIN;
-    END IF;
-EXCEPTION
-    -- Roles belong to the cluster, where another database may be migrating at this moment.
-    WHEN duplicate_object OR unique_violation THEN NULL;
-    WHEN insufficient_privilege THEN
-        PERFORM state.fail(409, 'ask a superuser to run CREATE ROLE allocd_worker, then try again');
+    FOREACH role IN ARRAY '{allocd_worker, allocd_reader}'::text[] LOOP
+        BEGIN
+            IF to_regrole(role) IS NULL THEN
+                EXECUTE format('CREATE ROLE %I NOLOGIN', role);
+            END IF;
+        EXCEPTION
+            -- Roles belong to the cluster, where another database may be migrating at this moment.
+            WHEN duplicate_object OR unique_violation THEN NULL;
+            WHEN insufficient_privilege THEN
+                PERFORM state.fail(409, 'ask a superuser to run CREATE ROLE allocd_worker; '
+                                        'CREATE ROLE allocd_reader; then try again');
+        END;
+    END LOOP;
 END $$;
 
 DO $$
@@ -20,6 +27,8 @@ BEGIN
                FROM pg_proc
               WHERE pronamespace IN ('api'::regnamespace, 'allocd'::regnamespace)
                 AND proowner = current_user::regrole AND prokind = 'f'
+                -- These read nothing that their caller could not, and the planner must see into them.
+                AND proname NOT IN ('allocations_at', 'listing')
     LOOP
         EXECUTE format('ALTER FUNCTION %s SECURITY DEFINER SET search_path = pg_catalog, pg_temp',
                        f.name);
@@ -35,4 +44,9 @@ GRANT USAGE ON SCHEMA api TO allocd_worker;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA api TO allocd_worker;
 
 -- A view's reader needs the right to run what the view calls.
-GRANT EXECUTE ON FUNCTION state.to_timestamp TO PUBLIC;
+GRANT EXECUTE ON FUNCTION state.to_timestamp, state.client_status, state.desired_status TO PUBLIC;
+
+GRANT USAGE ON SCHEMA allocd TO allocd_reader;
+GRANT SELECT ON allocd.allocations, allocd.allocation_history, allocd.task_states, allocd.task_events,
+                allocd.services, allocd.nodes, allocd.audit TO allocd_reader;
+GRANT EXECUTE ON FUNCTION allocd.allocations_at TO allocd_reader;

@@ -216,9 +216,7 @@ BEGIN
            job_version = excluded.job_version, fidelity = excluded.fidelity,
            document = excluded.document;
 
-    DELETE FROM state.job_copies AS j
-     WHERE id = ANY (maybe_unused)
-       AND NOT EXISTS (SELECT FROM state.allocs WHERE job_copy = j.id OFFSET 0);
+    PERFORM state.drop_unused_copies(maybe_unused);
 END $$;
 
 CREATE FUNCTION state.store_staged(namespaces text[]) RETURNS void LANGUAGE plpgsql AS $$

@@ -105,9 +105,7 @@ BEGIN
         RETURN (0::bigint, 0::bigint, doomed, NULL::uuid);
     ELSIF purge THEN
         DELETE FROM state.jobs WHERE namespace = in_namespace AND id = doomed;
-        PERFORM state.delete_allocs(ARRAY(
-            SELECT id FROM state.allocs
-             WHERE namespace = in_namespace AND job_id = doomed AND NOT imported));
+        DELETE FROM state.allocs WHERE namespace = in_namespace AND job_id = doomed AND NOT imported;
         UPDATE state.evals SET document = document || '{"Status": "canceled"}'
          WHERE namespace = in_namespace AND job_id = doomed AND status IN ('pending', 'blocked');
         RETURN state.evaluate_job(job, 'job-deregister', priority);

@@ -4,16 +4,17 @@ CALL state.serve_table('namespaces', 'stamp_columns',
     $$ 'namespace/' || name $$);
 
 CREATE FUNCTION state.namespace_json(n state.namespaces) RETURNS json LANGUAGE sql STABLE
-RETURN json_build_object(
+RETURN coalesce((n.document->'Verbatim')::json, json_build_object(
     'Capabilities', n.document->'Capabilities', 'ConsulConfiguration', NULL,
     'CreateIndex', n.create_index, 'Description', coalesce(n.document->>'Description', ''),
     'Hash', state.content_hash(jsonb_build_array(
         n.name, coalesce(n.document->>'Description', ''), n.document->'Capabilities',
         n.document->'Meta')),
     'Meta', n.document->'Meta', 'ModifyIndex', n.modify_index, 'Name', n.name,
-    'NodePoolConfiguration', NULL, 'Quota', '', 'VaultConfiguration', NULL);
+    'NodePoolConfiguration', NULL, 'Quota', '', 'VaultConfiguration', NULL));
 COMMENT ON FUNCTION state.namespace_json IS
-    'A namespace as it is sent. One that an import made has an empty document.';
+    'A namespace as it is sent. One that an import made has an empty document, and a mirrored one '
+    'has Nomad''s own.';
 
 CREATE FUNCTION api.namespace_list(prefix text)
 RETURNS TABLE (index bigint, name text, body json) LANGUAGE plpgsql STABLE AS $$

@@ -46,6 +46,7 @@ DECLARE
     known state.nodes;
 BEGIN
     PERFORM state.write_index();
+    PERFORM state.fail(409, 'this database mirrors Nomad, and runs nothing itself') FROM state.mirror;
     SELECT * INTO known FROM state.nodes WHERE id = wanted OR secret_digest = decode(digest, 'hex');
     IF NOT FOUND THEN
         INSERT INTO state.nodes (document, secret_digest, sealed_secret)
@@ -160,6 +161,11 @@ BEGIN
               FROM jsonb_each(reports) AS r JOIN state.allocs AS o ON o.id = r.key::uuid
             OFFSET 0) AS changed
      WHERE a.id = changed.id AND a.document <> changed.document;
+
+    -- The allocation keeps ten events of a task, and the report may have more.
+    PERFORM state.record_events(a.id, a.namespace, a.job_id, r.value->'TaskStates')
+       FROM jsonb_each(reports) AS r JOIN state.allocs AS a ON a.id = r.key::uuid
+      WHERE r.value @? '$.TaskStates.*.Events[10]';
     PERFORM state.replace_services(node, reports);
 END $$;
 COMMENT ON FUNCTION api.node_report IS '`reports` is an object, by the id of the allocation.';

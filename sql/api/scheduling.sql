@@ -193,6 +193,8 @@ CREATE FUNCTION state.store_plan(job state.jobs, plan jsonb) RETURNS void LANGUA
 DECLARE
     stamp jsonb := jsonb_build_object('AllocModifyIndex', state.write_index());
     version bigint := job.document->'Version';
+    left_behind bigint[] := ARRAY(SELECT job_copy FROM state.allocs WHERE id IN (
+                                SELECT jsonb_array_elements_text(plan->'Refreshed')::uuid));
     copy bigint;
 BEGIN
     IF plan->'Placed' <> '[]' OR plan->'Refreshed' <> '[]' THEN
@@ -209,6 +211,9 @@ BEGIN
     SELECT copy, job.type, version, "CPU", "MemoryMB", "Ports", "Document" || stamp
       FROM jsonb_to_recordset(plan->'Placed')
            AS ("Document" jsonb, "CPU" bigint, "MemoryMB" bigint, "Ports" integer[]);
+    IF left_behind <> '{}' THEN
+        PERFORM state.drop_unused_copies(left_behind);
+    END IF;
 END $$;
 
 CREATE FUNCTION api.eval_apply(claimed uuid[], plan jsonb) RETURNS void LANGUAGE plpgsql AS $$

@@ -10,9 +10,9 @@ SELECT id,
        nullif(name, '') AS name,
        nullif(node_id, '')::uuid AS node_id,
        document->>'NodeName' AS node_name,
-       client_status,
+       state.client_status(client_status) AS client_status,
        document->>'ClientDescription' AS client_description,
-       desired_status,
+       state.desired_status(desired_status) AS desired_status,
        document->>'DesiredDescription' AS desired_description,
        coalesce(document#>'{DesiredTransition,Migrate}' = 'true', false) AS stop_requested,
        nullif(eval_id, '')::uuid AS eval_id,
@@ -39,3 +39,71 @@ COMMENT ON VIEW allocd.audit IS
     'Each stop, restart, signal, gc, exec and snapshot, allowed or refused.';
 COMMENT ON COLUMN allocd.audit.source IS 'The client''s address, or the role that called from SQL.';
 COMMENT ON COLUMN allocd.audit.detail IS 'The command of an exec, or the name of a signal.';
+
+CREATE OR REPLACE VIEW allocd.allocation_history AS
+SELECT id, alloc_id, changed_at, namespace, job_id, job_version, task_group, name, node_id,
+       client_status, desired_status, gone, cpu AS cpu_mhz, memory_mb, created_at, modify_index,
+       recorded_at
+  FROM state.alloc_history;
+
+COMMENT ON VIEW allocd.allocation_history IS 'Each state of each allocation, collected or not.';
+COMMENT ON COLUMN allocd.allocation_history.id IS 'Orders the states.';
+COMMENT ON COLUMN allocd.allocation_history.gone IS
+    'It was collected or purged at this time. The other columns repeat its last known state.';
+COMMENT ON COLUMN allocd.allocation_history.cpu_mhz IS 'Reserved, not used. So is memory_mb.';
+
+CREATE OR REPLACE FUNCTION allocd.allocations_at(moment timestamptz)
+RETURNS SETOF allocd.allocation_history LANGUAGE sql STABLE AS $$
+    SELECT * FROM allocd.allocation_history AS h
+     WHERE h.changed_at <= moment AND NOT h.gone
+       AND NOT EXISTS (SELECT FROM allocd.allocation_history AS later
+                        WHERE later.alloc_id = h.alloc_id AND later.id > h.id
+                          AND later.changed_at <= moment)
+$$;
+COMMENT ON FUNCTION allocd.allocations_at IS 'The state that each allocation had at that moment.';
+
+CREATE OR REPLACE VIEW allocd.task_events AS
+SELECT alloc_id, task, at, type, message, exit_code, signal, fails_task, details, namespace, job_id
+  FROM state.task_events;
+
+COMMENT ON VIEW allocd.task_events IS 'Every event of every task, collected or not.';
+COMMENT ON COLUMN allocd.task_events.exit_code IS 'Of a Terminated event.';
+
+CREATE OR REPLACE VIEW allocd.task_states AS
+SELECT a.id AS alloc_id, t.key AS task, a.namespace, a.job_id,
+       (CASE WHEN t.value->>'State' IN ('pending', 'running', 'dead') THEN t.value->>'State'
+             ELSE 'other' END)::allocd.task_state AS state,
+       coalesce(t.value->'Failed' = 'true', false) AS failed,
+       coalesce((t.value->>'Restarts')::numeric, 0) AS restarts,
+       nullif(t.value->>'StartedAt', '0001-01-01T00:00:00Z')::timestamptz AS started_at,
+       nullif(t.value->>'FinishedAt', '0001-01-01T00:00:00Z')::timestamptz AS finished_at,
+       a.collected
+  FROM (SELECT id, namespace, job_id, document, false AS collected FROM state.allocs
+         UNION ALL
+        SELECT id, namespace, job_id, document, true FROM state.collected_allocs) AS a,
+       jsonb_each(nullif(a.document->'TaskStates', 'null')) AS t;
+
+COMMENT ON VIEW allocd.task_states IS 'The last known state of each task, collected or not.';
+
+CREATE OR REPLACE VIEW allocd.services AS
+SELECT id, namespace, name, alloc_id, document->>'JobID' AS job_id,
+       document->>'Datacenter' AS datacenter, document->>'Address' AS address,
+       (document->>'Port')::bigint AS port,
+       ARRAY(SELECT jsonb_array_elements_text(nullif(document->'Tags', 'null'))) AS tags
+  FROM state.services AS s
+ WHERE NOT withdrawn
+   AND NOT EXISTS (SELECT FROM state.allocs
+                    WHERE id = s.alloc_id AND client_status IN ('complete', 'failed', 'lost'));
+
+COMMENT ON VIEW allocd.services IS 'The service registrations that the API serves.';
+
+CREATE OR REPLACE VIEW allocd.nodes AS
+SELECT id, document->>'Name' AS name, status, document->>'Datacenter' AS datacenter,
+       document->>'NodePool' AS node_pool, nullif(document->>'NodeClass', '') AS node_class,
+       (document#>>'{NodeResources,Cpu,CpuShares}')::bigint AS cpu_mhz,
+       (document#>>'{NodeResources,Memory,MemoryMB}')::bigint AS memory_mb,
+       to_timestamp((document->>'StatusUpdatedAt')::bigint) AS status_changed_at
+  FROM state.nodes;
+
+COMMENT ON VIEW allocd.nodes IS 'The nodes of allocd''s own agents. A mirror has none.';
+COMMENT ON COLUMN allocd.nodes.status IS 'ready or down.';

@@ -6,7 +6,8 @@ CREATE TYPE api.list_window AS (
     first_index bigint,
     first_id    uuid,
     last_index  bigint,
-    last_id     uuid
+    last_id     uuid,
+    collected   boolean -- it takes in the allocations that were collected
 );
 
 -- A query that uses this is planned for the values that it was given, so the tests of the window
@@ -28,17 +29,22 @@ RETURN CASE WHEN w.by_id THEN CASE WHEN w.backwards THEN 'id DESC' ELSE 'id' END
             WHEN w.backwards THEN 'create_index DESC, id DESC'
             ELSE 'create_index, id' END;
 
-CREATE FUNCTION api.window_seek(table_name text, w api.list_window, namespaces text[],
+CREATE FUNCTION state.window_source(w api.list_window) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN w.collected
+            THEN '(SELECT *, NULL::timestamptz FROM state.allocs UNION ALL TABLE state.collected_allocs)'
+            ELSE 'state.allocs' END || ' AS source';
+
+CREATE FUNCTION api.window_seek(w api.list_window, namespaces text[],
                                 loose_token text, OUT token text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     EXECUTE format($query$
         SELECT create_index || '.' || id
-          FROM state.%I
+          FROM %s
          WHERE state.in_window($1, $2, namespace, create_index, id)
            AND create_index || '.' || id %s $3 COLLATE "C"
          ORDER BY %s LIMIT 1
-    $query$, CASE WHEN table_name IN ('allocs', 'evals') THEN table_name END,
+    $query$, state.window_source(w),
              CASE WHEN w.backwards THEN '<=' ELSE '>=' END, state.window_order(w))
     INTO token USING w, namespaces, loose_token;
 END $$;

@@ -10,7 +10,8 @@ static bool list_where(Call *call, const char *member, const char *value, GError
         !request_bool(call->request, "task_states", &query.task_states, error) ||
         !page_open(&page, call, &alloc_filter_shape, error) ||
         !page_window(&page, "alloc", &query.window, error) ||
-        !page_seek(&page, "allocs", &query.window, error))
+        !request_bool(call->request, "collected", &query.window.with_collected, error) ||
+        !page_seek(&page, &query.window, error))
         return false;
 
     g_autoptr(Rows) rows = alloc_query_run(&query, error);
@@ -18,6 +19,7 @@ static bool list_where(Call *call, const char *member, const char *value, GError
         return false;
 
     reply_read_at(call->reply, rows_int(rows, 0, "index"));
+    call->reply->index_table = "allocs";
     for (int row = 1; row < rows_count(rows); row++) {
         g_autofree char *token = row > page.size && page.size
                                      ? window_token(&query.window, rows_int(rows, row, "index"),
@@ -31,13 +33,11 @@ static bool list_where(Call *call, const char *member, const char *value, GError
 
 static bool list_allocs(Call *call, GError **error)
 {
-    page_watch(call, "allocs");
     return list_where(call, NULL, NULL, error);
 }
 
 static bool list_of_job(Call *call, GError **error)
 {
-    reply_watch(call->reply, "allocs/job/%s", call->subject);
     return list_where(call, "JobID", call->subject, error);
 }
 
@@ -47,13 +47,21 @@ static bool list_of_eval(Call *call, GError **error)
     reply_watch(call->reply, "eval/%s", id);
     if (!call->namespace)
         return fail(error, ERR_NOT_FOUND, "eval not found");
-    page_watch(call, "allocs");
     return list_where(call, "EvalID", id, error);
 }
 
 const Route alloc_list_routes[] = {
-    {HTTP_GET, "/v1/allocations", list_allocs, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}},
-    {HTTP_GET, "/v1/job/{id...}/allocations", list_of_job, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}},
+    {HTTP_GET,
+     "/v1/allocations",
+     list_allocs,
+     {NEED_ACROSS_NAMESPACES, CAP_READ_JOB},
+     .cached = true,
+     .in_mirror = MIRROR_ANSWERS},
+    {HTTP_GET,
+     "/v1/job/{id...}/allocations",
+     list_of_job,
+     {NEED_ACROSS_NAMESPACES, CAP_READ_JOB},
+     .cached = true},
     {HTTP_GET, "/v1/evaluation/{id}/allocations", list_of_eval, {NEED_ON_EVAL, CAP_READ_JOB}},
     {0},
 };

@@ -200,6 +200,22 @@ static Json *also_equal(Json *condition, const char *member, const char *value)
     return both;
 }
 
+/* A list within one job or one node cannot change with a write to another. */
+static bool watch_narrowly(Reply *reply, const Json *condition)
+{
+    JS_EACH_ITEM (js_member(condition, "all"), part)
+        if (watch_narrowly(reply, part.value))
+            return true;
+    const char *member = js_string(condition, "member");
+    const char *kind = g_str_equal(member, "JobID")    ? "job"
+                       : g_str_equal(member, "NodeID") ? "node"
+                                                       : NULL;
+    if (!kind || !g_str_equal(js_string(condition, "is"), "="))
+        return false;
+    reply_watch(reply, "allocs/%s/%s", kind, js_string(condition, "value"));
+    return true;
+}
+
 Rows *alloc_query_run(const AllocQuery *query, GError **error)
 {
     const Page *page = query->page;
@@ -212,6 +228,10 @@ Rows *alloc_query_run(const AllocQuery *query, GError **error)
 
     if (query->member)
         narrowing = also_equal(narrowing, query->member, query->value);
+    if (!watch_narrowly(page->call->reply, narrowing))
+        page_watch(page->call, "allocs");
+    if (query->window.with_collected)
+        reply_watch(page->call->reply, "collected");
     const char *condition = narrowing ? js_text(narrowing) : NULL;
     if (exact)
         return fetch_stubs(query, namespaces, condition, NULL, NULL, error);

@@ -11,5 +11,6 @@ typedef struct {
     const char *member, *value; /* a column that must have this value; NULL for none */
 } AllocQuery;
 
-/* The rows of api.alloc_list: the index, then the page's stubs and the one after them. */
+/* The rows of api.alloc_list: the index, then the page's stubs and the one after them. It
+ * watches what could change them. */
 G_GNUC_WARN_UNUSED_RESULT Rows *alloc_query_run(const AllocQuery *query, GError **error);

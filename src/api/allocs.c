@@ -30,7 +30,16 @@ static bool get_services(Call *call, GError **error)
 }
 
 const Route alloc_routes[] = {
-    {HTTP_GET, "/v1/allocation/{id}", get_alloc, {NEED_ON_ALLOC, CAP_READ_JOB, .conceals = true}},
-    {HTTP_GET, "/v1/allocation/{id}/services", get_services, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {HTTP_GET,
+     "/v1/allocation/{id}",
+     get_alloc,
+     {NEED_ON_ALLOC, CAP_READ_JOB, .conceals = true},
+     .in_mirror = MIRROR_ANSWERS,
+     .cached = true},
+    {HTTP_GET,
+     "/v1/allocation/{id}/services",
+     get_services,
+     {NEED_IN_NAMESPACE, CAP_READ_JOB},
+     .in_mirror = MIRROR_ANSWERS},
     {0},
 };

@@ -2,8 +2,10 @@
 
 #include "api/audit.h"
 #include "api/gate.h"
+#include "api/upstream.h"
 #include "base/text.h"
 #include "http/uri.h"
+#include "model/token_signing.h"
 
 #include <string.h>
 
@@ -11,10 +13,13 @@
 enum { MAX_LOCATION = 2048 };
 
 const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes,  transition_routes, eval_routes,    job_routes,
-    job_change_routes, node_routes,   node_call_routes,  keyring_routes, signing_routes,
-    variable_routes,   client_routes, relay_call_routes, service_routes, system_routes,
-    token_routes,      policy_routes, namespace_routes,  NULL,
+    alloc_list_routes, alloc_routes,     transition_routes,
+    eval_routes,       job_routes,       job_change_routes,
+    node_routes,       node_call_routes, history_routes,
+    monitoring_routes, keyring_routes,   signing_routes,
+    variable_routes,   client_routes,    relay_call_routes,
+    service_routes,    system_routes,    token_routes,
+    policy_routes,     namespace_routes, NULL,
 };
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
@@ -87,9 +92,24 @@ static bool check_region(const ApiOptions *options, const Request *request, GErr
     return fail(error, ERR_INVALID, "No path to region %s", excerpt);
 }
 
+/* Only Nomad can check its workloads' identities, or reach its other regions. */
+static bool is_nomads(const ApiOptions *options, const Route *route, const Request *request)
+{
+    return upstream_is_set() &&
+           (!route || route->in_mirror == MIRROR_FORWARDS ||
+            (route->is_held && !route->is_held(request)) || token_is_jwt(request->token) ||
+            !check_region(options, request, NULL));
+}
+
+int64_t api_lag(void)
+{
+    return upstream_lag();
+}
+
 bool api_plan(const void *options, const Request *request, Plan *plan, GError **error)
 {
     static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
+    static const Route unknown = {.pattern = ""};
     static const Route preflight = {.pattern = "", .handler = allow_origin, .need = {NEED_NOTHING}};
     g_autofree char *elsewhere = better_uri(request);
     if (elsewhere) {
@@ -97,18 +117,45 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
         return true;
     }
 
-    if (request->method == HTTP_OPTIONS && g_str_has_prefix(request->path, "/v1/client/")) {
+    if (request->method == HTTP_OPTIONS && !upstream_is_set() &&
+        g_str_has_prefix(request->path, "/v1/client/")) {
         plan->route = &preflight;
         return true;
     }
-    const Route *route = plan->route = find_route(request, error);
+    g_autoptr(GError) unrouted = NULL;
+    const Route *route = plan->route = find_route(request, &unrouted);
+    plan->name = route ? route->pattern : NULL;
+    if (is_nomads(options, route, request)) {
+        plan->route = route ? route : &unknown;
+        plan->lane = LANE_SLOW;
+        plan->is_forwarded = true;
+        return true;
+    }
     if (!route)
-        return false;
+        return fail(error, error_status(unrouted), "%s", unrouted->message);
+    plan->may_be_kept = route->cached;
+    plan->shares_transaction = route->shares_transaction;
     if ((request->method != HTTP_GET && !route->waits) || route->unordered)
         plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
     else if (!plan_read(plan, request, error))
         return false;
     return check_region(options, request, error);
+}
+
+static bool serve(Call *call, const Route *route, GError **error)
+{
+    bool is_ours = !call->plan->is_forwarded;
+    if (is_ours && route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS && upstream_is_set() &&
+        !upstream_is_own_token(call, &is_ours, error))
+        return false;
+    if (!is_ours)
+        return upstream_forward(call, error);
+
+    call->reply->may_be_kept = route->cached;
+    if (gate_admit(call, &route->need, error))
+        return route->handler(call, error);
+    return error_status(*error) == ERR_DENIED && route->on_refusal &&
+           route->on_refusal(call, error);
 }
 
 bool api_run(const void *options, const Request *request, const Plan *plan, Db *db, Reply *reply,
@@ -125,10 +172,7 @@ bool api_run(const void *options, const Request *request, const Plan *plan, Db *
                  .db = db,
                  .reply = reply};
     g_autoptr(GError) failure = NULL;
-    const bool done = gate_admit(&call, &route->need, &failure)
-                          ? route->handler(&call, &failure)
-                          : error_status(failure) == ERR_DENIED && route->on_refusal &&
-                                route->on_refusal(&call, &failure);
+    const bool done = serve(&call, route, &failure);
     if (!done) {
         audit_failure(&call, failure);
         g_propagate_error(error, g_steal_pointer(&failure));

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/shared_key.h"
 #include "db/chore.h"
+#include "http/client.h"
 #include "http/plan.h"
 #include "http/reply.h"
 #include "model/identity.h"
@@ -13,7 +14,8 @@ typedef struct {
     const SharedKey *key; /* may be NULL */
     IdentityOptions identities;
     const Secret *identity_secret; /* for HS256; NULL for RS256 */
-    int64_t heartbeat_ttl, collect_after;
+    TlsOptions nomad_tls;          /* for asking a mirrored Nomad about tokens */
+    int64_t heartbeat_ttl, collect_after, retention;
 } ApiOptions;
 
 /* `options` is an ApiOptions. */
@@ -22,4 +24,5 @@ bool api_run(const void *options, const Request *request, const Plan *plan, Db *
              GError **error);
 
 bool api_check(const void *options, Db *db, GError **error);
+int64_t api_lag(void);
 extern const Chore api_chores[];

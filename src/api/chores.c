@@ -1,7 +1,9 @@
 /* The upkeep that every worker shares in, and its check of each new connection. */
 #include "api/api.h"
 #include "api/keyring.h"
+#include "api/monitoring.h"
 #include "api/scheduler.h"
+#include "api/upstream.h"
 #include "base/clock.h"
 
 #define KEY_CHECK "key check"
@@ -29,7 +31,32 @@ static bool collect(const void *data, Db *db, int64_t *pause, GError **error)
     return row != NULL;
 }
 
+static bool prune_history(const void *data, Db *db, int64_t *pause, GError **error)
+{
+    const ApiOptions *options = data;
+    g_autoptr(Rows) row =
+        db_call(db, "api.history_prune", DB_ARGS(DB_INT(options->retention)), error);
+    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND
+                                              : CLAMP(options->retention / 4, SECOND, MINUTE);
+    return row != NULL;
+}
+
+static bool follow_mirror(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
+{
+    *pause = upstream_is_set() ? SECOND / 2 : *pause;
+    return upstream_refresh(db, error);
+}
+
+static bool report(G_GNUC_UNUSED const void *options, Db *db, G_GNUC_UNUSED int64_t *pause,
+                   GError **error)
+{
+    return monitoring_report(db, error);
+}
+
 const Chore api_chores[] = {
+    {"prune history", SECOND, prune_history},
+    {"follow the mirror", 2 * SECOND, follow_mirror, "mirror", .is_unordered = true},
+    {"report metrics", 5 * SECOND, report, .is_unordered = true},
     {"prune old changes and expired tokens", MINUTE, prune},
     {"answer evaluations", SECOND, scheduler_run, "evals/status/pending"},
     {"find silent nodes", SECOND, expire_nodes},
@@ -41,7 +68,8 @@ bool api_check(const void *data, Db *db, GError **error)
 {
     const SharedKey *key = ((const ApiOptions *)data)->key;
     g_autofree char *offered = key ? shared_key_seal(key, KEY_CHECK, "allocd", NULL) : NULL;
-    g_autoptr(Rows) row = db_call(db, "api.key_check", DB_ARGS(offered), error);
+    g_autoptr(Rows) row =
+        upstream_refresh(db, error) ? db_call(db, "api.key_check", DB_ARGS(offered), error) : NULL;
     if (!row || !rows_text(row, 0, "sealed"))
         return row != NULL;
     if (!key)

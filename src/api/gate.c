@@ -3,6 +3,7 @@
 #include "api/audit.h"
 #include "api/keyring.h"
 #include "api/relay.h"
+#include "api/upstream.h"
 #include "base/id.h"
 #include "model/grant.h"
 #include "model/shapes.h"
@@ -14,7 +15,10 @@
 
 static const char *object_kind(const Need *need)
 {
-    return need->kind == NEED_ON_ALLOC ? "alloc" : need->kind == NEED_ON_EVAL ? "eval" : NULL;
+    return need->kind == NEED_ON_ALLOC        ? "alloc"
+           : need->kind == NEED_ON_PAST_ALLOC ? "past alloc"
+           : need->kind == NEED_ON_EVAL       ? "eval"
+                                              : NULL;
 }
 
 static const char *requested_namespace(const Call *call)
@@ -35,16 +39,17 @@ static bool lists_namespaces(const Call *call, const Need *need)
 }
 
 /* `claims` gets those of a workload's identity, if the token is one. */
-static Rows *fetch_facts(const Call *call, const Need *need, Json **claims, GError **error)
+static Rows *fetch_facts(const Call *call, const Need *need, bool is_nomads, Json **claims,
+                         GError **error)
 {
     const char *kind = object_kind(need);
     Id id;
     if (kind && !id_parse(call->subject, &id, error)) {
-        fail_within(error, "%s lookup failed", kind);
+        fail_within(error, "%s lookup failed", need->kind == NEED_ON_EVAL ? "eval" : "alloc");
         return NULL;
     }
 
-    const char *token = call->request->token;
+    const char *token = is_nomads ? NULL : call->request->token;
     if (token_is_jwt(token)) {
         if (!(*claims = keyring_verify(call->options, call->db, token, error)))
             return NULL;
@@ -89,6 +94,7 @@ static bool identify(Call *call, const Rows *facts, bool is_workload, GError **e
         if (policy.value && !add_policy(policies, policy.name, js_as_string(policy.value), error))
             return false;
     }
+    call->reply->good_until = is_workload ? 0 : rows_int(facts, 0, "expires_at");
     caller->acl = !is_workload && rows_bool(facts, 0, "management") ? acl_new_management()
                                                                     : acl_new(policies);
     return true;
@@ -102,8 +108,30 @@ static void identify_workload(Call *call, const Json *claims, const Rows *facts)
                      js_string(claims, "nomad_job_id"), rows_text(facts, 0, "task_group"),
                      js_string(claims, "nomad_task"));
     audit_note(call, "Caller", name);
+    call->reply->good_until = js_int(claims, "exp") * SECOND;
     reply_watch(call->reply, "alloc/%s", alloc_id);
     reply_watch(call->reply, "policies");
+}
+
+/* It replaces the anonymous caller that the facts are about. Rules that allocd cannot read may hold
+ * a deny, so they refuse the caller. */
+static bool identify_by_nomad(Call *call, GError **error)
+{
+    g_autoptr(Json) answer = upstream_identify(call, error);
+    g_autoptr(GPtrArray) policies = g_ptr_array_new_with_free_func((GDestroyNotify)policy_free);
+    JS_EACH_MEMBER (js_member(answer, "Rules"), rules)
+        if (!add_policy(policies, rules.name, js_as_string(rules.value), error))
+            return false;
+    acl_free(call->caller.acl);
+    call->caller.acl = js_bool(answer, "Management") ? acl_new_management() : acl_new(policies);
+    call->reply->good_until = js_int(answer, "GoodUntil");
+    return answer != NULL;
+}
+
+static bool lacks_anonymous_policy(const Rows *facts)
+{
+    g_autoptr(Json) held = js_parse(rows_text(facts, 0, "policies"));
+    return !js_member(held, ANONYMOUS_POLICY);
 }
 
 static bool admit_in_namespace(Call *call, const Need *need)
@@ -239,6 +267,7 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
     case NEED_MIGRATE_TOKEN:
         return false;
     case NEED_ON_ALLOC:
+    case NEED_ON_PAST_ALLOC:
     case NEED_ON_EVAL:
         return admit_on_object(call, need, facts);
     }
@@ -255,8 +284,14 @@ bool gate_admit(Call *call, const Need *need, GError **error)
         return admit_migration(call, error);
 
     g_autoptr(Json) claims = NULL;
-    g_autoptr(Rows) facts = fetch_facts(call, need, &claims, error);
+    bool is_ours = true;
+    if (upstream_is_set() && !upstream_is_own_token(call, &is_ours, error))
+        return false;
+    g_autoptr(Rows) facts = fetch_facts(call, need, !is_ours, &claims, error);
     if (!facts || !identify(call, facts, claims != NULL, error))
+        return false;
+    if (!is_ours && (call->request->token || lacks_anonymous_policy(facts)) &&
+        !identify_by_nomad(call, error))
         return false;
     if (claims)
         identify_workload(call, claims, facts);

@@ -12,6 +12,7 @@ liballocd_a_SOURCES += \
 	src/api/evals.c \
 	src/api/gate.c \
 	src/api/gate.h \
+	src/api/history.c \
 	src/api/job_changes.c \
 	src/api/jobs.c \
 	src/api/keyring.c \
@@ -20,6 +21,8 @@ liballocd_a_SOURCES += \
 	src/api/listing.h \
 	src/api/lookup.c \
 	src/api/lookup.h \
+	src/api/monitoring.c \
+	src/api/monitoring.h \
 	src/api/namespaces.c \
 	src/api/node_calls.c \
 	src/api/nodes.c \
@@ -37,6 +40,8 @@ liballocd_a_SOURCES += \
 	src/api/system.c \
 	src/api/tokens.c \
 	src/api/transitions.c \
+	src/api/upstream.c \
+	src/api/upstream.h \
 	src/api/variables.c \
 	src/api/write.c \
 	src/api/write.h

@@ -65,9 +65,13 @@ static bool delete_namespace(Call *call, GError **error)
 }
 
 const Route namespace_routes[] = {
-    {HTTP_GET, "/v1/namespaces", list_namespaces, {NEED_CALLER}},
+    {HTTP_GET, "/v1/namespaces", list_namespaces, {NEED_CALLER}, .in_mirror = MIRROR_ANSWERS},
     {HTTP_WRITE, "/v1/namespace", put_namespace, {NEED_MANAGEMENT}},
-    {HTTP_GET, "/v1/namespace/{name...}", get_namespace, {NEED_OWN_NAMESPACE}},
+    {HTTP_GET,
+     "/v1/namespace/{name...}",
+     get_namespace,
+     {NEED_OWN_NAMESPACE},
+     .in_mirror = MIRROR_ANSWERS},
     {HTTP_WRITE, "/v1/namespace/{name...}", put_namespace, {NEED_MANAGEMENT}},
     {HTTP_DELETE, "/v1/namespace/{name...}", delete_namespace, {NEED_MANAGEMENT}},
     {0},

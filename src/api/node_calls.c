@@ -127,6 +127,10 @@ const Route node_call_routes[] = {
      .unordered = true},
     {HTTP_GET, "/v1/internal/node/{id}/allocations", watch, {NEED_NODE_ITSELF}},
     {HTTP_GET, "/v1/internal/node/{id}/batch", batch_get, {NEED_NODE_ITSELF}},
-    {HTTP_WRITE, "/v1/internal/node/{id}/updates", report, {NEED_NODE_ITSELF}},
+    {HTTP_WRITE,
+     "/v1/internal/node/{id}/updates",
+     report,
+     {NEED_NODE_ITSELF},
+     .shares_transaction = true},
     {0},
 };

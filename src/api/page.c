@@ -39,7 +39,7 @@ bool page_window(const Page *page, const char *kind, Window *window, GError **er
            fail_within(error, "%s lookup failed", kind);
 }
 
-bool page_seek(const Page *page, const char *table, Window *window, GError **error)
+bool page_seek(const Page *page, Window *window, GError **error)
 {
     if (!window->loose_token)
         return true;
@@ -47,7 +47,7 @@ bool page_seek(const Page *page, const char *table, Window *window, GError **err
     g_autofree char *text = page_window_text(window);
     g_autofree char *namespaces = db_format_array((const char *const *)page->call->namespaces);
     g_autoptr(Rows) row = db_call(page->call->db, "api.window_seek",
-                                  DB_ARGS(table, text, namespaces, window->loose_token), error);
+                                  DB_ARGS(text, namespaces, window->loose_token), error);
     if (row && rows_text(row, 0, "token"))
         window_start_at(window, rows_text(row, 0, "token"));
     else
@@ -57,9 +57,9 @@ bool page_seek(const Page *page, const char *table, Window *window, GError **err
 
 char *page_window_text(const Window *window)
 {
-    return g_strdup_printf("(%d,%d,%" PRId64 ",%s,%" PRId64 ",%s)", window->by_id,
+    return g_strdup_printf("(%d,%d,%" PRId64 ",%s,%" PRId64 ",%s,%d)", window->by_id,
                            window->backwards, window->first.index, window->first.id.text,
-                           window->last.index, window->last.id.text);
+                           window->last.index, window->last.id.text, window->with_collected);
 }
 
 static bool fail_late(const Page *page, GError **error)

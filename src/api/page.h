@@ -25,9 +25,9 @@ G_GNUC_WARN_UNUSED_RESULT bool page_open(Page *page, Call *call, const Shape *sh
 G_GNUC_WARN_UNUSED_RESULT
 bool page_window(const Page *page, const char *kind, Window *window, GError **error);
 
-/* Has the database find where a loose token starts in a table, such as "allocs". */
+/* Has the database find where a loose token starts among the allocations. */
 G_GNUC_WARN_UNUSED_RESULT
-bool page_seek(const Page *page, const char *table, Window *window, GError **error);
+bool page_seek(const Page *page, Window *window, GError **error);
 
 /* As the type api.list_window. */
 char *page_window_text(const Window *window);

@@ -63,6 +63,7 @@ typedef enum {
     /* A capability in the namespace of the object whose id is the subject. That goes to
      * `namespace` and `namespaces`; the first is NULL if there is no such object. */
     NEED_ON_ALLOC,
+    NEED_ON_PAST_ALLOC, /* collected or not */
     NEED_ON_EVAL,
 
     /* A level in a scope. With a capability, `namespaces` gets all those where that is held. */
@@ -92,6 +93,13 @@ typedef struct {
     Level level;
 } Need;
 
+/* What becomes of a route in a database that mirrors Nomad. */
+typedef enum {
+    MIRROR_FORWARDS,
+    MIRROR_ANSWERS,
+    MIRROR_ANSWERS_OWN_TOKENS, /* and forwards for Nomad's */
+} InMirror;
+
 typedef struct {
     Method methods;
     const char *pattern; /* see uri_match */
@@ -101,16 +109,24 @@ typedef struct {
 
     bool waits; /* it is no GET, yet it is a read, and can block */
 
+    bool cached; /* its handler watches all that its answer rests on, but for the time */
+    bool shares_transaction; /* see Plan */
+
+    InMirror in_mirror;
+    bool (*is_held)(
+        const Request *request); /* whether a mirror can answer this one; NULL for all */
+
     const char *action; /* its name for an agent, and in the audit trail */
     bool audited;
     Handler on_refusal; /* runs after the gate's 403, which is in `error`; may be NULL */
 } Route;
 
 /* Each ends with a zeroed entry. Of the patterns that match, the most precise wins. */
-extern const Route alloc_list_routes[], alloc_routes[], keyring_routes[], signing_routes[],
-    variable_routes[], client_routes[], relay_call_routes[], eval_routes[], job_change_routes[],
-    job_routes[], namespace_routes[], node_call_routes[], node_routes[], service_routes[],
-    system_routes[], policy_routes[], token_routes[], transition_routes[];
+extern const Route alloc_list_routes[], alloc_routes[], history_routes[], monitoring_routes[],
+    keyring_routes[], signing_routes[], variable_routes[], client_routes[], relay_call_routes[],
+    eval_routes[], job_change_routes[], job_routes[], namespace_routes[], node_call_routes[],
+    node_routes[], service_routes[], system_routes[], policy_routes[], token_routes[],
+    transition_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

@@ -72,6 +72,17 @@ static bool sign_one(const Signer *signer, Json *name, GError **error)
     return true;
 }
 
+/* For the metric of the nearest one. The tokens stay out of the database. */
+static bool note_expiries(const Call *call, const Json *names, GError **error)
+{
+    g_autoptr(Json) expiring = json_object_new_array();
+    JS_EACH_ITEM (names, name)
+        if (js_int(name.value, "Expiration"))
+            js_remove(js_append(expiring, js_copy(name.value)), "JWT");
+    return !js_length(expiring) ||
+           db_perform(call->db, "api.identities_note", DB_ARGS(js_text(expiring)), error);
+}
+
 static bool sign(Call *call, GError **error)
 {
     if (call->plan->lane != LANE_SLOW)
@@ -97,6 +108,8 @@ static bool sign(Call *call, GError **error)
         if (!sign_one(&signer, name.value, error))
             return false;
     }
+    if (!note_expiries(call, names, error))
+        return false;
     reply_watch(call->reply, "allocs");
     reply_json(call->reply, js_text(body));
     return true;

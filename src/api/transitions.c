@@ -135,6 +135,7 @@ const Route transition_routes[] = {
      "/v1/allocation/{id}/stop",
      stop_alloc,
      {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE},
+     .shares_transaction = true,
      .action = "stop",
      .audited = true},
     {HTTP_WRITE,

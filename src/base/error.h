@@ -12,6 +12,7 @@ typedef enum {
     ERR_CONFLICT = 409,
     ERR_TOO_LARGE = 413,
     ERR_URI_TOO_LONG = 414,
+    ERR_TOO_MANY = 429,
     ERR_INTERNAL = 500,
     ERR_UNAVAILABLE = 503,
 } ErrorCode;

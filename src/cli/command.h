@@ -22,4 +22,5 @@ extern const Command dev_command;
 extern const Command import_command;
 extern const Command keygen_command;
 extern const Command migrate_command;
+extern const Command mirror_command;
 extern const Command serve_command;

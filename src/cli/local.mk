@@ -2,6 +2,8 @@ liballocd_a_SOURCES += \
 	src/cli/agent.c \
 	src/cli/command.h \
 	src/cli/dev.c \
+	src/cli/dev/mirror.c \
+	src/cli/dev/mirror.h \
 	src/cli/dev/nginx.c \
 	src/cli/dev/nginx.h \
 	src/cli/dev/node.c \
@@ -21,4 +23,7 @@ liballocd_a_SOURCES += \
 	src/cli/import.c \
 	src/cli/keygen.c \
 	src/cli/migrate.c \
+	src/cli/mirror.c \
+	src/cli/nomad_tls.c \
+	src/cli/nomad_tls.h \
 	src/cli/serve.c

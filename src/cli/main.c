@@ -9,8 +9,8 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
-    &serve_command,   &agent_command,  &dev_command,
-    &migrate_command, &import_command, &keygen_command,
+    &serve_command,  &agent_command,  &dev_command,    &migrate_command,
+    &import_command, &mirror_command, &keygen_command,
 };
 
 static void print_help(FILE *to)

@@ -3,7 +3,7 @@
 #include "base/pairs.h"
 #include "base/unix_socket.h"
 #include "cli/command.h"
-#include "http/client.h"
+#include "cli/nomad_tls.h"
 #include "server/server.h"
 
 #include <string.h>
@@ -49,7 +49,9 @@ static bool serve(const Settings *settings, GError **error)
     if (!claims)
         return fail_within(error, "vault-claims");
 
-    const ApiOptions api = {.identities = {issuer, claims},
+    const ApiOptions api = {.nomad_tls = nomad_tls(),
+                            .retention = settings_number(settings, "history-retention"),
+                            .identities = {issuer, claims},
                             .identity_secret = secret,
                             .key = key,
                             .heartbeat_ttl = settings_number(settings, "heartbeat-ttl"),
@@ -66,8 +68,12 @@ static bool serve(const Settings *settings, GError **error)
     if (socket < 0)
         return false;
 
-    const Application application = {&api, api_plan, api_run, api_check, api_chores};
+    const Application application = {&api, api_plan, api_run, api_check, api_lag, api_chores};
     const ServerOptions options = {.socket = socket,
+                                   .listen_database = settings_text(settings, "listen-database"),
+                                   .replica = settings_text(settings, "replica"),
+                                   .limits = {(size_t)settings_number(settings, "cache-size") << 20,
+                                              (int)settings_number(settings, "max-waiters")},
                                    .threads = (int)settings_number(settings, "threads"),
                                    .database = settings_text(settings, "database"),
                                    .database_timeout =
@@ -84,6 +90,17 @@ const Command serve_command = {
                       {"socket", SETTING_TEXT, "PATH",
                        "The unix socket to listen on, unless one is passed in"},
                       KEY_FILE_SETTING,
+                      {"listen-database", SETTING_TEXT, "STRING",
+                       "A direct connection string, if --database names a pooler"},
+                      {"replica", SETTING_TEXT, "STRING",
+                       "The connection string of a standby, for stale reads"},
+                      {"cache-size", SETTING_NUMBER, "MB",
+                       "How much this worker keeps of its replies", "96", 0, 1 << 20},
+                      {"max-waiters", SETTING_NUMBER, "N",
+                       "How many requests of one token may wait in this worker", "16384", 1,
+                       1 << 24},
+                      {"history-retention", SETTING_DURATION, "TIME",
+                       "How long history and the audit trail are kept", "2160h", SECOND, CENTURY},
                       {"threads", SETTING_NUMBER, "N",
                        "Threads for handlers, a database connection each", "4", 3, 64},
                       {"database-timeout", SETTING_DURATION, "TIME",

@@ -10,4 +10,5 @@ typedef struct {
     bool (*run)(const void *data, Db *db, int64_t *pause, GError **error);
 
     const char *topic; /* a change to it makes the chore due at once; may be NULL */
+    bool is_unordered; /* it does not take the counter, so it need not queue with the writes */
 } Chore;

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/metrics.h"
 
 #include <libpq-fe.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 
 struct DbTransaction {
     Db *db;
@@ -16,8 +18,9 @@ struct Db {
     DbOptions options;
     PGconn *link;
     DbTransaction transaction;
-    bool awaiting; /* a statement is sent and its end not yet seen */
-    Rows *result;  /* of that statement, so far */
+    GHashTable *prepared; /* a statement's text to its name */
+    bool awaiting;        /* a statement is sent and its end not yet seen */
+    Rows *result;         /* of that statement, so far */
 };
 
 Db *db_new(DbOptions options)
@@ -32,6 +35,7 @@ static void disconnect(Db *db)
 {
     g_clear_pointer(&db->link, PQfinish);
     g_clear_pointer(&db->result, PQclear);
+    g_clear_pointer(&db->prepared, g_hash_table_unref);
     db->awaiting = false;
 }
 
@@ -44,6 +48,11 @@ void db_free(Db *db)
 bool db_is_connected(const Db *db)
 {
     return db->link != NULL;
+}
+
+bool db_is_aborted(const Db *db)
+{
+    return db->link && PQtransactionStatus(db->link) == PQTRANS_INERROR;
 }
 
 int db_socket(const Db *db)
@@ -117,15 +126,17 @@ static bool open_link(Db *db, GError **error)
         return false;
 
     /* The address overrides what stands before it, but not what follows. */
-    const char *const names[] = {"fallback_application_name",
-                                 "connect_timeout",
-                                 "keepalives_idle",
-                                 "tcp_user_timeout",
-                                 "dbname",
-                                 "client_encoding",
-                                 NULL};
-    const char *const values[] = {db->options.application, "2",    "10", "30000",
-                                  db->options.address,     "UTF8", NULL};
+    const char *const names[] = {
+        "fallback_application_name", "connect_timeout", "keepalives_idle", "tcp_user_timeout",
+        "target_session_attrs",      "dbname",          "client_encoding", NULL};
+    const char *const values[] = {db->options.application,
+                                  "2",
+                                  "10",
+                                  "30000",
+                                  db->options.may_be_standby ? "any" : "read-write",
+                                  db->options.address,
+                                  "UTF8",
+                                  NULL};
     db->link = PQconnectdbParams(names, values, true);
     if (PQstatus(db->link) != CONNECTION_OK || PQsetnonblocking(db->link, true) != 0)
         return fail_unavailable(db, error);
@@ -166,10 +177,12 @@ bool db_connect(Db *db, GError **error)
 
 static bool send_statement(Db *db, const char *sql, DbArgs args, GError **error)
 {
-    /* Unnamed statements, since named ones collide behind a transaction pooler. */
+    const char *name = db->prepared ? g_hash_table_lookup(db->prepared, sql) : NULL;
     db->awaiting =
-        args.count ? PQsendQueryParams(db->link, sql, args.count, NULL, args.values, NULL, NULL, 0)
-                   : PQsendQuery(db->link, sql);
+        name ? PQsendQueryPrepared(db->link, name, args.count, args.values, NULL, NULL, 0)
+        : args.count
+            ? PQsendQueryParams(db->link, sql, args.count, NULL, args.values, NULL, NULL, 0)
+            : PQsendQuery(db->link, sql);
     return db->awaiting || fail_unavailable(db, error);
 }
 
@@ -214,17 +227,44 @@ static bool await_result(Db *db, GError **error)
 static Rows *take_result(Db *db, GError **error)
 {
     g_autoptr(Rows) result = g_steal_pointer(&db->result);
+
+    /* A primary that has become a standby: the next call looks for the new one. */
+    const bool is_demoted = !db->options.may_be_standby &&
+                            !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "25006");
+    if (is_demoted)
+        shutdown(PQsocket(db->link), SHUT_RDWR);
     return check_result(db, result, error) ? g_steal_pointer(&result) : NULL;
+}
+
+static bool prepare(Db *db, const char *sql, GError **error)
+{
+    if (!db->prepared)
+        db->prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    if (g_hash_table_contains(db->prepared, sql))
+        return true;
+
+    g_autofree char *name = g_strdup_printf("s%u", g_hash_table_size(db->prepared));
+    db->awaiting = PQsendPrepare(db->link, name, sql, 0, NULL);
+    if (!(db->awaiting || fail_unavailable(db, error)) || !await_result(db, error)) {
+        disconnect(db);
+        return false;
+    }
+    g_autoptr(Rows) result = take_result(db, error);
+    if (result)
+        g_hash_table_insert(db->prepared, g_strdup(sql), g_steal_pointer(&name));
+    return result != NULL;
 }
 
 Rows *db_query(Db *db, const char *sql, DbArgs args, GError **error)
 {
-    if (!db_connect(db, error))
+    if (!db_connect(db, error) || (db->options.prepares && args.count && !prepare(db, sql, error)))
         return NULL;
+    const int64_t began = clock_steady();
     if (!send_statement(db, sql, args, error) || !await_result(db, error)) {
         disconnect(db);
         return NULL;
     }
+    metric_database_call(clock_steady() - began);
     return take_result(db, error);
 }
 

@@ -19,6 +19,8 @@ typedef struct {
     int64_t timeout;         /* for each statement, in nanoseconds; 0 for none */
     DbCheck check;           /* may be NULL */
     const void *check_data;
+    bool may_be_standby; /* otherwise, of several hosts it takes the one that can be written to */
+    bool prepares;       /* named statements, which collide behind a transaction pooler */
 } DbOptions;
 
 /* The options' strings must outlive it. */
@@ -31,6 +33,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
 G_GNUC_WARN_UNUSED_RESULT bool db_connect(Db *db, GError **error);
 
 bool db_is_connected(const Db *db);
+
+/* Whether a statement has failed in the open transaction, which can now only roll back. */
+bool db_is_aborted(const Db *db);
 
 /* Calls a function, such as "api.alloc_get", and gives all its columns. A function that returns
  * a single value names the column after itself. The caller owns the result. */

@@ -36,6 +36,7 @@ bool plan_read(Plan *plan, const Request *request, GError **error)
         return fail(error, ERR_INVALID, "Invalid index");
 
     plan->read = true;
+    plan->stale = stale && request_param(request, "stale");
     plan->index = (int64_t)MIN(index, INT64_MAX);
     plan->wait = wait + (int64_t)(g_random_double() * (double)wait / JITTER_SHARE);
     return true;

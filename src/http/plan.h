@@ -8,10 +8,20 @@ typedef enum { LANE_QUICK, LANE_SLOW, LANE_WRITE, LANE_COUNT } Lane;
 
 typedef struct {
     const void *route; /* the application's own */
+    const char *name;  /* of the route, for metrics; a constant */
     Lane lane;
-    bool read;     /* has no effect, so it may be run again, or once for many callers */
-    int64_t index; /* a read waits while its index is at most this; 0 for no waiting */
-    int64_t wait;  /* for at most this many nanoseconds, jitter included */
+    bool may_be_kept;        /* its reply, in the cache */
+    bool shares_transaction; /* a write that is one statement, and may commit with others */
+    bool stale;
+    bool is_forwarded; /* to another server */
+    bool read;         /* has no effect, so it may be run again, or once for many callers */
+    int64_t index;     /* a read waits while its index is at most this; 0 for no waiting */
+    int64_t wait;      /* for at most this many nanoseconds, jitter included */
+
+    /* Of a stream. */
+    bool is_under_way; /* its head has been sent */
+    bool is_idle;      /* and nothing else for a while */
+    int64_t cursor;
 } Plan;
 
 /* Checks the parameters that every read takes, and sets `read`, `index` and `wait`. */

@@ -1,5 +1,6 @@
 #include "http/reply.h"
 
+#include "base/clock.h"
 #include "base/json_text.h"
 
 #include <inttypes.h>
@@ -73,6 +74,14 @@ void reply_watch(Reply *reply, const char *format, ...)
     va_end(args);
 }
 
+void reply_stream(Reply *reply, int64_t cursor, bool has_more)
+{
+    reply->content_type = json_content;
+    reply->goes_on = true;
+    reply->cursor = cursor;
+    reply->has_more = has_more;
+}
+
 void reply_redirect(Reply *reply, const char *location)
 {
     reply->status = 307;
@@ -82,12 +91,13 @@ void reply_redirect(Reply *reply, const char *location)
 void reply_fail(Reply *reply, int status, const char *message)
 {
     reply->status = status;
+    reply->goes_on = false;
     reply->content_type = *message ? "text/plain; charset=utf-8" : NULL;
     g_string_truncate(reply->headers, 0);
     g_string_assign(reply->body, message);
     if (status != ERR_NOT_FOUND)
         reply->index_kind = INDEX_NONE;
-    if (status == ERR_UNAVAILABLE)
+    if (status == ERR_UNAVAILABLE || status == ERR_TOO_MANY)
         reply_header(reply, "Retry-After", "1");
 }
 
@@ -159,6 +169,8 @@ static const char *reason_for(int status)
         return "Content Too Large";
     case ERR_URI_TOO_LONG:
         return "URI Too Long";
+    case ERR_TOO_MANY:
+        return "Too Many Requests";
     case ERR_UNAVAILABLE:
         return "Service Unavailable";
     default:
@@ -168,7 +180,7 @@ static const char *reason_for(int status)
 
 void reply_finish(Reply *reply, const Request *request)
 {
-    if (request && reply->content_type == json_content)
+    if (request && reply->content_type == json_content && !reply->goes_on)
         encode_body(reply, request);
     if (request && g_str_has_prefix(request->path, "/v1/client/")) {
         reply_header(reply, "Vary", "Origin");
@@ -177,11 +189,27 @@ void reply_finish(Reply *reply, const Request *request)
     }
     if (reply->content_type)
         reply_header(reply, "Content-Type", reply->content_type);
-    if (reply->index_kind != INDEX_NONE)
-        g_string_append_printf(reply->headers, "X-Nomad-Index: %" PRId64 "\r\n", reply->index);
-    if (reply->index_kind == INDEX_READ)
-        g_string_append(reply->headers, "X-Nomad-Knownleader: true\r\nX-Nomad-Lastcontact: 0\r\n");
-    g_string_append_printf(reply->headers,
-                           "Status: %d %s\r\nVary: Accept-Encoding\r\nContent-Length: %zu\r\n\r\n",
-                           reply->status, reason_for(reply->status), reply->body->len);
+    g_string_append_printf(reply->headers, "Status: %d %s\r\nVary: Accept-Encoding\r\n",
+                           reply->status, reason_for(reply->status));
+    if (reply->goes_on)
+        g_string_append(reply->headers, "X-Accel-Buffering: no\r\n\r\n");
+    else
+        g_string_append_printf(reply->headers, "Content-Length: %zu\r\n\r\n", reply->body->len);
+
+    /* A string doubles as it grows, and the cache counts only what it holds. */
+    if (reply->may_be_kept)
+        reply->body->str =
+            g_realloc(reply->body->str, reply->body->allocated_len = reply->body->len + 1);
+}
+
+size_t reply_stamp(const Reply *reply, Stamp stamp, char lines[STAMP_SIZE])
+{
+    if (reply->index_kind == INDEX_NONE)
+        return 0;
+    if (reply->index_kind == INDEX_WRITTEN)
+        return (size_t)g_snprintf(lines, STAMP_SIZE, "X-Nomad-Index: %" PRId64 "\r\n", stamp.index);
+    return (size_t)g_snprintf(lines, STAMP_SIZE,
+                              "X-Nomad-Index: %" PRId64 "\r\nX-Nomad-Knownleader: true\r\n"
+                              "X-Nomad-Lastcontact: %" PRId64 "\r\n",
+                              stamp.index, stamp.lag / MILLISECOND);
 }

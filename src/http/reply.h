@@ -12,13 +12,34 @@ typedef enum {
 typedef struct {
     int status;
     const char *content_type; /* NULL with no body */
-    GString *headers;         /* whole lines; once finished, the complete CGI head */
+    GString *headers;         /* whole lines; once finished, the CGI head but for its stamp */
     GString *body;
     IndexKind index_kind;
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
     GPtrArray *topics; /* what could change this answer; see sql/api/changes.sql */
+
+    /* For the cache. */
+    bool may_be_kept;
+    const char *index_table; /* a constant: the table whose index it reports; may be NULL */
+    int64_t good_until;      /* when its caller's token expires; 0 for never */
+    int senders;             /* the loop's count of connections that are being sent it */
+
+    /* A piece of a stream. */
+    bool goes_on, has_more;
+    int64_t cursor;
 } Reply;
+
+/* What a reply's head says of the moment at which it is sent. */
+typedef struct {
+    int64_t index;
+    int64_t lag; /* of a mirror, in nanoseconds */
+} Stamp;
+
+enum { STAMP_SIZE = 128 };
+
+/* Writes those header lines, and gives their length. */
+size_t reply_stamp(const Reply *reply, Stamp stamp, char lines[STAMP_SIZE]);
 
 /* 200, with no body. */
 Reply *reply_new(void);
@@ -37,6 +58,10 @@ void reply_written_at(Reply *reply, int64_t index);
 
 /* Names a topic whose change could change this answer. */
 void reply_watch(Reply *reply, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Makes it a piece of a stream of JSON lines. The handler is run again, from that cursor, when a
+ * topic changes; or with `has_more` at once. */
+void reply_stream(Reply *reply, int64_t cursor, bool has_more);
 
 void reply_redirect(Reply *reply, const char *location);
 

@@ -107,6 +107,20 @@ void request_unref(Request *request)
     g_atomic_rc_box_release_full(request, clear);
 }
 
+guint request_hash(const void *data)
+{
+    const Request *request = data;
+    return g_str_hash(request->uri) ^ (request->token ? g_str_hash(request->token) : 0);
+}
+
+gboolean request_equal(const void *one, const void *other)
+{
+    const Request *a = one, *b = other;
+    return g_str_equal(a->uri, b->uri) && a->takes_gzip == b->takes_gzip &&
+           secret_equal(a->token, b->token) && !g_strcmp0(a->host, b->host) &&
+           (a->body && b->body ? g_bytes_equal(a->body, b->body) : a->body == b->body);
+}
+
 const char *request_param(const Request *request, const char *name)
 {
     for (char **pair = request->query; *pair; pair += 2)

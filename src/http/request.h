@@ -36,6 +36,10 @@ Request *request_ref(Request *request);
 void request_unref(Request *request);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Request, request_unref)
 
+/* For hash tables: equal requests of equal callers. */
+guint request_hash(const void *request);
+gboolean request_equal(const void *one, const void *other);
+
 /* The first value of a query parameter: "" for a bare name, NULL if it is absent. */
 const char *request_param(const Request *request, const char *name);
 

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     bool by_id; /* the positions' indexes do not count */
     bool backwards;
+    bool with_collected;  /* of allocations */
     Position first, last; /* inclusive, whatever the direction; empty if first is after last */
 
     /* A token that is not <number>.<text>: the list starts at the first row whose own token is at

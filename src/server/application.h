@@ -16,5 +16,7 @@ typedef struct {
 
     DbCheck check; /* of each new connection, once its schema is known to be right */
 
+    int64_t (*lag)(void); /* on the loop: how far behind a mirror is, in nanoseconds */
+
     const Chore *chores; /* ends with a zeroed entry */
 } Application;

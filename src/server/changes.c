@@ -4,9 +4,12 @@ Changes *changes_new(const Rows *rows)
 {
     Changes *changes = g_rc_box_new(Changes);
     changes->index = rows_int(rows, 0, "index");
-    changes->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (int row = 1; row < rows_count(rows); row++)
-        g_hash_table_add(changes->topics, g_strdup(rows_text(rows, row, "topic")));
+    changes->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    for (int row = 1; row < rows_count(rows); row++) {
+        const int64_t index = rows_int(rows, row, "index");
+        g_hash_table_insert(changes->topics, g_strdup(rows_text(rows, row, "topic")),
+                            index ? g_memdup2(&index, sizeof index) : NULL);
+    }
     return changes;
 }
 

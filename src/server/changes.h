@@ -6,7 +6,7 @@
 
 typedef struct {
     int64_t index;      /* the counter, when it was read */
-    GHashTable *topics; /* a set of strings */
+    GHashTable *topics; /* to the index of a topic that is a table, and otherwise to NULL */
 } Changes;
 
 /* From the rows of api.changes_since. */

@@ -18,13 +18,14 @@ struct Chores {
     GPtrArray *errands;
 };
 
-static void work(PoolJob *job, Db *db)
+static void work(PoolJob *job, Databases *databases)
 {
     Errand *errand = (Errand *)job;
     g_autoptr(GError) error = NULL;
 
     /* The listener reports an outage. */
-    if (!errand->chore->run(errand->chores->application->data, db, &errand->pause, &error) &&
+    if (!errand->chore->run(errand->chores->application->data, databases->primary, &errand->pause,
+                            &error) &&
         error_status(error) != ERR_UNAVAILABLE)
         log_error("a chore failed", "chore", errand->chore->name, "cause", error->message);
 }
@@ -51,7 +52,9 @@ Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool)
     *chores = (Chores){application, pool, g_ptr_array_new_with_free_func(g_free)};
     for (const Chore *chore = application->chores; chore->name; chore++) {
         Errand *errand = g_new(Errand, 1);
-        *errand = (Errand){.job = {.lane = LANE_WRITE, .work = work, .on_end = schedule},
+        *errand = (Errand){.job = {.lane = chore->is_unordered ? LANE_QUICK : LANE_WRITE,
+                                   .work = work,
+                                   .on_end = schedule},
                            .chores = chores,
                            .chore = chore,
                            .pause = chore->period};

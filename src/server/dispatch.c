@@ -1,222 +1,254 @@
 #include "server/dispatch.h"
 
 #include "base/clock.h"
+#include "base/metrics.h"
 #include "server/answer.h"
+#include "server/cache.h"
 #include "server/parking.h"
+#include "server/runs.h"
+
+enum { HEARTBEAT_MS = 10000, TICK_MS = 250 };
 
 struct Dispatcher {
     uv_loop_t *loop;
     const Application *application;
-    Pool *pool;
+    DispatchLimits limits;
+    Listener *listener;
+    Runs *runs;
+    Cache *cache;
     Parking *parking;
-    GHashTable *joinable; /* request to the queued run that an equal read may share */
-    GQueue running;
+    GHashTable *waiters; /* a token to how many of its requests wait */
+    GQueue barrier;      /* in the order of their rounds */
+    int64_t ticks_at_barrier;
+    uv_timer_t tick;
     int64_t seen; /* the counter, as last heard */
     bool hurrying;
 };
 
-/* One call of a handler, for one or more exchanges. */
-typedef struct {
-    PoolJob job;
-    Dispatcher *dispatcher;
-    Request *request;
-    Plan plan;
-    GQueue exchanges;
-    GPtrArray *meanwhile; /* the changes heard since it started; NULL until then */
-    Reply *reply;
-    Digest digest;
-} Run;
-
-/* A request that has not been answered. It is either in a run or parked. */
+/* A request that has not had all of its answer. */
 typedef struct {
     Dispatcher *dispatcher;
     Connection *connection;
     Request *request;
     Plan plan;
-    Run *run;
-    GList link; /* in the run */
-    uv_timer_t deadline;
+    int64_t began_at;
+    enum { AT_BARRIER, IN_RUN, PARKED, SENDING } place;
+    Seat seat;     /* its link serves at the barrier too */
+    int64_t round; /* the catch-up that it waits for */
+
+    uv_timer_t *deadline; /* NULL until it has waited */
     bool expired;
-    bool has_waited;
+    bool has_news;        /* while it was sending */
     bool from_the_future; /* it gave an index that no write has reached */
     Digest first_answer;
 } Exchange;
 
-static void submit(Exchange *exchange);
-
-static guint hash_request(const void *request)
+static const char *waiter_key(const Exchange *exchange)
 {
-    return g_str_hash(((const Request *)request)->uri);
+    return exchange->request->token ? exchange->request->token : "";
 }
 
-static gboolean equal_requests(const void *one, const void *other)
+static int count_waiter(const Exchange *exchange, int change)
 {
-    const Request *a = one, *b = other;
-    return g_str_equal(a->uri, b->uri) && a->takes_gzip == b->takes_gzip &&
-           secret_equal(a->token, b->token) &&
-           (a->body && b->body ? g_bytes_equal(a->body, b->body) : a->body == b->body);
-}
-
-static void free_exchange(uv_handle_t *deadline)
-{
-    Exchange *exchange = deadline->data;
-    request_unref(exchange->request);
-    g_free(exchange);
+    GHashTable *waiters = exchange->dispatcher->waiters;
+    const int count = GPOINTER_TO_INT(g_hash_table_lookup(waiters, waiter_key(exchange))) + change;
+    if (count)
+        g_hash_table_insert(waiters, g_strdup(waiter_key(exchange)), GINT_TO_POINTER(count));
+    else
+        g_hash_table_remove(waiters, waiter_key(exchange));
+    metric_add(METRIC_WAITERS, change);
+    return count;
 }
 
 static void end_exchange(Exchange *exchange)
 {
-    uv_close((uv_handle_t *)&exchange->deadline, free_exchange);
-}
-
-static void close_to_joiners(Run *run)
-{
-    if (g_hash_table_lookup(run->dispatcher->joinable, run->request) == run)
-        g_hash_table_remove(run->dispatcher->joinable, run->request);
-}
-
-static bool has_started(const Run *run)
-{
-    return run->meanwhile != NULL;
-}
-
-static void free_run(Run *run)
-{
-    request_unref(run->request);
-    g_clear_pointer(&run->meanwhile, g_ptr_array_unref);
-    g_clear_pointer(&run->reply, reply_unref);
-    g_free(run);
-}
-
-static void on_run_start(PoolJob *job)
-{
-    Run *run = (Run *)job;
-    close_to_joiners(run);
-    run->meanwhile = g_ptr_array_new_with_free_func((GDestroyNotify)changes_unref);
-    g_queue_push_tail(&run->dispatcher->running, run);
-}
-
-static void work(PoolJob *job, Db *db)
-{
-    Run *run = (Run *)job;
-    run->reply =
-        answer_run(run->dispatcher->application, run->request, &run->plan, db, &run->digest);
-}
-
-/* A commit may have landed after the handler read, and been heard before its client is parked. */
-static bool was_overtaken(const Run *run)
-{
-    for (guint i = 0; has_started(run) && i < run->meanwhile->len; i++)
-        if (changes_touch(run->meanwhile->pdata[i], run->reply->topics))
-            return true;
-    return false;
-}
-
-/* An answer can change while its index does not rise: an import brings its own, older indexes, and
- * a 404 may have none. So the answer itself is compared too, unless the client asked for a future
- * index. */
-static bool should_wait(Exchange *exchange, const Run *run)
-{
-    if (exchange->expired || exchange->dispatcher->hurrying ||
-        !answer_is_old(run->reply, &exchange->plan))
-        return false;
-
-    if (!exchange->has_waited) {
-        exchange->has_waited = true;
-        exchange->first_answer = run->digest;
-        exchange->from_the_future =
-            exchange->plan.index > MAX(exchange->dispatcher->seen, run->reply->index);
+    if (exchange->deadline) {
+        count_waiter(exchange, -1);
+        uv_close((uv_handle_t *)exchange->deadline, (uv_close_cb)g_free);
     }
-    return exchange->from_the_future || g_str_equal(exchange->first_answer.hex, run->digest.hex);
+    request_unref(exchange->request);
+    g_free(exchange);
 }
 
-static void enqueue(Run *run)
+static void finish(Exchange *exchange, Reply *reply, int64_t index)
 {
-    GHashTable *joinable = run->dispatcher->joinable;
-    if (run->plan.read && !g_hash_table_contains(joinable, run->request))
-        g_hash_table_insert(joinable, run->request, run);
-    run->job.lane = run->plan.lane;
-    pool_submit(run->dispatcher->pool, &run->job);
+    const Application *application = exchange->dispatcher->application;
+    metric_request(exchange->plan.name, reply->status,
+                   exchange->deadline ? -1 : clock_steady() - exchange->began_at);
+    connection_reply(exchange->connection, reply, (Stamp){index, application->lag()});
+    end_exchange(exchange);
 }
 
-static void move_to_slow_lane(Run *run)
+static void refuse(Exchange *exchange, ErrorCode code, const char *message)
 {
-    g_clear_pointer(&run->meanwhile, g_ptr_array_unref);
-    g_clear_pointer(&run->reply, reply_unref);
-    run->plan.lane = LANE_SLOW;
-    enqueue(run);
-}
-
-static void on_run_end(PoolJob *job)
-{
-    Run *run = (Run *)job;
-    if (run->reply) {
-        g_queue_remove(&run->dispatcher->running, run);
-    } else {
-        g_autoptr(GError) error = NULL;
-        fail(&error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
-        close_to_joiners(run);
-        run->reply = answer_refusal(run->request, error);
-    }
-
-    if (run->reply->status == ERR_SLOW && !g_queue_is_empty(&run->exchanges)) {
-        move_to_slow_lane(run);
-        return;
-    }
-
-    const bool overtaken = was_overtaken(run);
-    for (GList *link; (link = g_queue_pop_head_link(&run->exchanges));) {
-        Exchange *exchange = link->data;
-        exchange->run = NULL;
-        if (!should_wait(exchange, run)) {
-            connection_reply(exchange->connection, run->reply);
-            end_exchange(exchange);
-        } else if (overtaken) {
-            submit(exchange);
-        } else {
-            parking_add(run->dispatcher->parking, exchange, run->reply->topics);
-        }
-    }
-    free_run(run);
-}
-
-static void join(Run *run, Exchange *exchange)
-{
-    exchange->run = run;
-    g_queue_push_tail_link(&run->exchanges, &exchange->link);
+    g_autoptr(GError) error = NULL;
+    fail(&error, code, "%s", message);
+    g_autoptr(Reply) reply = answer_refusal(exchange->request, error);
+    finish(exchange, reply, 0);
 }
 
 static void submit(Exchange *exchange)
 {
-    Dispatcher *dispatcher = exchange->dispatcher;
-    Run *run =
-        exchange->plan.read ? g_hash_table_lookup(dispatcher->joinable, exchange->request) : NULL;
-    if (run) {
-        join(run, exchange);
-        return;
-    }
-
-    run = g_new(Run, 1);
-    *run = (Run){.job = {.on_start = on_run_start, .work = work, .on_end = on_run_end},
-                 .dispatcher = dispatcher,
-                 .request = request_ref(exchange->request),
-                 .plan = exchange->plan};
-    join(run, exchange);
-    enqueue(run);
+    exchange->place = IN_RUN;
+    exchange->plan.is_idle = exchange->plan.is_under_way && exchange->expired;
+    if (!runs_join(exchange->dispatcher->runs, &exchange->seat, exchange->request, &exchange->plan,
+                   exchange->deadline))
+        refuse(exchange, ERR_UNAVAILABLE, "too busy: this worker's queue is full");
 }
 
-static void unpark(Exchange *exchange)
+static void wake(Exchange *exchange)
 {
-    parking_remove(exchange->dispatcher->parking, exchange);
-    submit(exchange);
+    exchange->has_news = exchange->place == SENDING;
+    if (exchange->place == PARKED) {
+        parking_remove(exchange->dispatcher->parking, exchange);
+        submit(exchange);
+    }
 }
 
 static void on_deadline(uv_timer_t *deadline)
 {
     Exchange *exchange = deadline->data;
     exchange->expired = true;
-    if (!exchange->run)
-        unpark(exchange);
+    wake(exchange);
+}
+
+/* False if its token has too many waiting, and it has been refused. */
+static bool begin_waiting(Exchange *exchange, int64_t duration, int64_t repeat)
+{
+    Dispatcher *dispatcher = exchange->dispatcher;
+    exchange->deadline = g_new(uv_timer_t, 1);
+    uv_timer_init(dispatcher->loop, exchange->deadline);
+    exchange->deadline->data = exchange;
+    uv_update_time(dispatcher->loop);
+    uv_timer_start(exchange->deadline, on_deadline, (uint64_t)MAX(duration, 0), (uint64_t)repeat);
+    if (count_waiter(exchange, 1) <= dispatcher->limits.most_waiters)
+        return true;
+    refuse(exchange, ERR_TOO_MANY, "this token has too many requests waiting; see max-waiters");
+    return false;
+}
+
+static void park(Exchange *exchange, const Reply *reply)
+{
+    exchange->place = PARKED;
+    parking_add(exchange->dispatcher->parking, exchange, reply->topics);
+}
+
+/* An answer can change while its index does not rise: an import brings its own, older indexes, and
+ * a 404 may have none. So the answer itself is compared too, unless the client asked for a future
+ * index. */
+static bool should_wait(Exchange *exchange, const Result *result)
+{
+    if (exchange->expired || exchange->dispatcher->hurrying ||
+        !answer_is_old(result->reply, &exchange->plan))
+        return false;
+    if (!exchange->deadline) {
+        exchange->first_answer = result->digest;
+        exchange->from_the_future =
+            exchange->plan.index > MAX(exchange->dispatcher->seen, result->reply->index);
+    }
+    return exchange->from_the_future || g_str_equal(exchange->first_answer.hex, result->digest.hex);
+}
+
+/* A stream takes its next piece only when the last has gone out, so a slow reader holds one. */
+static void on_sent(void *holder)
+{
+    Exchange *exchange = holder;
+    exchange->place = PARKED;
+    if (exchange->has_news)
+        wake(exchange);
+}
+
+static void stream(Exchange *exchange, const Result *result)
+{
+    Reply *reply = result->reply;
+    if (!reply->goes_on || (exchange->dispatcher->hurrying && exchange->plan.is_under_way)) {
+        connection_end(exchange->connection);
+        end_exchange(exchange);
+        return;
+    }
+    if (!exchange->deadline && !begin_waiting(exchange, HEARTBEAT_MS, HEARTBEAT_MS))
+        return;
+    if (!exchange->plan.is_under_way)
+        metric_request(exchange->plan.name, reply->status, -1);
+    exchange->plan.is_under_way = true;
+    exchange->plan.cursor = reply->cursor;
+    exchange->expired = false;
+    park(exchange, reply);
+    exchange->place = SENDING;
+    exchange->has_news = reply->has_more || result->overtaken || exchange->dispatcher->hurrying;
+    connection_send_piece(exchange->connection, reply);
+}
+
+static void deliver(void *data, const Result *result)
+{
+    Exchange *exchange = data;
+    Reply *reply = result->reply;
+    if (result->is_first && result->may_keep && reply->may_be_kept && reply->status == 200 &&
+        !exchange->plan.index)
+        cache_add(exchange->dispatcher->cache, result->request, reply);
+
+    const int64_t left = exchange->plan.wait - (clock_steady() - exchange->began_at);
+    if (reply->goes_on || exchange->plan.is_under_way)
+        stream(exchange, result);
+    else if (!should_wait(exchange, result))
+        finish(exchange, reply, reply->index);
+    else if (!exchange->deadline && !begin_waiting(exchange, left / MILLISECOND + 1, 0))
+        return;
+    else if (result->overtaken)
+        submit(exchange);
+    else
+        park(exchange, reply);
+}
+
+static void answer_from_cache(Exchange *exchange)
+{
+    Cache *cache = exchange->dispatcher->cache;
+    g_autoptr(Reply) reply = cache_find(cache, exchange->request);
+    metric_add(reply ? METRIC_CACHE_HITS : METRIC_CACHE_MISSES, 1);
+    if (reply)
+        finish(exchange, reply_ref(reply), cache_index_of(cache, reply));
+    else
+        submit(exchange);
+}
+
+/* A consistent read may have a kept reply only after a catch-up that began after it arrived. A miss
+ * needs none, since the handler reads the database itself. */
+static void begin(Exchange *exchange)
+{
+    Dispatcher *dispatcher = exchange->dispatcher;
+    const bool may_be_kept = exchange->plan.may_be_kept && !exchange->plan.index;
+    const bool is_kept = may_be_kept && listener_is_hearing(dispatcher->listener) &&
+                         cache_find(dispatcher->cache, exchange->request);
+    if (!is_kept) {
+        metric_add(METRIC_CACHE_MISSES, may_be_kept);
+        submit(exchange);
+    } else if (exchange->plan.stale) {
+        answer_from_cache(exchange);
+    } else {
+        exchange->place = AT_BARRIER;
+        exchange->round = listener_catch_up(dispatcher->listener);
+        g_queue_push_tail_link(&dispatcher->barrier, &exchange->seat.link);
+    }
+}
+
+void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded)
+{
+    dispatcher->ticks_at_barrier = 0;
+    for (Exchange *next;
+         (next = g_queue_peek_head(&dispatcher->barrier)) && next->round <= round;) {
+        g_queue_pop_head_link(&dispatcher->barrier);
+        (succeeded ? answer_from_cache : submit)(next);
+    }
+}
+
+/* A listener whose connection has frozen is slow to find out, and reads need not wait for that. */
+static void on_tick(uv_timer_t *tick)
+{
+    Dispatcher *dispatcher = tick->data;
+    if (dispatcher->barrier.length && ++dispatcher->ticks_at_barrier > 2)
+        dispatcher_caught_up(dispatcher, INT64_MAX, false);
+    cache_sweep(dispatcher->cache);
+    metric_set(METRIC_CACHE_BYTES, (int64_t)cache_bytes(dispatcher->cache));
 }
 
 static void on_request(void *data, Connection *connection, char **variables, GBytes *body)
@@ -228,84 +260,90 @@ static void on_request(void *data, Connection *connection, char **variables, GBy
     Plan plan = {0};
     if (!request || !application->plan(application->data, request, &plan, &error)) {
         g_autoptr(Reply) refusal = answer_refusal(request, error);
-        connection_reply(connection, refusal);
+        metric_request(plan.name, refusal->status, 0);
+        connection_reply(connection, refusal, (Stamp){0});
         return;
     }
-
     Exchange *exchange = g_new(Exchange, 1);
-    *exchange = (Exchange){.dispatcher = dispatcher,
-                           .connection = connection,
-                           .request = g_steal_pointer(&request),
-                           .plan = plan,
-                           .link.data = exchange};
-    uv_timer_init(dispatcher->loop, &exchange->deadline);
-    exchange->deadline.data = exchange;
-    if (plan.index > 0) {
-        uv_update_time(dispatcher->loop);
-        uv_timer_start(&exchange->deadline, on_deadline, (uint64_t)(plan.wait / MILLISECOND) + 1,
-                       0);
-    }
+    *exchange = (Exchange){dispatcher, connection,     g_steal_pointer(&request),
+                           plan,       clock_steady(), .seat.link.data = exchange};
     connection_hold(connection, exchange);
-    submit(exchange);
+    begin(exchange);
 }
 
 static void on_hangup(void *holder)
 {
     Exchange *exchange = holder;
-    Run *run = exchange->run;
-    if (run)
-        g_queue_unlink(&run->exchanges, &exchange->link);
+    Dispatcher *dispatcher = exchange->dispatcher;
+    if (exchange->place == AT_BARRIER)
+        g_queue_unlink(&dispatcher->barrier, &exchange->seat.link);
+    else if (exchange->place == IN_RUN)
+        runs_leave(dispatcher->runs, &exchange->seat);
     else
-        parking_remove(exchange->dispatcher->parking, exchange);
-
-    if (run && !has_started(run) && g_queue_is_empty(&run->exchanges)) {
-        close_to_joiners(run);
-        pool_cancel(run->dispatcher->pool, &run->job);
-        free_run(run);
-    }
+        parking_remove(dispatcher->parking, exchange);
     end_exchange(exchange);
 }
 
-static void unpark_touched(Dispatcher *dispatcher, const Changes *changes)
+static void wake_touched(Dispatcher *dispatcher, const Changes *changes, bool for_good)
 {
     g_autoptr(GList) touched = parking_find(dispatcher->parking, changes);
-    for (const GList *link = touched; link; link = link->next)
-        unpark(link->data);
+    for (const GList *link = touched; link; link = link->next) {
+        ((Exchange *)link->data)->expired |= for_good;
+        wake(link->data);
+    }
 }
 
+/* After a failover or a restore, the indexes that clients wait on may be long in coming again. */
 void dispatcher_wake(Dispatcher *dispatcher, Changes *changes)
 {
+    const bool went_back = changes->index < dispatcher->seen;
     dispatcher->seen = changes->index;
-    for (const GList *link = dispatcher->running.head; link; link = link->next)
-        g_ptr_array_add(((Run *)link->data)->meanwhile, changes_ref(changes));
-    unpark_touched(dispatcher, changes);
+    runs_hear(dispatcher->runs, changes);
+    cache_evict(dispatcher->cache, changes);
+    wake_touched(dispatcher, changes, went_back);
 }
 
 void dispatcher_hurry(Dispatcher *dispatcher)
 {
     dispatcher->hurrying = true;
-    unpark_touched(dispatcher, NULL);
+    uv_close((uv_handle_t *)&dispatcher->tick, NULL);
+    dispatcher_caught_up(dispatcher, INT64_MAX, false);
+    wake_touched(dispatcher, NULL, false);
 }
 
 GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
 {
-    return (GatewayCallbacks){.data = dispatcher, .on_request = on_request, .on_hangup = on_hangup};
+    return (GatewayCallbacks){dispatcher, on_request, on_hangup, on_sent};
 }
 
-Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool)
+void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)
+{
+    dispatcher->listener = listener;
+}
+
+Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool,
+                           DispatchLimits limits)
 {
     Dispatcher *dispatcher = g_new(Dispatcher, 1);
     *dispatcher = (Dispatcher){.loop = loop,
                                .application = application,
-                               .pool = pool,
+                               .limits = limits,
+                               .runs = runs_new(application, pool, deliver),
+                               .cache = cache_new(limits.cache_bytes),
                                .parking = parking_new(),
-                               .joinable = g_hash_table_new(hash_request, equal_requests)};
+                               .waiters = g_hash_table_new_full(g_str_hash, g_str_equal,
+                                                                (GDestroyNotify)secret_free, NULL)};
+    uv_timer_init(loop, &dispatcher->tick);
+    dispatcher->tick.data = dispatcher;
+    uv_timer_start(&dispatcher->tick, on_tick, TICK_MS, TICK_MS);
     return dispatcher;
 }
 
 void dispatcher_free(Dispatcher *dispatcher)
 {
+    runs_free(dispatcher->runs);
+    cache_free(dispatcher->cache);
     parking_free(dispatcher->parking);
-    g_hash_table_unref(dispatcher->joinable);
+    g_hash_table_unref(dispatcher->waiters);
     g_free(dispatcher);
 }

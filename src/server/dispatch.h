@@ -1,22 +1,32 @@
-/* The life of a request, on the loop: queue it, run it, then answer or park it.
- *
- * A parked read runs again when one of its topics changes, and once more at its deadline. Equal
- * reads that queue together share one run; since it starts after each of them arrived, it sees
- * every write that they could know of. */
+/* The life of a request, on the loop: the read barrier and the cache, a run of its handler, and
+ * waiting or streaming. It does these once, for every route. */
 #pragma once
 #include "server/application.h"
-#include "server/changes.h"
 #include "server/fastcgi.h"
+#include "server/listener.h"
 #include "server/pool.h"
 
 typedef struct Dispatcher Dispatcher;
 
-Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool);
+typedef struct {
+    size_t cache_bytes;
+    int most_waiters; /* of one token */
+} DispatchLimits;
+
+Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool,
+                           DispatchLimits limits);
+
+/* After the loop has ended. */
 void dispatcher_free(Dispatcher *dispatcher);
 
 GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher);
 
-void dispatcher_wake(Dispatcher *dispatcher, Changes *changes);
+/* The one that it asks for catch-ups. */
+void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener);
 
-/* From now on nothing waits: parked reads get their ordinary answer at once. */
+/* What the listener's callbacks pass on. */
+void dispatcher_wake(Dispatcher *dispatcher, Changes *changes);
+void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded);
+
+/* From now on nothing waits: each parked request gets its ordinary answer, and each stream ends. */
 void dispatcher_hurry(Dispatcher *dispatcher);

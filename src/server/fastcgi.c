@@ -30,6 +30,7 @@ struct Connection {
     int request_id;
     bool keep; /* nginx may send another request */
     bool used;
+    bool is_streaming;
     void *holder;
     Records *unsent;
 };
@@ -78,7 +79,8 @@ static void send_more(Connection *connection)
     if (result == SEND_AGAIN) {
         uv_poll_start(&connection->poll, UV_WRITABLE, on_event);
         uv_timer_start(&connection->stall, on_stall, SEND_TIMEOUT_MS, 0);
-    } else if (result == SEND_FAILED || !connection->keep || connection->gateway->on_empty) {
+    } else if (result == SEND_FAILED ||
+               (!connection->holder && (!connection->keep || connection->gateway->on_empty))) {
         close_connection(connection);
     } else {
         g_clear_pointer(&connection->unsent, records_free);
@@ -86,6 +88,8 @@ static void send_more(Connection *connection)
             uv_timer_stop(&connection->stall);
             uv_poll_start(&connection->poll, UV_READABLE, on_event);
         }
+        if (connection->holder)
+            connection->gateway->callbacks.on_sent(connection->holder);
     }
 }
 
@@ -94,10 +98,26 @@ void connection_hold(Connection *connection, void *holder)
     connection->holder = holder;
 }
 
-void connection_reply(Connection *connection, Reply *reply)
+void connection_reply(Connection *connection, Reply *reply, Stamp stamp)
 {
     connection->holder = NULL;
-    connection->unsent = records_new(connection->request_id, reply);
+    connection->unsent = records_new(connection->request_id, reply, &stamp, true);
+    send_more(connection);
+}
+
+void connection_send_piece(Connection *connection, Reply *reply)
+{
+    connection->unsent = records_new(connection->request_id, reply,
+                                     connection->is_streaming ? NULL : &(Stamp){0}, false);
+    connection->is_streaming = true;
+    send_more(connection);
+}
+
+void connection_end(Connection *connection)
+{
+    connection->holder = NULL;
+    connection->is_streaming = false;
+    connection->unsent = records_new(connection->request_id, NULL, NULL, true);
     send_more(connection);
 }
 
@@ -157,7 +177,7 @@ static void on_event(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
     Connection *connection = poll->data;
 
     /* While it waits for a reply, nginx sends nothing but its leaving. */
-    if (status < 0 || connection->holder)
+    if (status < 0 || (connection->holder && !connection->unsent))
         close_connection(connection);
     else if (connection->unsent)
         send_more(connection);

@@ -17,6 +17,9 @@ typedef struct {
 
     /* The client of a held request has gone, and so has its connection. */
     void (*on_hangup)(void *holder);
+
+    /* A piece of a stream has gone out. */
+    void (*on_sent)(void *holder);
 } GatewayCallbacks;
 
 /* Accepts on a listening socket, which other workers may share. */
@@ -32,4 +35,11 @@ void gateway_free(Gateway *gateway);
 void connection_hold(Connection *connection, void *holder);
 
 /* Sends a finished reply. The caller must not use the connection again. */
-void connection_reply(Connection *connection, Reply *reply);
+void connection_reply(Connection *connection, Reply *reply, Stamp stamp);
+
+/* For a held request: sends a piece of a stream, the first with its head. on_sent or on_hangup
+ * follows, perhaps before this returns. */
+void connection_send_piece(Connection *connection, Reply *reply);
+
+/* Ends a stream. The caller must not use the connection again. */
+void connection_end(Connection *connection);

@@ -3,14 +3,17 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#include <poll.h>
+
 enum { POLL_MS = 1000, RETRY_MS = 200 };
 
 struct Listener {
     DbOptions database;
-    ChangesCallback on_changes;
-    void *data;
+    ListenerCallbacks callbacks;
     uv_timer_t timer;
-    int64_t seen;
+    int64_t seen;         /* negative until it has caught up on this connection */
+    int64_t rounds;       /* questions asked */
+    uv_check_t gathering; /* asks once the loop has read all that has come */
     bool closing;
     bool complained; /* an outage is logged once */
 
@@ -31,6 +34,9 @@ static void disconnect(Listener *listener)
         uv_close((uv_handle_t *)g_steal_pointer(&listener->poll), (uv_close_cb)g_free);
     g_clear_pointer(&listener->db, db_free);
     listener->asked_at = 0;
+
+    /* The next server may be another, where the same indexes stand for other writes. */
+    listener->seen = -1;
 }
 
 static void start_over(Listener *listener, const char *cause)
@@ -39,6 +45,7 @@ static void start_over(Listener *listener, const char *cause)
         log_warn("not hearing the database's changes; trying again", "cause", cause);
     listener->complained = true;
     disconnect(listener);
+    listener->callbacks.on_caught_up(listener->callbacks.data, INT64_MAX, false);
     uv_timer_start(&listener->timer, start_connecting, g_random_int_range(RETRY_MS / 2, RETRY_MS),
                    0);
 }
@@ -51,6 +58,7 @@ static void ask(Listener *listener)
 
     g_autoptr(GError) error = NULL;
     listener->asked_at = clock_steady();
+    listener->rounds++;
     if (!db_send(listener->db, "api.changes_since", DB_ARGS(DB_INT(listener->seen)), &error))
         start_over(listener, error->message);
 }
@@ -62,11 +70,32 @@ static void take_answer(Listener *listener, const Rows *rows)
     listener->complained = false;
     listener->asked_at = 0;
 
+    const int64_t round = listener->rounds;
     g_autoptr(Changes) changes = changes_new(rows);
     if (changes->index != listener->seen) {
         listener->seen = changes->index;
-        listener->on_changes(listener->data, changes);
+        listener->callbacks.on_changes(listener->callbacks.data, changes);
     }
+    listener->callbacks.on_caught_up(listener->callbacks.data, round, true);
+}
+
+static void on_gathered(uv_check_t *gathering)
+{
+    Listener *listener = gathering->data;
+    uv_check_stop(gathering);
+    if (listener->poll)
+        ask(listener);
+}
+
+int64_t listener_catch_up(Listener *listener)
+{
+    uv_check_start(&listener->gathering, on_gathered);
+    return listener->rounds + 1;
+}
+
+bool listener_is_hearing(const Listener *listener)
+{
+    return listener->poll && listener->seen >= 0;
 }
 
 static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
@@ -98,7 +127,9 @@ static void connect_and_listen(uv_work_t *work)
 {
     Listener *listener = work->data;
     listener->db = db_new(listener->database);
-    if (!db_execute(listener->db, "LISTEN allocd", &listener->failure))
+    /* The call prepares its statement, which would block the loop. */
+    if (!db_execute(listener->db, "LISTEN allocd", &listener->failure) ||
+        !db_perform(listener->db, "api.changes_since", DB_ARGS("-1"), &listener->failure))
         g_clear_pointer(&listener->db, db_free);
 }
 
@@ -126,14 +157,35 @@ static void start_connecting(uv_timer_t *timer)
     uv_queue_work(timer->loop, &listener->connecting, connect_and_listen, on_connected);
 }
 
-Listener *listener_new(uv_loop_t *loop, DbOptions database, ChangesCallback on_changes, void *data)
+bool listener_test(DbOptions direct, DbOptions database, GError **error)
+{
+    g_autoptr(Db) hearer = db_new(direct);
+    g_autoptr(Db) speaker = db_new(database);
+    if (!db_execute(hearer, "LISTEN allocd", error) ||
+        !db_perform(speaker, "api.notify_probe", DB_NO_ARGS, error))
+        return false;
+    bool heard = false;
+    for (const int64_t deadline = clock_steady() + 3 * SECOND;
+         !heard && clock_steady() < deadline;) {
+        g_autoptr(Rows) none = NULL;
+        poll(&(struct pollfd){db_socket(hearer), POLLIN}, 1, RETRY_MS);
+        if (!db_poll(hearer, &none, &heard, error))
+            return false;
+    }
+    return heard || fail(error, ERR_CONFLICT,
+                         "the listener cannot hear NOTIFY; behind a pooler such as PgBouncer, give "
+                         "--listen-database a direct address of the same database");
+}
+
+Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks callbacks)
 {
     Listener *listener = g_new0(Listener, 1);
     listener->database = database;
-    listener->on_changes = on_changes;
-    listener->data = data;
+    listener->callbacks = callbacks;
+    listener->seen = -1;
+    uv_check_init(loop, &listener->gathering);
     uv_timer_init(loop, &listener->timer);
-    listener->timer.data = listener->connecting.data = listener;
+    listener->gathering.data = listener->timer.data = listener->connecting.data = listener;
     start_connecting(&listener->timer);
     return listener;
 }
@@ -142,6 +194,7 @@ void listener_close(Listener *listener)
 {
     listener->closing = true;
     uv_close((uv_handle_t *)&listener->timer, NULL);
+    uv_close((uv_handle_t *)&listener->gathering, NULL);
     if (listener->poll)
         disconnect(listener);
 }

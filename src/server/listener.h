@@ -10,9 +10,24 @@
 
 typedef struct Listener Listener;
 
-typedef void (*ChangesCallback)(void *data, Changes *changes);
+typedef struct {
+    void *data;
+    void (*on_changes)(void *data, Changes *changes);
 
-Listener *listener_new(uv_loop_t *loop, DbOptions database, ChangesCallback on_changes, void *data);
+    /* After on_changes: the catch-ups up to that round are done, or will not be. */
+    void (*on_caught_up)(void *data, int64_t round, bool succeeded);
+} ListenerCallbacks;
+
+/* Blocks. Fails unless a NOTIFY from `database` reaches a connection to `direct`. */
+G_GNUC_WARN_UNUSED_RESULT bool listener_test(DbOptions direct, DbOptions database, GError **error);
+
+Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks callbacks);
+
+/* Whether it is connected, and has caught up since. */
+bool listener_is_hearing(const Listener *listener);
+
+/* Gives the round of a catch-up that starts after this call. All who ask meanwhile share it. */
+int64_t listener_catch_up(Listener *listener);
 
 /* Lets the loop end. */
 void listener_close(Listener *listener);

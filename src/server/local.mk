@@ -2,6 +2,8 @@ liballocd_a_SOURCES += \
 	src/server/answer.c \
 	src/server/answer.h \
 	src/server/application.h \
+	src/server/cache.c \
+	src/server/cache.h \
 	src/server/changes.c \
 	src/server/changes.h \
 	src/server/chores.c \
@@ -18,5 +20,7 @@ liballocd_a_SOURCES += \
 	src/server/pool.h \
 	src/server/records.c \
 	src/server/records.h \
+	src/server/runs.c \
+	src/server/runs.h \
 	src/server/server.c \
 	src/server/server.h

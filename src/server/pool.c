@@ -10,7 +10,7 @@ typedef struct {
 } Thread;
 
 struct Pool {
-    DbOptions database;
+    DbOptions database, replica;
     Thread *threads;
     int count;
     GQueue idle; /* last in, first out: a quiet worker keeps to one connection */
@@ -27,8 +27,10 @@ static void *serve_jobs(void *data)
 {
     Thread *thread = data;
     g_autoptr(Db) db = db_new(thread->pool->database);
+    g_autoptr(Db) replica = thread->pool->replica.address ? db_new(thread->pool->replica) : NULL;
+    Databases databases = {db, replica};
     for (PoolJob *job; (job = g_async_queue_pop(thread->inbox)) != &quit;) {
-        job->work(job, db);
+        job->work(job, &databases);
         g_async_queue_push(thread->pool->finished, thread);
         uv_async_send(&thread->pool->signal);
     }
@@ -106,10 +108,11 @@ static void on_finished(uv_async_t *signal)
     }
 }
 
-Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database)
+Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions replica)
 {
     Pool *pool = g_new0(Pool, 1);
     pool->database = database;
+    pool->replica = replica;
     pool->count = threads;
     pool->threads = g_new0(Thread, threads);
     pool->finished = g_async_queue_new();

@@ -11,19 +11,26 @@
 typedef struct Pool Pool;
 typedef struct PoolJob PoolJob;
 
+/* A thread's own. */
+typedef struct {
+    Db *primary;
+    Db *replica; /* NULL if there is none */
+    int64_t shun_replica_until;
+} Databases;
+
 /* The first member of the caller's own struct. */
 struct PoolJob {
     Lane lane;
-    void (*on_start)(PoolJob *job);     /* on the loop; may be NULL */
-    void (*work)(PoolJob *job, Db *db); /* on a thread */
+    void (*on_start)(PoolJob *job);                   /* on the loop; may be NULL */
+    void (*work)(PoolJob *job, Databases *databases); /* on a thread */
     void (*on_end)(PoolJob *job); /* on the loop; without the other two if it queued too long */
 
     GList link;
     int64_t queued_at;
 };
 
-/* A job queues for at most the database's timeout. */
-Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database);
+/* A job queues for at most the database's timeout. The replica's address may be NULL. */
+Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions replica);
 
 /* Never calls on_end before it returns. */
 void pool_submit(Pool *pool, PoolJob *job);

@@ -12,6 +12,7 @@ struct Records {
     struct iovec *pieces; /* a header, then its content, for each record */
     size_t count;         /* of pieces */
     size_t sent;
+    char stamp[STAMP_SIZE];
 };
 
 static void add_record(Records *records, unsigned char type, const void *content, size_t size)
@@ -33,22 +34,31 @@ static void add_output(Records *records, const GString *text)
         add_record(records, FCGI_STDOUT, text->str + at, MIN(text->len - at, FCGI_MAX_LENGTH));
 }
 
-Records *records_new(int request_id, Reply *reply)
+Records *records_new(int request_id, Reply *reply, const Stamp *stamp, bool ends)
 {
     static const FCGI_EndRequestBody complete = {.protocolStatus = FCGI_REQUEST_COMPLETE};
 
-    /* Head and body may each end in a short record, and two more close the request. */
-    const size_t most = (reply->headers->len + reply->body->len) / FCGI_MAX_LENGTH + 4;
+    /* Stamp, head and body may each end in a short record, and two more close the request. */
+    const size_t most = (reply ? reply->headers->len + reply->body->len : 0) / FCGI_MAX_LENGTH + 5;
     Records *records = g_new(Records, 1);
-    *records = (Records){.reply = reply_ref(reply),
+    *records = (Records){.reply = reply ? reply_ref(reply) : NULL,
                          .request_id = request_id,
                          .headers = g_new(FCGI_Header, most),
                          .pieces = g_new(struct iovec, 2 * most)};
-
-    add_output(records, reply->headers);
-    add_output(records, reply->body);
-    add_record(records, FCGI_STDOUT, "", 0);
-    add_record(records, FCGI_END_REQUEST, &complete, sizeof complete);
+    if (reply && stamp) {
+        const size_t size = reply_stamp(reply, *stamp, records->stamp);
+        if (size)
+            add_record(records, FCGI_STDOUT, records->stamp, size);
+        add_output(records, reply->headers);
+    }
+    if (reply) {
+        reply->senders++;
+        add_output(records, reply->body);
+    }
+    if (ends) {
+        add_record(records, FCGI_STDOUT, "", 0);
+        add_record(records, FCGI_END_REQUEST, &complete, sizeof complete);
+    }
     return records;
 }
 
@@ -79,7 +89,9 @@ SendResult records_send(Records *records, int fd)
 
 void records_free(Records *records)
 {
-    reply_unref(records->reply);
+    if (records->reply)
+        records->reply->senders--;
+    g_clear_pointer(&records->reply, reply_unref);
     g_free(records->headers);
     g_free(records->pieces);
     g_free(records);

@@ -25,12 +25,11 @@ static bool check_connection(const void *data, Db *db, GError **error)
 }
 
 /* A database that is down may come back, so only one that answers can stop the start. */
-static bool check_database(DbOptions options, GError **error)
+static bool check_database(DbOptions database, DbOptions direct, GError **error)
 {
-    options.check = check_connection;
-    g_autoptr(Db) db = db_new(options);
+    database.check = direct.check = check_connection;
     g_autoptr(GError) failure = NULL;
-    if (db_connect(db, &failure) || error_status(failure) == ERR_UNAVAILABLE)
+    if (listener_test(direct, database, &failure) || error_status(failure) == ERR_UNAVAILABLE)
         return true;
     g_propagate_error(error, g_steal_pointer(&failure));
     return false;
@@ -49,6 +48,11 @@ static void on_changes(void *data, Changes *changes)
     Server *server = data;
     dispatcher_wake(server->dispatcher, changes);
     chores_wake(server->chores, changes);
+}
+
+static void on_caught_up(void *data, int64_t round, bool succeeded)
+{
+    dispatcher_caught_up(((Server *)data)->dispatcher, round, succeeded);
 }
 
 static void on_drained(void *data)
@@ -77,18 +81,31 @@ bool server_run(const Application *application, const ServerOptions *options, GE
                           .timeout = options->database_timeout,
                           .check = check_while_serving,
                           .check_data = application};
-    if (!check_database(database, error))
+    DbOptions direct = database;
+    direct.application = "allocd listener";
+    direct.address = options->listen_database ? options->listen_database : options->database;
+    const DbOptions replica = {.address = options->replica,
+                               .application = "allocd serve",
+                               .timeout = options->database_timeout,
+                               .check = schema_check,
+                               .may_be_standby = true};
+    if (!check_database(database, direct, error))
         return false;
+
+    /* What the listener uses is no pooler, so a statement that is prepared there stays. */
+    direct.prepares = true;
+    database.prepares = !options->listen_database;
 
     Server server;
     uv_loop_t *loop = &server.loop;
     uv_loop_init(loop);
-    server.pool = pool_new(loop, options->threads, database);
+    server.pool = pool_new(loop, options->threads, database, replica);
     server.chores = chores_new(loop, application, server.pool);
-    server.dispatcher = dispatcher_new(loop, application, server.pool);
+    server.dispatcher = dispatcher_new(loop, application, server.pool, options->limits);
     server.gateway = gateway_new(loop, options->socket, dispatcher_callbacks(server.dispatcher));
-    database.application = "allocd listener";
-    server.listener = listener_new(loop, database, on_changes, &server);
+    server.listener =
+        listener_new(loop, direct, (ListenerCallbacks){&server, on_changes, on_caught_up});
+    dispatcher_set_listener(server.dispatcher, server.listener);
 
     /* After the gateway, since libfcgi installs handlers of its own. */
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {

@@ -1,11 +1,13 @@
 /* A worker: one loop, a pool of threads and a listener, serving an application over FastCGI. */
 #pragma once
-#include "server/application.h"
+#include "server/dispatch.h"
 
 typedef struct {
     int socket; /* listening already */
     int threads;
     const char *database;
+    const char *listen_database, *replica; /* may be NULL */
+    DispatchLimits limits;
     int64_t database_timeout;
 } ServerOptions;
 

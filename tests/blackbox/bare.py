@@ -18,7 +18,7 @@ def write_nginx_configuration(directory, port):
                         "CONNECTIONS": 256}.items():
         text = text.replace(f"@{name}@", str(value))
     (directory / "nginx.conf").write_text(text)
-    for name in ["http.conf", "node.conf", "site.conf"]:
+    for name in ["http.conf", "node.conf", "nomad-tls.conf", "site.conf"]:
         shutil.copy(ROOT / "nginx" / name, directory)
 
 

@@ -28,13 +28,14 @@ EMPTY_TABLES = """
     DECLARE
         kept CONSTANT name[] := '{schema_history, counter, table_indexes, changes, bootstrap,
                                   namespaces, tokens, key_check, heartbeat_watch,
-                                  signing_keys}';
+                                  signing_keys, history_horizon, counters, gauges}';
         pending regclass[] := ARRAY(SELECT oid FROM pg_class
                                      WHERE relnamespace = 'state'::regnamespace AND relkind = 'r'
                                        AND relname <> ALL (kept));
         attempts integer := cardinality(pending) ^ 2;
     BEGIN
         PERFORM state.write_index();
+        DELETE FROM state.allocs;
         WHILE pending <> '{}' LOOP
             BEGIN
                 EXECUTE format('DELETE FROM %%s', pending[1]);
@@ -141,7 +142,8 @@ class Stack:
 
     def pids(self, kind):
         """Of dev's children: "worker", "agent", or the first of "nginx" or "postgres"."""
-        mark = {"worker": "serve", "agent": "--server", "nginx": "nginx: master",
+        mark = {"worker": "serve", "agent": "--server", "mirror": "mirror",
+                "nginx": "nginx: master",
                 "postgres": "--listen_addresses"}[kind]
         return sorted(child.pid for child in processes.children(self.process.pid)
                       if any(word.startswith(mark) for word in processes.arguments(child.pid)))

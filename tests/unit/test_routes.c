@@ -97,7 +97,8 @@ Test(routes, the_public_ones_are_these)
             if (is_public(route))
                 g_string_append_printf(found, "%s ", route->pattern);
 
-    EXPECT_TEXT(found->str, "/.well-known/jwks.json /.well-known/openid-configuration "
+    EXPECT_TEXT(found->str, "/v1/metrics /v1/agent/health /v1/status/leader "
+                            "/.well-known/jwks.json /.well-known/openid-configuration "
                             "/v1/acl/bootstrap /v1/acl/token/self /v1/acl/policies "
                             "/v1/acl/policy/self /v1/namespaces ");
 }

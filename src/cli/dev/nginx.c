@@ -91,14 +91,16 @@ static bool prepare_access_log(const Workspace *workspace, GError **error)
            workspace_link(workspace, "access.log", path, error);
 }
 
-bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port, GError **error)
+bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
+                 const char *nomad_tls, GError **error)
 {
     g_autofree char *nginx = g_find_program_in_path("nginx");
     if (!nginx && !(nginx = g_find_program_in_path("/usr/sbin/nginx")))
         return fail(error, ERR_NOT_FOUND,
                     "cannot find `nginx`; install it (Debian: nginx) or put it on PATH");
-    if (!write_configuration(workspace, port, error) || !prepare_access_log(workspace, error) ||
-        !nginx_check_port(workspace, port, error))
+    if (!write_configuration(workspace, port, error) ||
+        !write_file(workspace, "nomad-tls.conf", nomad_tls, error) ||
+        !prepare_access_log(workspace, error) || !nginx_check_port(workspace, port, error))
         return false;
 
     Launch *launch =

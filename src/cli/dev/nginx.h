@@ -10,7 +10,8 @@ G_GNUC_WARN_UNUSED_RESULT
 bool nginx_check_port(const Workspace *workspace, int port, GError **error);
 
 G_GNUC_WARN_UNUSED_RESULT
-bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port, GError **error);
+bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
+                 const char *nomad_tls, GError **error);
 
 /* ERR_UNAVAILABLE until requests get through to the database. */
 G_GNUC_WARN_UNUSED_RESULT

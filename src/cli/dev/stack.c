@@ -1,6 +1,7 @@
 #include "cli/dev/stack.h"
 
 #include "base/clock.h"
+#include "cli/dev/mirror.h"
 #include "cli/dev/nginx.h"
 #include "cli/dev/node.h"
 #include "cli/dev/postgres.h"
@@ -56,7 +57,20 @@ static bool prepare_database(Stack *stack, GError **error)
 
 static bool start_nginx(Stack *stack, GError **error)
 {
-    return nginx_start(stack->workspace, stack->supervisor, stack->options.port, error);
+    g_autofree char *nomad_tls = mirror_nginx_tls(stack->options.mirror);
+    return nginx_start(stack->workspace, stack->supervisor, stack->options.port, nomad_tls, error);
+}
+
+static bool start_mirror(Stack *stack, GError **error)
+{
+    return !stack->options.mirror ||
+           mirror_start(stack->workspace, stack->supervisor, stack->options.mirror,
+                        stack->options.config_file, error);
+}
+
+static bool probe_mirror(Stack *stack, GError **error)
+{
+    return !stack->options.mirror || mirror_probe(stack->workspace, error);
 }
 
 static bool start_workers(Stack *stack, GError **error)
@@ -128,6 +142,8 @@ static const Step steps[] = {
     {create_cluster, MINUTE},
     {start_postgres},
     {prepare_database, 10 * MINUTE},
+    {start_mirror},
+    {probe_mirror, MINUTE},
     {start_nginx},
     {start_workers},
     {probe, MINUTE},

@@ -7,6 +7,7 @@ typedef struct {
     int port;
     int workers;
     bool with_agent;
+    const char *mirror;      /* Nomad's address; may be NULL */
     const char *config_file; /* for the children; may be NULL */
 } StackOptions;
 

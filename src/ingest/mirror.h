@@ -1,0 +1,8 @@
+/* Following a Nomad cluster: docs/mirror.md. */
+#pragma once
+#include "ingest/mirror/nomad.h"
+
+/* Runs until the upstream's `cancel` is raised; with `once`, until the first copy is whole. It
+ * fails for what trying again would not mend, at its start. */
+G_GNUC_WARN_UNUSED_RESULT
+bool mirror_run(const Upstream *upstream, const char *database, bool once, GError **error);

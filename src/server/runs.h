@@ -1,0 +1,35 @@
+/* Running handlers for exchanges. Equal reads that are still queued share one run, and writes that
+ * queue together share a transaction. On the loop. */
+#pragma once
+#include "server/application.h"
+#include "server/changes.h"
+#include "server/pool.h"
+
+typedef struct Runs Runs;
+typedef struct Run Run;
+
+/* An exchange's place in a run. */
+typedef struct {
+    Run *run; /* NULL unless it is in one */
+    GList link;
+} Seat;
+
+typedef struct {
+    Request *request;
+    Reply *reply;
+    Digest digest;  /* see answer_run */
+    bool overtaken; /* a change to one of its topics was heard while it ran */
+    bool may_keep;  /* it is as new as all that was heard */
+    bool is_first;  /* of the exchanges that it is for */
+} Result;
+
+/* `deliver` gets a seat's `link.data`. */
+Runs *runs_new(const Application *application, Pool *pool, void (*deliver)(void *, const Result *));
+void runs_free(Runs *runs);
+
+/* False if the queue is full. One that has `waited` is let in all the same. */
+G_GNUC_WARN_UNUSED_RESULT
+bool runs_join(Runs *runs, Seat *seat, Request *request, const Plan *plan, bool waited);
+void runs_leave(Runs *runs, Seat *seat);
+
+void runs_hear(Runs *runs, Changes *changes);
