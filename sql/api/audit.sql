@@ -48,6 +48,9 @@ BEGIN
            ring_slot = CASE WHEN NOT granted AND NOT entry ? 'AccessorID' THEN a.ring_slot END,
            allowed = granted, outcome = result
      WHERE a.id = row_id AND NOT a.allowed;
+    IF granted AND NOT EXISTS (SELECT FROM state.audit WHERE id = row_id) THEN
+        PERFORM state.fail(503, 'anonymous refusals have displaced its audit row; try again');
+    END IF;
 END $$;
 COMMENT ON FUNCTION api.audit_decide IS 'For an exec whose token came in its first frame.';
 

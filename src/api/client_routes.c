@@ -35,6 +35,14 @@ static bool relay_to_node(Call *call, GError **error)
     return target_find(call, NULL, node_id, &target, error) && relay(call, &target, terms, error);
 }
 
+static bool refuse_node_gc(Call *call, G_GNUC_UNUSED GError **error)
+{
+    Id id;
+    if (id_parse(request_text(call->request, "node_id", ""), &id, NULL))
+        audit_note(call, "NodeID", id.text);
+    return false;
+}
+
 static bool relay_with_options(Call *call, Json *body, const char *task, GError **error)
 {
     if (*js_string(body, "AllocID") &&
@@ -179,7 +187,8 @@ const Route client_routes[] = {
     {HTTP_GET, "/v1/client/stats", relay_to_node,
         {NEED_SCOPE, .scope = SCOPE_NODE}, RELAYED("stats")},
     {HTTP_GET | HTTP_WRITE, "/v1/client/gc", relay_to_node,
-        {NEED_SCOPE, .scope = SCOPE_NODE, .level = LEVEL_WRITE}, AUDITED("gc")},
+        {NEED_SCOPE, .scope = SCOPE_NODE, .level = LEVEL_WRITE}, AUDITED("gc"),
+        .on_refusal = refuse_node_gc},
 
     {HTTP_GET, "/v1/client/fs/logs/{id}", relay_plainly,
         {NEED_ON_ALLOC, CAP_READ_LOGS | CAP_READ_FS}, RELAYED("logs")},

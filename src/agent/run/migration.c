@@ -35,19 +35,27 @@ bool migration_move(const char *from, const char *to, char **roots, GError **err
     return true;
 }
 
-static bool is_within(const char *path, char **roots)
+/* A root that was a link would keep the task from ever starting. */
+static bool is_within(const char *path, bool is_directory, char **roots)
 {
     for (char **root = roots; *root && path_stays_inside(path); root++)
-        if (g_str_has_prefix(path, *root) && strchr("/", path[strlen(*root)]))
+        if (g_str_has_prefix(path, *root) &&
+            (path[strlen(*root)] == '/' || (is_directory && !path[strlen(*root)])))
             return true;
     return false;
+}
+
+static bool take_owner(Fd at, const char *name, struct archive_entry *entry)
+{
+    return geteuid() != 0 ||
+           fchownat(at, name, (uid_t)archive_entry_uid(entry), (gid_t)archive_entry_gid(entry),
+                    AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static bool take_on(Fd file, struct archive_entry *entry, mode_t at_least)
 {
     const struct timespec times[] = {{0, UTIME_OMIT}, {archive_entry_mtime(entry)}};
-    return (geteuid() != 0 ||
-            fchown(file, (uid_t)archive_entry_uid(entry), (gid_t)archive_entry_gid(entry)) == 0) &&
+    return take_owner(file, "", entry) &&
            fchmod(file, (archive_entry_perm(entry) & 01777) | at_least) == 0 &&
            futimens(file, times) == 0;
 }
@@ -65,7 +73,8 @@ static bool unpack_entry(ArchiveReader *reader, struct archive_entry *entry, Fd 
         return false;
     if (archive_entry_filetype(entry) == AE_IFLNK)
         return archive_entry_symlink(entry) &&
-               symlinkat(archive_entry_symlink(entry), parent, name) == 0;
+               symlinkat(archive_entry_symlink(entry), parent, name) == 0 &&
+               take_owner(parent, name, entry);
     if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
         return true;
     g_auto(Fd) file = beneath_open(parent, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
@@ -90,7 +99,8 @@ bool migration_unpack(Fd archive, const char *directory, char **roots, GError **
         g_autofree char *excerpt = text_excerpt(path);
 
         /* What belongs to a task that the job no longer has is left behind. */
-        if (is_within(path, roots) && !unpack_entry(reader, entry, root, path))
+        if (is_within(path, archive_entry_filetype(entry) == AE_IFDIR, roots) &&
+            !unpack_entry(reader, entry, root, path))
             return fail_errno(error, "cannot unpack %s", excerpt);
     }
     return outcome == ARCHIVE_EOF ||

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-enum { PIPE_SIZE = 256 << 10, END_OF_INPUT = 4 };
+enum { PIPE_SIZE = 256 << 10 };
 
 static Json *brief_like_task(pid_t task, int64_t run, Json *words, bool with_terminal)
 {
@@ -82,13 +82,6 @@ void command_resize(const Command *command, int height, int width)
 {
     if (command->has_terminal)
         ioctl(command->outputs[0], TIOCSWINSZ, &(struct winsize){height, width});
-}
-
-void command_close_input(Command *command)
-{
-    g_auto(Fd) input = fd_steal(&command->input);
-    if (command->has_terminal)
-        fd_write_all(input, &(char){END_OF_INPUT}, 1);
 }
 
 void command_wait(Command *command)

@@ -16,7 +16,6 @@ G_GNUC_WARN_UNUSED_RESULT
 Command *command_start(pid_t task, int64_t run, Json *words, bool with_terminal, GError **error);
 
 void command_resize(const Command *command, int height, int width);
-void command_close_input(Command *command);
 
 /* For when its outputs have closed. */
 void command_wait(Command *command);

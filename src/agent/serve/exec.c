@@ -11,6 +11,9 @@
 
 #define HANDSHAKE_TIME (5 * SECOND)
 
+/* Control-D twice: after half a line, the first only hands that over. */
+#define END_OF_TYPING "\4\4"
+
 enum { PIECE = 48 << 10, MOST_BACKLOG = 256 << 10, TICK_MILLISECONDS = 250 };
 
 typedef struct {
@@ -110,6 +113,8 @@ static bool take_frames(Session *session, GError **error)
         if (frame.input && !session->input_ends)
             g_string_append_len(session->input, g_bytes_get_data(frame.input, NULL),
                                 (gssize)g_bytes_get_size(frame.input));
+        if (frame.closes_input && !session->input_ends && session->command->has_terminal)
+            g_string_append(session->input, END_OF_TYPING);
         session->input_ends |= frame.closes_input;
         if (frame.height && frame.width)
             command_resize(session->command, frame.height, frame.width);
@@ -124,7 +129,7 @@ static void feed_command(Session *session)
     const ssize_t size = input->len ? write(command->input, input->str, input->len) : 0;
     g_string_erase(input, 0, size >= 0 ? size : errno == EAGAIN ? 0 : -1);
     if (session->input_ends && !input->len && command->input >= 0)
-        command_close_input(command);
+        close(fd_steal(&command->input));
 }
 
 /* A terminal ends with EIO. */

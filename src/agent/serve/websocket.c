@@ -16,6 +16,9 @@
 
 enum { MAX_REASON = 123, READ_BUFFER = 64 << 10, TICK_MILLISECONDS = 500 };
 
+/* More than a full backlog of the smallest frames: the rest are pongs that nobody reads. */
+enum { MOST_QUEUED = 16 << 10 };
+
 struct WebSocket {
     Fd socket;
     wslay_event_context_ptr context;
@@ -116,7 +119,8 @@ bool websocket_pump(WebSocket *websocket, short revents, bool reading)
     const int64_t silence = clock_steady() - websocket->wrote_at;
     if (silence > PING_EVERY && !wslay_event_want_write(context))
         wslay_event_queue_msg(context, &(struct wslay_event_msg){WSLAY_PING, (const uint8_t *)""});
-    websocket->is_gone |= wslay_event_send(context) != 0 || silence > MOST_STALL;
+    websocket->is_gone |= wslay_event_send(context) != 0 || silence > MOST_STALL ||
+                          wslay_event_get_queued_msg_count(context) > MOST_QUEUED;
     return !websocket->is_gone && wslay_event_want_read(context);
 }
 
@@ -146,21 +150,36 @@ static bool linger(WebSocket *websocket, Fd give_up)
     return !websocket->is_gone && (!both[1].revents || (both[0].revents & POLLOUT));
 }
 
+/* A slow reader may be megabytes behind, and loses them if it writes to a closed connection.
+ * Meanwhile nginx must hear from us. wslay sends nothing after a close frame, though only data is
+ * forbidden then. */
+static void await_close(WebSocket *websocket, int64_t patience, Fd give_up)
+{
+    static const uint8_t pong[] = {0x80 | WSLAY_PONG, 0};
+    const int64_t deadline = clock_steady() + patience;
+    while (!websocket->is_gone && !wslay_event_get_close_received(websocket->context) &&
+           clock_steady() < deadline && linger(websocket, give_up))
+        if (clock_steady() > websocket->wrote_at + PING_EVERY)
+            on_sendable(websocket->context, pong, sizeof pong, 0, websocket);
+}
+
+static bool drain(WebSocket *websocket, Fd give_up)
+{
+    while (wslay_event_want_write(websocket->context))
+        if (websocket->is_gone || !linger(websocket, give_up))
+            return false;
+    return true;
+}
+
 void websocket_finish(WebSocket *websocket, int code, const char *reason, Fd give_up)
 {
     /* wslay would send a close frame ahead of the data. */
-    wslay_event_context_ptr context = websocket->context;
-    while (wslay_event_want_write(context) && linger(websocket, give_up))
-        continue;
+    drain(websocket, give_up);
 
     const char *end = NULL;
     g_utf8_validate_len(reason, MIN(strlen(reason), (size_t)MAX_REASON), &end);
-    wslay_event_queue_close(context, (uint16_t)code, (const uint8_t *)reason,
+    wslay_event_queue_close(websocket->context, (uint16_t)code, (const uint8_t *)reason,
                             (size_t)(end - reason));
-    while (!websocket->is_gone &&
-           (wslay_event_want_write(context) ||
-            (!wslay_event_get_close_received(context) &&
-             clock_steady() < websocket->wrote_at + MOST_FAREWELL)) &&
-           linger(websocket, give_up))
-        continue;
+    if (drain(websocket, give_up))
+        await_close(websocket, code == CLOSE_NORMAL ? MOST_STALL : MOST_FAREWELL, give_up);
 }
