@@ -9,7 +9,7 @@
 
 static Json *decode(const char *text, size_t size, const Shape *shape, GError **error)
 {
-    g_autoptr(Json) value = js_parse_bytes(text, size, NULL, error);
+    g_autoptr(Json) value = js_parse_bytes(size ? text : "", size, NULL, error);
     return value && shape_check(shape, value, error) ? g_steal_pointer(&value) : NULL;
 }
 
