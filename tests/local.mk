@@ -15,6 +15,7 @@ unit_tests_SOURCES = \
 	tests/unit/test_hcl.c \
 	tests/unit/test_http.c \
 	tests/unit/test_id.c \
+	tests/unit/test_identity_manager.c \
 	tests/unit/test_json.c \
 	tests/unit/test_json_text.c \
 	tests/unit/test_placement.c \
@@ -28,7 +29,8 @@ unit_tests_SOURCES = \
 	tests/unit/test_splitter.c \
 	tests/unit/test_task_env.c \
 	tests/unit/test_task_event.c \
-	tests/unit/test_text.c
+	tests/unit/test_text.c \
+	tests/unit/test_token_signing.c
 
 check-local: allocd unit-tests
 	$(srcdir)/tests/unit/run .

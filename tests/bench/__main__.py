@@ -5,11 +5,12 @@ import sys
 import filtering
 import loading
 import running
+import signing
 import waiting_load
 from bench import Bench
 
 BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
-              "running": running.run}
+              "running": running.run, "signing": signing.run}
 
 
 def main(names):

@@ -1,0 +1,294 @@
+"""Signing workload identities, the keys behind them, and what an identity may do."""
+import base64
+import json
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from cluster import group, job, register, task
+from fake_node import add_node, live, place
+from identities import (JWKS, dump, identity, put_variable, secret, sign, token_of, verify, wanted,
+                        workload)
+from rights import ok, printed, put_namespace, put_policy
+from waiters import park, still_waiting
+from waiting import wait_until
+
+OWN = "/v1/var/nomad/jobs/web"
+VAULT_NODE = {"nomad.version": "1.11.3", "vault.east.address": "http://127.0.0.1:1"}
+
+
+@pytest.fixture
+def node(stack):
+    return add_node(stack)
+
+
+def service(name, **members):
+    return {"Name": name, "Provider": "nomad", "Identity": identity("mesh"), **members}
+
+
+def paths(rules, namespace="default"):
+    blocks = "".join(f'path "{path}" {{ capabilities = ["{use}"] }}\n'
+                     for path, use in rules.items())
+    return f'namespace "{namespace}" {{ variables {{ {blocks} }} }}'
+
+
+def test_each_kind_of_identity_has_nomads_claims(stack, node):
+    alloc, = place(stack, job(group(
+        task(Identity={"Name": "default", "Audience": ["ignored"]},
+             Identities=[identity("api", 60, Audience=["example", "other"]), identity("ever", 0)],
+             Services=[service("${NOMAD_TASK_NAME}-admin")]), Services=[service("front")])))
+    kinds = [(wanted(alloc), "nomadproject.io", None),
+             (wanted(alloc, "api"), ["example", "other"], 60),
+             (wanted(alloc, "ever"), "example", None),
+             (wanted(alloc, "mesh", "", "front"), "example", 3600),
+             (wanted(alloc, "mesh", "t", "t-admin"), "example", 3600)]
+    ids = set()
+    for (name, audience, ttl), item in zip(kinds, sign(node, *[kind[0] for kind in kinds])):
+        claims = verify(stack, item["JWT"], audience)
+        now, owner = claims["iat"], name["Service"] or "t"
+        ids.add(uuid.UUID(claims.pop("jti")))
+        assert claims == {
+            "aud": audience, "iat": now, "nbf": now, "iss": stack.address,
+            "sub": f"global:default:web:g:{owner}:{name['Identity']}", "nomad_job_id": "web",
+            "nomad_namespace": "default", "nomad_allocation_id": alloc["ID"],
+            "nomad_service" if name["Service"] else "nomad_task": owner,
+            **({"exp": now + ttl} if ttl else {})}
+        assert item["Expiration"] == claims.get("exp", 0) * 10**9
+        assert set(jwt.get_unverified_header(item["JWT"])) == {"alg", "kid", "typ"}
+    assert len(ids) == len(kinds)
+
+
+def test_a_dispatched_job_claims_its_parents_id(stack, node):
+    register(stack, job(Type="batch", ParameterizedJob={"Payload": "optional"}))
+    child = ok(stack.put("/v1/job/web/dispatch", {"JobID": "web"})).json()["DispatchedJobID"]
+    token = token_of(node, live(stack, child)[0])
+    claims = verify(stack, token, "nomadproject.io")
+    assert (claims["nomad_job_id"], claims["sub"]) == ("web", "global:default:web:g:t:default")
+    assert stack.get(OWN, token=token).status == 404
+
+
+def test_consul_identities_claim_the_nearest_namespace(stack, node):
+    names = [identity("consul_default"), identity("other")]
+    alloc, = place(stack, job(group(
+        task(Identities=names), task(name="u", Identities=names, Consul={"Namespace": "inner"}),
+        Consul={"Namespace": "outer"})))
+    items = sign(node, wanted(alloc, "consul_default"), wanted(alloc, "consul_default", "u"),
+                 wanted(alloc, "other"))
+    assert [verify(stack, each["JWT"]).get("consul_namespace") for each in items] == [
+        "outer", "inner", None]
+
+
+def test_each_item_has_its_own_rejection(stack, node):
+    spec = job(group(task(Services=[service("own")])), group(name="h", Services=[service("far")]))
+    alloc, finished = place(stack, spec)
+    node.report("complete", finished)
+    items = sign(node, wanted({"ID": str(uuid.uuid4())}), wanted(alloc, task="absent"),
+                 wanted(alloc, task=""), wanted(alloc, "absent"), wanted(alloc, "mesh", "", "far"),
+                 wanted(alloc, "mesh", "", "own"), wanted(finished), wanted(alloc))
+    assert [each.get("Rejection") for each in items] == [
+        "allocation not found", *["task not found"] * 2, *["identity not found"] * 3,
+        "allocation has finished", None]
+    assert ["JWT" in each for each in items] == [False] * 7 + [True]
+
+
+def test_only_the_owning_node_gets_a_token(stack, node):
+    alloc, token = workload(node)
+    other = add_node(stack)
+    assert sign(other, wanted(alloc))[0]["Rejection"] == "allocation not found"
+    for caller in [None, stack.token, other.secret, token]:
+        body = {"Identities": [wanted(alloc)]}
+        assert stack.put(node.path("/identities"), body, token=caller).status == 403
+
+
+def test_a_bad_batch_is_400(node):
+    for body in [{}, {"Identities": []}]:
+        reply = node.put("/identities", body)
+        assert (reply.status, reply.text) == (400, "no identities requested")
+    for names in [[None], [{"AllocID": "x"}], [{"Task": 1}], [wanted({"ID": node.id})] * 257]:
+        assert node.put("/identities", {"Identities": names}).status == 400
+
+
+def test_signing_waits_for_the_minimum_index_only_for_an_unknown_allocation(stack, node):
+    alloc, _ = workload(node)
+    query = f"?index={stack.get('/v1/allocations').index}&wait="
+    assert "JWT" in sign(node, wanted(alloc), query=query + "5m")[0]
+    unknown = wanted({"ID": str(uuid.uuid4())})
+    assert sign(node, unknown, query=query + "50ms")[0]["Rejection"] == "allocation not found"
+
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(sign, node, unknown, query=query + "30s")
+        assert still_waiting(stack) and not answer.done()
+        stack.sql("SELECT state.write_index(); UPDATE state.allocs SET id = %s", unknown["AllocID"])
+        assert verify(stack, answer.result(20)[0]["JWT"], "nomadproject.io")
+
+
+def test_discovery_and_the_keys_need_no_token(stack):
+    found = ok(stack.get("/.well-known/openid-configuration", token=None)).json()
+    assert (found["issuer"], found["jwks_uri"]) == (stack.address, stack.address + JWKS)
+    reply = ok(stack.get(JWKS, token=None))
+    assert reply.index and reply.headers["Cache-Control"].startswith("max-age=")
+    assert {frozenset(key) for key in reply.json()["keys"]} == {
+        frozenset(["use", "kty", "kid", "alg", "n", "e"])}
+    assert stack.put(JWKS).status == 405
+
+
+def test_rotation_breaks_no_live_token(stack, node, nomad):
+    alloc, old = workload(node)
+    waiter = park(stack, JWKS, token=None)
+    now = [] if nomad.version == "1.6.3" else ["-now"]
+    printed(nomad("operator", "root", "keyring", "rotate", *now))
+    new = token_of(node, alloc)
+    before, after = (jwt.get_unverified_header(each)["kid"] for each in (old, new))
+    assert after in waiter.answer().text
+    listed = printed(nomad("operator", "root", "keyring", "list", "-verbose")).splitlines()
+    states = dict(line.split()[:2] for line in listed)
+    assert (states[before], states[after]) == ("inactive", "active")
+    for token in (old, new):
+        assert verify(stack, token, "nomadproject.io")
+        ok(stack.get("/v1/services", token=token))
+    assert stack.put("/v1/operator/keyring/rotate", token=new).status == 403
+    assert stack.get("/v1/operator/keyring/keys", token=None).status == 403
+
+
+def test_a_prepublished_key_does_not_sign_yet(stack, node):
+    later = time.time_ns() + 10**14
+    key = ok(stack.put(f"/v1/operator/keyring/rotate?publish_time={later}")).json()["Key"]
+    assert key["State"] == "prepublished" and key["KeyID"] in stack.get(JWKS).text
+    assert jwt.get_unverified_header(workload(node)[1])["kid"] != key["KeyID"]
+
+
+def test_worker_settings_give_hs256_an_issuer_and_vault_claims(new_stack, tmp_path):
+    shared = "0123456789abcdef" * 2
+    (tmp_path / "secret").write_text(shared + "\n")
+    stack = new_stack().start(env={
+        "ALLOCD_IDENTITY_SECRET_FILE": str(tmp_path / "secret"),
+        "ALLOCD_OIDC_ISSUER": "https://allocd.example",
+        "ALLOCD_VAULT_CLAIMS": "east.who=${job.id}/${task.name}@${node.datacenter},west.no=1"})
+    node = add_node(stack, Attributes=VAULT_NODE)
+    vault = {"Cluster": "east", "Namespace": "team", "Role": "app"}
+    alloc, = place(stack, job(group(task(Vault=vault))))
+    token = token_of(node, alloc, "vault_east")
+    claims = jwt.decode(token, shared, ["HS256"], audience="vault.io",
+                        issuer="https://allocd.example", options={"require": ["exp"]})
+    assert (claims["vault_namespace"], claims["vault_role"]) == ("team", "app")
+    assert claims["extra_claims"] == {"who": "web/t@dc1"}
+    assert not {"vault_role", "extra_claims"} & set(
+        jwt.decode(token_of(node, alloc), shared, ["HS256"], audience="nomadproject.io"))
+    ok(stack.get("/v1/services", token=token))
+
+    assert {key["kty"] for key in stack.get(JWKS).json()["keys"]} == {"RSA"}
+    shown = stack.get(JWKS).text + stack.get("/v1/operator/keyring/keys").text
+    assert "hs256" not in shown.lower() and shared not in shown + dump(stack) + stack.log()
+
+
+def test_a_dump_holds_no_key_token_or_variable(stack, node):
+    _, token = workload(node)
+    put_variable(stack, "nomad/jobs/web", planted_name="planted-value")
+    ok(stack.get(OWN, token=token))
+    text = dump(stack)
+    assert "nomad/jobs/web" in text and "BEGIN PUBLIC KEY" in text
+    for plain in ["PRIVATE KEY", "planted_name", "planted-value", token.split(".")[2]]:
+        for form in [plain, plain.encode().hex(), base64.b64encode(plain.encode()).decode()[:12]]:
+            assert form not in text + stack.log()
+
+
+def test_tokens_that_allocd_did_not_sign_are_refused(stack, node):
+    _, token = workload(node)
+    claims = verify(stack, token, "nomadproject.io")
+    own = {"kid": jwt.get_unverified_header(token)["kid"]}
+    key = rsa.generate_private_key(65537, 2048)
+    ok(stack.get("/v1/services", token=token))
+    for wrong in [jwt.encode(claims, None, "none", own), jwt.encode(claims, key, "RS256", own),
+                  jwt.encode(claims, key, "RS256", {"kid": str(uuid.uuid4())}),
+                  jwt.encode(claims, "", "HS256", {"kid": "hs256"}),
+                  jwt.encode(claims, key, "RS256"), token + "==", token[:-8], ".", "a.b.c"]:
+        assert stack.get("/v1/services", token=wrong).status == 403, wrong
+
+
+def test_an_identity_reads_services_and_its_own_variables_alone(stack, node):
+    put_namespace(stack, "other")
+    _, token = workload(node)
+    own = ["nomad/jobs", "nomad/jobs/web", "nomad/jobs/web/g", "nomad/jobs/web/g/t"]
+    foreign = ["nomad/jobs/web-2", "nomad/jobs/web/h", "nomad/jobs/web/g/u", "web"]
+    for path in own + foreign:
+        put_variable(stack, path, a="1")
+        put_variable(stack, path, "other", a="1")
+        assert stack.get(f"/v1/var/{path}", token=token).status == (200 if path in own else 403)
+        assert stack.get(f"/v1/var/{path}?namespace=other", token=token).status == 403
+    listed = ok(stack.get("/v1/vars?namespace=*", token=token)).json()
+    assert [(each["Namespace"], each["Path"]) for each in listed] == [("default", p) for p in own]
+    ok(stack.get("/v1/services", token=token))
+    for reply in [stack.put(OWN, {"Items": {"a": "2"}}, token=token),
+                  stack.delete(OWN, token=token), stack.get("/v1/allocations", token=token),
+                  stack.get("/v1/acl/tokens", token=token), stack.get("/v1/nodes", token=token)]:
+        assert reply.status == 403
+
+
+def test_a_policy_attaches_to_exactly_its_job_group_and_task(stack, node):
+    put_namespace(stack, "other")
+    tokens = [workload(node)[1], workload(node, "web-2")[1], workload(node, Namespace="other")[1]]
+    for attachment, statuses in [({}, [404, 403, 403]), ({"Group": "h"}, [403] * 3),
+                                 ({"Group": "g", "Task": "t"}, [404, 403, 403]),
+                                 ({"Group": "g", "Task": "u"}, [403] * 3),
+                                 ({"JobID": "web-2"}, [403, 404, 403])]:
+        put_policy(stack, "shared", paths({"shared/*": "read"}),
+                   JobACL={"Namespace": "default", "JobID": "web", **attachment})
+        assert [stack.get("/v1/var/shared/a", token=each).status for each in tokens] == statuses
+
+
+@pytest.mark.parametrize("rules", [paths({"nomad/jobs/web": "deny"}), paths({"nomad/*": "deny"}),
+                                   'namespace "default" { policy = "deny" }'])
+def test_a_deny_beats_implicit_rights_even_during_a_wait(stack, node, rules):
+    _, token = workload(node)
+    put_variable(stack, "nomad/jobs/web", a="1")
+    waiter = park(stack, OWN, token=token)
+    put_policy(stack, "no", rules, JobACL={"Namespace": "default", "JobID": "web"})
+    assert waiter.answer().status == 403
+    assert "nomad/jobs/web" not in stack.get("/v1/vars", token=token).text
+
+
+def test_an_identity_outlives_a_stop_but_not_its_allocation(stack, node):
+    alloc, token = workload(node)
+    put_variable(stack, "nomad/jobs/web", a="1")
+    ok(stack.delete("/v1/job/web"))
+    assert live(stack) == [] and token_of(node, alloc)
+    waiter = park(stack, OWN, token=token)
+    node.report("complete", alloc)
+    assert waiter.answer().status == 403
+    assert stack.get(OWN, token=token).status == 403
+
+
+def test_an_identity_that_expires_during_a_wait_gets_nothing(stack, node):
+    put_variable(stack, "nomad/jobs/web", a="1")
+    alloc, = place(stack, job(group(task(Identities=[identity("brief", 3)]))))
+    token = token_of(node, alloc, "brief")
+    woken, timed_out = park(stack, OWN, token=token), park(stack, "/v1/vars", token=token, wait="4s")
+    wait_until(lambda: stack.get(OWN, token=token).status == 403)
+    assert timed_out.answer().status == 403
+    put_variable(stack, "nomad/jobs/web", a="2")
+    assert woken.answer().status == 403
+
+
+def test_all_faults_in_identities_and_secrets_are_reported_together(stack):
+    reply = stack.put("/v1/jobs", {"Job": job(group(task(
+        Identity={"TTL": 10**10},
+        Identities=[identity("a b"), identity("x", ChangeMode="signal"), identity("x"),
+                    identity("far", File=True, Filepath="../x"), identity("vault_a", 0),
+                    identity("odd", Audience=[None])],
+        Secrets=[secret("a-b"), secret(), secret(), secret("e", ""), secret("p", provider="aws"),
+                 secret("v", "a(b)", "vault"), secret("n", namespace="{x}"),
+                 secret("lead", "/nomad/jobs"), secret("twice", "a//b"),
+                 {**secret("env"), "Env": {"a": "b"}}])))})
+    assert reply.status == 400
+    missing = [fault for fault in [
+        "ttl for default identity not yet supported", "it needs a name", "change_signal",
+        "repeats a name", "filepath", "it needs a ttl", "secret name must match regex",
+        'Duplicate secret "s" found', "secret path cannot be empty",
+        "unknown secret provider type", "needs a vault block", "template delimiters",
+        "namespace is not a valid name", "nomad provider cannot use the env block",
+        json.dumps("lead"), json.dumps("twice")] if fault not in reply.text]
+    assert not missing, reply.text
