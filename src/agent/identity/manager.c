@@ -61,6 +61,16 @@ static void accept_token(const IdentityManager *manager, Entry *entry, const Jso
     entry->failures = 0;
 }
 
+/* The times in a token are the server's, and its clock may be ahead of ours or behind. */
+static void allow_for_skew(Entry *entry, int64_t now)
+{
+    if (entry->expires_at == INT64_MAX)
+        return;
+    const int64_t lead = entry->issued_at - now;
+    entry->due =
+        lead > 0 ? entry->due - lead : MAX(entry->due, now + (entry->expires_at - now) / 4);
+}
+
 static void back_off(const IdentityManager *manager, Entry *entry, const char *rejection,
                      int64_t now)
 {
@@ -151,7 +161,7 @@ void manager_receive(IdentityManager *manager, const Json *results, int64_t now)
             back_off(manager, entry, "it had expired when it came; do the clocks agree?", now);
         } else {
             accept_token(manager, entry, result.value);
-            entry->due = MAX(entry->due, now + (entry->expires_at - now) / 4);
+            allow_for_skew(entry, now);
             has_news = true;
         }
     }

@@ -35,6 +35,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Setup, setup_free)
 void setup_tell(const Setup *setup, const char *type, const char *text);
 Secret *setup_token(const Setup *setup, const char *identity);
 
+typedef enum { TOKENS_VALID, TOKENS_EXPIRED, TOKENS_VOID } TokenStanding;
+TokenStanding setup_token_standing(const Setup *setup);
+
+/* Whether the server no longer wants the allocation to run. */
+bool setup_is_stopped(const Setup *setup);
+
 /* Fills in `tokens`, as late as can be: a wait for secrets may outlast them. */
 void setup_take_tokens(Setup *setup);
 

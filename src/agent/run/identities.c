@@ -176,16 +176,16 @@ static void tell_rejections(Identities *identities, int64_t now)
     allocation_touch(allocation);
 }
 
-/* The server signs nothing more for it. */
-static bool is_written_off(const Allocation *allocation)
+bool identities_are_void(const Identities *identities)
 {
+    const Allocation *allocation = identities->allocation;
     return allocation->is_discarded ||
            status_has_finished(js_string(allocation->record, "ClientStatus"));
 }
 
 int64_t identities_advance(Identities *identities, int64_t now)
 {
-    if (allocation_has_ended(identities->allocation) || is_written_off(identities->allocation)) {
+    if (allocation_has_ended(identities->allocation) || identities_are_void(identities)) {
         manager_shutdown(identities->manager);
         return INT64_MAX;
     }
@@ -197,7 +197,7 @@ int64_t identities_advance(Identities *identities, int64_t now)
 
 bool identities_are_ready(const Identities *identities, int64_t now)
 {
-    return manager_is_ready(identities->manager, now) || is_written_off(identities->allocation);
+    return manager_is_ready(identities->manager, now) || identities_are_void(identities);
 }
 
 const char *identities_get(const Identities *identities, const Task *task, const char *name)

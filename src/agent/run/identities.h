@@ -14,6 +14,9 @@ int64_t identities_advance(Identities *identities, int64_t now);
 /* Whether its tasks may start. */
 bool identities_are_ready(const Identities *identities, int64_t now);
 
+/* Whether the server has written the allocation off: it signs and accepts none of them. */
+bool identities_are_void(const Identities *identities);
+
 /* For a task that is about to start: its tokens, by name. They then count as delivered. */
 Json *identities_hand_over(Identities *identities, const Task *task);
 

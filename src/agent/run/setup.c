@@ -1,6 +1,7 @@
 /* What passes between the loop and the hooks' thread. */
 #include "agent/run/allocation.h"
 #include "agent/run/task_state.h"
+#include "base/clock.h"
 #include "model/job.h"
 
 Setup *setup_new(Task *task)
@@ -43,6 +44,8 @@ typedef struct {
     const char *subject, *text;
     Secret *token;
     Json *tokens;
+    TokenStanding standing;
+    bool is_stopped;
 } Note;
 
 static void add_event(void *data)
@@ -70,6 +73,35 @@ Secret *setup_token(const Setup *setup, const char *identity)
     Note note = {setup->owner, identity};
     mailbox_call(setup->agent->mailbox, copy_token, &note);
     return note.token;
+}
+
+static void judge_tokens(void *data)
+{
+    Note *note = data;
+    const Identities *identities = note->task->allocation->identities;
+    note->standing = identities_are_void(identities)                 ? TOKENS_VOID
+                     : identities_are_ready(identities, clock_now()) ? TOKENS_VALID
+                                                                     : TOKENS_EXPIRED;
+}
+
+TokenStanding setup_token_standing(const Setup *setup)
+{
+    Note note = {setup->owner};
+    mailbox_call(setup->agent->mailbox, judge_tokens, &note);
+    return note.standing;
+}
+
+static void look_for_stop(void *data)
+{
+    Note *note = data;
+    note->is_stopped = !alloc_is_live(note->task->allocation->record);
+}
+
+bool setup_is_stopped(const Setup *setup)
+{
+    Note note = {setup->owner};
+    mailbox_call(setup->agent->mailbox, look_for_stop, &note);
+    return note.is_stopped;
 }
 
 static void hand_over(void *data)

@@ -38,14 +38,34 @@ static bool read_missing(const Setup *setup, Json *found, void *sessions[PROVIDE
     return !causes->len || fail(error, code, "%s", causes->str);
 }
 
+/* With an expired token a secret would seem forbidden, and with a void one it would stay so. */
+static bool attempt(const Setup *setup, Json *found, void *sessions[PROVIDERS], GError **error)
+{
+    const TokenStanding standing = setup_token_standing(setup);
+    if (standing == TOKENS_VOID)
+        return fail(error, ERR_INVALID,
+                    "no secret can be read: the allocation is lost, so its identities are void");
+    if (standing == TOKENS_EXPIRED)
+        return fail(error, ERR_UNAVAILABLE, "an identity has expired, and is yet to be renewed");
+    return read_missing(setup, found, sessions, error);
+}
+
+/* A stop does not cancel a poststop task, whose wait would hold up the allocation's successor. */
+static bool is_overdue(const Setup *setup, int64_t began)
+{
+    return g_str_equal(js_string(js_member(setup->task, "Lifecycle"), "Hook"), "poststop") &&
+           clock_steady() - began > js_int(setup->task, "KillTimeout") && setup_is_stopped(setup);
+}
+
 static bool await_all(const Setup *setup, Json *found, void *sessions[PROVIDERS], GError **error)
 {
+    const int64_t began = clock_steady();
     g_autofree char *told = NULL;
     for (int failures = 1;; failures++) {
         g_autoptr(GError) failure = NULL;
-        if (read_missing(setup, found, sessions, &failure))
+        if (attempt(setup, found, sessions, &failure))
             return true;
-        if (error_status(failure) == ERR_INVALID)
+        if (error_status(failure) == ERR_INVALID || is_overdue(setup, began))
             return fail(error, ERR_INVALID, "%s", failure->message);
         if (!cancel_is_raised(setup->cancel) && g_strcmp0(told, failure->message) != 0) {
             g_free(told);
@@ -59,7 +79,7 @@ static bool await_all(const Setup *setup, Json *found, void *sessions[PROVIDERS]
 
 bool secrets_hook(Setup *setup, GError **error)
 {
-    if (setup->secrets)
+    if (setup->secrets || !js_member(setup->task, "Secrets"))
         return true;
     g_autoptr(Json) found = json_object_new_object();
     void *sessions[PROVIDERS] = {0};

@@ -79,6 +79,12 @@ static bool log_in(Session *session, GError **error)
                 path, failure->message);
 }
 
+/* What other engines give has a lease, which would end at once with the token. */
+static bool is_kv(const char *mount_type)
+{
+    return g_str_equal(mount_type, "kv") || g_str_equal(mount_type, "generic");
+}
+
 /* The path for the API, in which version 2 has data/ after the mount. */
 static char *locate(const Session *session, const Json *block, bool *is_second, GError **error)
 {
@@ -88,6 +94,10 @@ static char *locate(const Session *session, const Json *block, bool *is_second, 
     g_autoptr(Json) answer = ask(session, question, NULL, *engine ? NULL : error);
     const Json *mount = js_member(answer, "data");
     const char *start = js_string(mount, "path");
+    if (answer && !is_kv(js_string(mount, "type"))) {
+        fail(error, ERR_INVALID, "it is not in a KV engine, but in %s", js_string(mount, "type"));
+        return NULL;
+    }
     *is_second = answer ? g_str_equal(js_string(js_member(mount, "options"), "version"), "2")
                         : g_str_equal(engine, "kv_v2");
     if (answer && *is_second && g_str_has_prefix(path, start) &&
@@ -156,7 +166,7 @@ static Json *read_secret(const Setup *setup, const Json *block, void **kept, GEr
         g_clear_pointer(&session->token, secret_free);
     }
     g_autofree char *path = text_excerpt(js_string(block, "Path"));
-    fail(error, ERR_UNAVAILABLE, "%s %s (%s)", path,
+    fail(error, status == ERR_INVALID ? ERR_INVALID : ERR_UNAVAILABLE, "%s %s (%s)", path,
          status == ERR_NOT_FOUND ? "does not exist"
          : status == ERR_DENIED  ? "is forbidden to this task"
                                  : "cannot be read",

@@ -123,7 +123,8 @@ static void default_identities(Json *task)
         js_set_string(implied, "Name", for_vault);
         fill(implied, "{'Audience':['vault.io'],'TTL':" S(3600) "}");
     }
-    block(task, "Identity", NULL, "{'Name':'default','Audience':['nomadproject.io']}");
+    Json *own = block(task, "Identity", NULL, "{'Name':'default'}");
+    js_set(own, "Audience", js_parse("[\"nomadproject.io\"]"));
 }
 
 static void default_task(const JobPart *part)

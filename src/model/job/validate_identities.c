@@ -84,6 +84,9 @@ static void check_provider(const JobPart *part, const Json *secret)
         check_options(part, secret, "namespace");
         if (*path && !variable_check_path(path, &error))
             part_fault(part, "secret %s: %s", name, error->message);
+        if (*path == '/' || strstr(path, "//"))
+            part_fault(part, "secret %s: path cannot start with a slash or have two in a row",
+                       name);
         if (*namespace && !key_is_name(namespace))
             part_fault(part, "secret %s: its namespace is not a valid name", name);
     } else if (g_str_equal(provider, "vault")) {
