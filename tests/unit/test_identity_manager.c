@@ -193,6 +193,16 @@ Test(identity_manager, a_token_that_arrives_expired_is_not_used)
                     "Identity[100] of t: it had expired when it came; do the clocks agree?");
 }
 
+Test(identity_manager, the_pause_doubles_with_each_failure)
+{
+    start("100", 1);
+    for (int64_t least = 200 * MILLISECOND; least < 4 * SECOND; least *= 2) {
+        const int64_t pause = be_down() - world.now;
+        cr_expect(pause >= least && pause <= least + least / 10);
+        world.now += pause;
+    }
+}
+
 Test(identity_manager, retries_back_off_within_the_time_left)
 {
     const int64_t expiry = START + 100 * SECOND;

@@ -75,7 +75,8 @@ static void back_off(const IdentityManager *manager, Entry *entry, const char *r
                      int64_t now)
 {
     const int64_t left = entry->token ? entry->expires_at - now : 0;
-    const int64_t doubled = LEAST_PAUSE << MIN(++entry->failures, 20);
+    entry->failures = MIN(entry->failures + 1, 20);
+    const int64_t doubled = LEAST_PAUSE << entry->failures;
     const int64_t most = left > 0 ? MIN(left / 3, MOST_PAUSE) : MOST_PAUSE_WITHOUT_TOKEN;
     entry->due = now + jittered(manager, MAX(MIN(doubled, most), LEAST_PAUSE));
     g_free(entry->rejection);

@@ -156,7 +156,7 @@ static Json *read_secret(const Setup *setup, const Json *block, void **kept, GEr
 
     g_autoptr(GError) failure = NULL;
     Json *items = read_once(session, block, &failure);
-    if (items)
+    if (!failure)
         return items;
 
     /* 403 is also what a dead token gets, and a new policy needs a new token. */
