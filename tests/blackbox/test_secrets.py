@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from cluster import allocs_of, await_allocs, events, fetch, group, job, register, run, task
-from identities import dump, files_with, put_variable, secret, verify
+from identities import amend_allocs, dump, files_with, put_variable, secret, verify
 from rights import printed, put_namespace, put_policy
 from stack import SAMPLES
 from tasks import await_event, await_output, await_status, batch, event, pids_of, stop_job
@@ -36,11 +36,13 @@ def proc_words(pid, name):
 def test_values_arrive_byte_for_byte_and_reach_no_disk_log_or_event(stack, agent):
     put_variable(stack, "nomad/jobs/web", **{"a.b-c": AWKWARD, "other": "unused", "empty": ""})
     spec = task(Secrets=[secret()], Env={"VALUE": "<${secret.s.a.b-c}${secret.s.empty}>"},
+                KillTimeout=10**8,
                 Services=[{"Name": "web", "Provider": "nomad", "Tags": ["${VALUE}"]}])
     spec["Config"]["args"] = ["-c", "echo up; sleep 600; :", "${secret.s.a.b-c}", "${VALUE}"]
     alloc = run(stack, job(group(spec)))
     await_output(agent, alloc, "up\n")
-    shell = wait_until(lambda: [pid for pid in pids_of(alloc) if "-c" in proc_words(pid, "cmdline")])
+    shell = wait_until(lambda: [pid for pid in pids_of(alloc)
+                                if "-c" in proc_words(pid, "cmdline")])
     assert proc_words(shell[0], "cmdline")[3:5] == [AWKWARD, f"<{AWKWARD}>"]
     environment = proc_words(shell[0], "environ")
     assert f"VALUE=<{AWKWARD}>" in environment and "unused" not in str(environment)
@@ -87,12 +89,19 @@ def test_a_stop_cancels_the_wait(stack, agent):
     assert "Started" not in events(await_status(stack, alloc, "complete"))
 
 
+def test_after_a_stop_a_poststop_task_waits_only_for_its_kill_timeout(stack, agent):
+    after = reader(name="after", Lifecycle={"Hook": "poststop"}, KillTimeout=10**8)
+    alloc = run(stack, job(group(task(), after)))
+    stop_job(stack)
+    failure = event(await_status(stack, alloc, "failed"), "Setup Failure", "after")
+    assert "nomad/jobs/web in namespace default does not exist" in failure["DisplayMessage"]
+
+
 def test_a_poststop_task_does_not_wait_for_secrets_once_its_allocation_is_lost(stack, agent):
     after = reader(name="after", Lifecycle={"Hook": "poststop"})
     alloc = run(stack, job(group(task(), after)))
     agent.stop()
-    stop_job(stack)
-    stack.sql("SELECT state.write_index(); UPDATE state.allocs SET client_status = 'lost'")
+    amend_allocs(stack, ClientStatus="lost", DesiredStatus="stop")
     agent.start()
     wait_until(lambda: files_with("its identities are void", agent.directory / "state"))
     assert agent.output(alloc, "after") == ""

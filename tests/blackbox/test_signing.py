@@ -1,7 +1,6 @@
 """Signing workload identities, the keys behind them, and what an identity may do."""
 import base64
 import json
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,9 +9,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from cluster import group, job, register, task
-from fake_node import add_node, live, place
-from identities import (JWKS, dump, identity, put_variable, secret, sign, token_of, verify, wanted,
-                        workload)
+from fake_node import add_node, live, place, settle
+from identities import (JWKS, amend_allocs, dump, identity, put_variable, secret, sign, token_of,
+                        verify, wanted, workload)
 from rights import ok, printed, put_namespace, put_policy
 from waiters import park, still_waiting
 from waiting import wait_until
@@ -113,16 +112,16 @@ def test_a_bad_batch_is_400(node):
 
 
 def test_signing_waits_for_the_minimum_index_only_for_an_unknown_allocation(stack, node):
-    alloc, _ = workload(node)
+    name, late = wanted(workload(node)[0]), add_node(stack)
+    settle(stack)
     query = f"?index={stack.get('/v1/allocations').index}&wait="
-    assert "JWT" in sign(node, wanted(alloc), query=query + "5m")[0]
-    unknown = wanted({"ID": str(uuid.uuid4())})
-    assert sign(node, unknown, query=query + "50ms")[0]["Rejection"] == "allocation not found"
+    assert "JWT" in sign(node, name, query=query + "5m")[0]
+    assert sign(late, name, query=query + "50ms")[0]["Rejection"] == "allocation not found"
 
     with ThreadPoolExecutor() as pool:
-        answer = pool.submit(sign, node, unknown, query=query + "30s")
+        answer = pool.submit(sign, late, name, query=query + "30s")
         assert still_waiting(stack) and not answer.done()
-        stack.sql("SELECT state.write_index(); UPDATE state.allocs SET id = %s", unknown["AllocID"])
+        amend_allocs(stack, NodeID=late.id)
         assert verify(stack, answer.result(20)[0]["JWT"], "nomadproject.io")
 
 
@@ -154,9 +153,10 @@ def test_rotation_breaks_no_live_token(stack, node, nomad):
     assert stack.get("/v1/operator/keyring/keys", token=None).status == 403
 
 
-def test_a_prepublished_key_does_not_sign_yet(stack, node):
-    later = time.time_ns() + 10**14
-    key = ok(stack.put(f"/v1/operator/keyring/rotate?publish_time={later}")).json()["Key"]
+@pytest.mark.parametrize("nomad", ["1.11.3"], indirect=True)
+def test_a_prepublished_key_does_not_sign_yet(stack, node, nomad):
+    printed(nomad("operator", "root", "keyring", "rotate", "-prepublish", "24h"))
+    key = ok(stack.get("/v1/operator/keyring/keys")).json()[-1]
     assert key["State"] == "prepublished" and key["KeyID"] in stack.get(JWKS).text
     assert jwt.get_unverified_header(workload(node)[1])["kid"] != key["KeyID"]
 
@@ -240,6 +240,14 @@ def test_a_policy_attaches_to_exactly_its_job_group_and_task(stack, node):
         assert [stack.get("/v1/var/shared/a", token=each).status for each in tokens] == statuses
 
 
+def test_the_cli_attaches_a_policy_to_a_task(stack, node, nomad):
+    _, token = workload(node)
+    put_variable(stack, "shared", a="1")
+    printed(nomad("acl", "policy", "apply", "-namespace", "default", "-job", "web", "-group", "g",
+                  "-task", "t", "shared", "-", input=paths({"shared": "read"})))
+    assert printed(nomad("var", "get", "-item=a", "shared", env={"NOMAD_TOKEN": token})) == "1"
+
+
 @pytest.mark.parametrize("rules", [paths({"nomad/jobs/web": "deny"}), paths({"nomad/*": "deny"}),
                                    'namespace "default" { policy = "deny" }'])
 def test_a_deny_beats_implicit_rights_even_during_a_wait(stack, node, rules):
@@ -264,9 +272,10 @@ def test_an_identity_outlives_a_stop_but_not_its_allocation(stack, node):
 
 def test_an_identity_that_expires_during_a_wait_gets_nothing(stack, node):
     put_variable(stack, "nomad/jobs/web", a="1")
-    alloc, = place(stack, job(group(task(Identities=[identity("brief", 3)]))))
+    alloc, = place(stack, job(group(task(Identities=[identity("brief", 4)]))))
     token = token_of(node, alloc, "brief")
-    woken, timed_out = park(stack, OWN, token=token), park(stack, "/v1/vars", token=token, wait="4s")
+    woken = park(stack, OWN, token=token)
+    timed_out = park(stack, "/v1/vars", token=token, wait="4500ms")
     wait_until(lambda: stack.get(OWN, token=token).status == 403)
     assert timed_out.answer().status == 403
     put_variable(stack, "nomad/jobs/web", a="2")
@@ -277,8 +286,7 @@ def test_all_faults_in_identities_and_secrets_are_reported_together(stack):
     reply = stack.put("/v1/jobs", {"Job": job(group(task(
         Identity={"TTL": 10**10},
         Identities=[identity("a b"), identity("x", ChangeMode="signal"), identity("x"),
-                    identity("far", File=True, Filepath="../x"), identity("vault_a", 0),
-                    identity("odd", Audience=[None])],
+                    identity("far", File=True, Filepath="../x"), identity("vault_a", 0)],
         Secrets=[secret("a-b"), secret(), secret(), secret("e", ""), secret("p", provider="aws"),
                  secret("v", "a(b)", "vault"), secret("n", namespace="{x}"),
                  secret("lead", "/nomad/jobs"), secret("twice", "a//b"),

@@ -44,7 +44,7 @@ def test_the_cli_puts_gets_lists_and_purges_with_check_and_set(stack, nomad):
 
 def test_of_racing_writers_with_one_index_one_wins(stack):
     with ThreadPoolExecutor(6) as pool:
-        replies = pool.map(lambda n: stack.put("/v1/var/a?cas=0", {"Items": {"n": str(n)}}), range(6))
+        replies = pool.map(lambda n: stack.put("/v1/var/a?cas=0", {"Items": {"n": n}}), "123456")
         assert sorted(each.status for each in replies) == [200] + [409] * 5
 
 

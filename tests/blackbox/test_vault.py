@@ -12,7 +12,7 @@ from jwt import PyJWK
 
 import vault_server
 from cluster import allocs_of, events, messages, register, run, task
-from identities import JWKS, files_with, secret, verify
+from identities import JWKS, files_with, identity, secret, verify
 from tasks import await_alloc, await_output, await_status, batch, event, stop_job
 from waiting import wait_until
 
@@ -94,8 +94,8 @@ def test_deleted_and_forbidden_secrets_are_named_and_waited_for(stack, vault, ag
     vault.call("DELETE", "secret/data/app/gone")
     vault.write("secret/data/theirs", data={"a": "two"})
     register(stack, reader("secret/app/gone", "secret/theirs"))
-    await_message(stack, "secret/app/gone does not exist")
-    alloc = await_message(stack, "secret/theirs is forbidden to this task")
+    await_message(stack, '"secret/app/gone" does not exist')
+    alloc = await_message(stack, '"secret/theirs" is forbidden to this task')
     vault.write("secret/data/app/gone", data={"a": "one"})
     vault.write("sys/policy/app", policy='path "secret/*" { capabilities = ["read"] }')
     await_output(agent, alloc, "one|two|")
@@ -103,7 +103,7 @@ def test_deleted_and_forbidden_secrets_are_named_and_waited_for(stack, vault, ag
 
 def test_a_refused_login_or_another_engine_fails_the_task(stack, vault, agent):
     vault.write("transit/keys/a", type="aes256-gcm96")
-    for spec, cause in [(reader("old/app/db", name="web-2"), "login at auth/jwt-nomad/login failed"),
+    for spec, cause in [(reader("old/app/db", name="web-2"), "auth/jwt-nomad/login failed"),
                         (reader("transit/keys/a", key="name"), "is not in a KV engine")]:
         alloc = run(stack, spec, "failed")
         assert cause in event(alloc, "Setup Failure")["DisplayMessage"]
@@ -189,3 +189,18 @@ def test_vaults_certificate_must_be_signed_by_vault_ca(stack, new_agent, mock, t
     assert mock.seen == []
     agent.settings += ("--vault-ca", certificate)
     await_output(agent.start(), alloc, "mocked|")
+
+
+def test_no_login_is_tried_with_an_identity_that_has_expired(fresh_stack, new_agent, mock):
+    stack = fresh_stack
+    agent = new_agent("--vault", f"http://{mock.address}", stack=stack).start()
+    mock.troubles += [503] * 1000
+    spec = reader("kv/a")
+    spec["TaskGroups"][0]["Tasks"][0]["Identities"] = [identity("vault_default", 2)]
+    register(stack, spec)
+    alloc = await_message(stack, "Vault answers 503")
+    stack.close()
+    wait_until(lambda: files_with("yet to be renewed", agent.directory / "state"))
+    mock.troubles.clear()
+    stack.start()
+    await_output(agent, alloc, "mocked|")

@@ -9,19 +9,21 @@ import subprocess
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from stack import free_port
 from waiting import wait_until
 
 # The first is open source, and takes only fixed keys. The second fetches them.
-VERSIONS = ["1.1.3", "2.0.1"]
+PACKAGES = {"1.1.3": "vault<1.15", "2.0.1": "vault=2.0.1"}
+VERSIONS = list(PACKAGES)
 
 
 def is_release(path, version):
     if not path or not os.access(path, os.X_OK):
         return False
     printed = subprocess.run([path, "version"], env={}, capture_output=True, text=True)
-    return printed.stdout.split()[:2] == ["Vault", f"v{version}"]
+    return printed.stdout.replace(",", " ").split()[:2] == ["Vault", f"v{version}"]
 
 
 @functools.cache
@@ -36,7 +38,7 @@ def find(version):
         fcntl.flock(lock, fcntl.LOCK_EX)  # other pytest processes want it too
         if not path.exists() and shutil.which("micromamba"):
             subprocess.run(["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge",
-                            f"vault={version}"], timeout=600)
+                            PACKAGES[version]], timeout=600)
     return path if is_release(path, version) else None
 
 
@@ -65,7 +67,8 @@ class Vault:
     def call(self, method, path, body=None):
         """As root."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)) as link:
-            link.request(method, f"/v1/{path}", body and json.dumps(body), {"X-Vault-Token": "root"})
+            link.request(method, quote(f"/v1/{path}"), body and json.dumps(body),
+                         {"X-Vault-Token": "root"})
             reply = link.getresponse()
             text = reply.read()
         assert reply.status in (200, 204), text
