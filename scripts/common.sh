@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 {
   run_packages=(gcc g++ libc6-dev make autoconf automake pkg-config libglib2.0-dev libjson-c-dev
     libpq-dev libfcgi-dev libuv1-dev libssl-dev libcurl4-openssl-dev zlib1g-dev libre2-dev
-    libmicrohttpd-dev libwslay-dev libarchive-dev libjwt-dev postgresql nginx)
+    libmicrohttpd-dev libgnutls28-dev libwslay-dev libarchive-dev libjwt-dev postgresql nginx)
   test_packages=(libcriterion-dev python3-pytest python3-pytest-xdist python3-psycopg2
     python3-jwt python3-cryptography)
   lint_packages=(clang-format clang-tidy shellcheck flake8 mypy)

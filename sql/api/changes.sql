@@ -23,6 +23,13 @@ COMMENT ON FUNCTION state.write_index IS
     'This transaction''s index, lifted past `above`. The first call locks the counter until '
     'commit, so a writer that calls it before it reads decides on state that cannot change.';
 
+CREATE OR REPLACE FUNCTION state.next_index() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN state.write_index(above => (SELECT last_index FROM state.counter));
+END $$;
+COMMENT ON FUNCTION state.next_index IS
+    'A new index, for a request that may share its transaction with others.';
+
 CREATE OR REPLACE FUNCTION state.stamp(document jsonb, previous jsonb, with_times boolean)
 RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE

@@ -151,7 +151,7 @@ END $$;
 
 CREATE FUNCTION api.node_report(node uuid, reports jsonb, OUT index bigint) LANGUAGE plpgsql AS $$
 BEGIN
-    index := state.write_index();
+    index := state.next_index();
     PERFORM state.fail(403, 'Permission denied')
        FROM jsonb_object_keys(reports) AS key JOIN state.allocs ON id = key::uuid
       WHERE node_id <> node::text OR imported;

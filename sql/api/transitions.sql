@@ -39,6 +39,7 @@ CREATE FUNCTION api.alloc_stop(alloc_id uuid, no_shutdown_delay boolean, resched
                                entry jsonb, OUT eval_id uuid, OUT index bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM state.next_index();
     SELECT * INTO eval_id, index
       FROM state.stop_alloc(alloc_id, no_shutdown_delay, reschedule, entry);
 END $$;

@@ -6,11 +6,12 @@ import filtering
 import loading
 import running
 import signing
+import streaming
 import waiting_load
 from bench import Bench
 
 BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
-              "running": running.run, "signing": signing.run}
+              "running": running.run, "signing": signing.run, "streaming": streaming.run}
 
 
 def main(names):

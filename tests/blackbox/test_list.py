@@ -135,7 +135,8 @@ def test_a_deep_page_reads_only_its_own_rows(stack, namespaces, backwards):
     load(stack, [allocation(index) for index in range(1, 2001)])
     stack.sql("ANALYZE state.allocs")
     first, last = (0, 1000) if backwards else (1000, 2 ** 63 - 1)
-    window = (False, backwards, first, str(uuid.UUID(int=0)), last, str(uuid.UUID("f" * 32)))
+    window = (False, backwards, first, str(uuid.UUID(int=0)), last, str(uuid.UUID("f" * 32)),
+              False)
     read = stack.sql("""
         SELECT count(*) FROM api.alloc_list(%s, %s, NULL, 10, NULL, true, false);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'

@@ -32,10 +32,6 @@ typedef struct {
     bool has_head;
     Visit *visit;
     int *seat; /* the count of sessions that it is in */
-
-    Fd socket;
-    GBytes *early;
-    struct MHD_UpgradeResponseHandle *upgrade;
 } Arrival;
 
 static const struct {
@@ -80,19 +76,21 @@ static bool admit(Arrival *arrival, struct MHD_Connection *connection, GError **
     return request != NULL;
 }
 
+static void leave_seat(Arrival *arrival)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&arrival->door->lock);
+    if (arrival->seat)
+        --*arrival->seat;
+    arrival->seat = NULL;
+    g_cond_broadcast(&arrival->door->session_ended);
+}
+
 static void depart(Arrival *arrival)
 {
-    Door *door = arrival->door;
-    int *seat = arrival->seat;
+    leave_seat(arrival);
     g_clear_pointer(&arrival->visit, visit_free);
-    g_clear_pointer(&arrival->early, g_bytes_unref);
     g_free(arrival->uri);
     g_free(arrival);
-
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&door->lock);
-    if (seat)
-        --*seat;
-    g_cond_broadcast(&door->session_ended);
 }
 
 /* Strangers have seats of their own, so that they cannot keep others out. */
@@ -110,29 +108,24 @@ static bool take_seat(Arrival *arrival, GError **error)
     return true;
 }
 
-static void *run_session(void *data)
-{
-    Arrival *arrival = data;
-    serve_exec(arrival->visit, arrival->socket, arrival->early);
-    MHD_upgrade_action(arrival->upgrade, MHD_UPGRADE_ACTION_CLOSE);
-    depart(arrival);
-    return NULL;
-}
-
-/* With TLS, this thread goes on to carry the session's bytes, so the session needs another. */
-static void on_upgraded(G_GNUC_UNUSED void *data, G_GNUC_UNUSED struct MHD_Connection *connection,
-                        void *context, const char *early, size_t size, MHD_socket socket,
+/* The session runs on the connection's own thread, and speaks TLS itself: libmicrohttpd 0.9.75
+ * would carry it in records of four bytes. */
+static void on_upgraded(G_GNUC_UNUSED void *data, struct MHD_Connection *connection, void *context,
+                        const char *early, size_t size, G_GNUC_UNUSED MHD_socket relayed,
                         struct MHD_UpgradeResponseHandle *upgrade)
 {
     Arrival *arrival = context;
-    Arrival *session = g_new(Arrival, 1);
-    *session = (Arrival){.door = arrival->door,
-                         .visit = g_steal_pointer(&arrival->visit),
-                         .seat = g_steal_pointer(&arrival->seat),
-                         .socket = socket,
-                         .early = g_bytes_new(early, size),
-                         .upgrade = upgrade};
-    g_thread_unref(g_thread_new("exec", run_session, session));
+    const Fd socket =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    void *tls =
+        arrival->door->key
+            ? MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session
+            : NULL;
+    g_autoptr(GBytes) unread = g_bytes_new(early, size);
+    g_autoptr(WebSocket) websocket = websocket_new(socket, tls, unread);
+    serve_exec(arrival->visit, websocket);
+    leave_seat(arrival);
+    MHD_upgrade_action(upgrade, MHD_UPGRADE_ACTION_CLOSE);
 }
 
 static struct MHD_Response *answer(Arrival *arrival, struct MHD_Connection *connection,

@@ -200,9 +200,8 @@ static int await_exit(Session *session, GError **error)
     return code;
 }
 
-void serve_exec(Visit *visit, Fd socket, GBytes *early)
+void serve_exec(Visit *visit, WebSocket *websocket)
 {
-    g_autoptr(WebSocket) websocket = websocket_new(socket, early);
     g_autoptr(GString) input = g_string_new(NULL);
     Session session = {.visit = visit,
                        .websocket = websocket,

@@ -1,6 +1,7 @@
 /* The actions that a grant can name. */
 #pragma once
 #include "agent/serve/visit.h"
+#include "agent/serve/websocket.h"
 
 /* control.c */
 bool serve_checks(Visit *visit, GError **error);
@@ -21,9 +22,8 @@ bool serve_stream(Visit *visit, GError **error);
 bool serve_logs(Visit *visit, GError **error);
 bool serve_snapshot(Visit *visit, GError **error);
 
-/* exec.c: talks WebSocket on the socket until the session is over. `early` is what came with the
- * request. */
-void serve_exec(Visit *visit, Fd socket, GBytes *early);
+/* exec.c: talks on the WebSocket until the session is over. */
+void serve_exec(Visit *visit, WebSocket *websocket);
 
 /* Use of the CPU is measured over this long. */
 #define STATS_WINDOW (250 * MILLISECOND)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <gnutls/gnutls.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -21,6 +22,7 @@ enum { MOST_QUEUED = 16 << 10 };
 
 struct WebSocket {
     Fd socket;
+    gnutls_session_t tls; /* may be NULL */
     wslay_event_context_ptr context;
     GByteArray *unread; /* wslay asks for little at a time */
     size_t position;
@@ -28,6 +30,12 @@ struct WebSocket {
     int64_t wrote_at;
     bool is_gone;
 };
+
+static ssize_t as_system_call(ssize_t result)
+{
+    errno = result == GNUTLS_E_AGAIN || result == GNUTLS_E_INTERRUPTED ? EAGAIN : EIO;
+    return MAX(result, -1);
+}
 
 static ssize_t on_wanted(wslay_event_context_ptr context, uint8_t *buffer, size_t room,
                          G_GNUC_UNUSED int flags, void *data)
@@ -48,8 +56,10 @@ static ssize_t on_sendable(wslay_event_context_ptr context, const uint8_t *bytes
 {
     WebSocket *websocket = data;
     const ssize_t sent =
-        send(websocket->socket, bytes, size,
-             MSG_DONTWAIT | MSG_NOSIGNAL | (flags & WSLAY_MSG_MORE ? MSG_MORE : 0));
+        websocket->tls
+            ? as_system_call(gnutls_record_send(websocket->tls, bytes, size))
+            : send(websocket->socket, bytes, size,
+                   MSG_DONTWAIT | MSG_NOSIGNAL | (flags & WSLAY_MSG_MORE ? MSG_MORE : 0));
     if (sent < 0)
         wslay_event_set_error(context,
                               errno == EAGAIN ? WSLAY_ERR_WOULDBLOCK : WSLAY_ERR_CALLBACK_FAILURE);
@@ -66,13 +76,13 @@ static void on_message(G_GNUC_UNUSED wslay_event_context_ptr context,
         g_queue_push_tail(&websocket->messages, g_bytes_new(message->msg, message->msg_length));
 }
 
-WebSocket *websocket_new(Fd socket, GBytes *early)
+WebSocket *websocket_new(Fd socket, void *tls, GBytes *early)
 {
     static const struct wslay_event_callbacks callbacks = {.recv_callback = on_wanted,
                                                            .send_callback = on_sendable,
                                                            .on_msg_recv_callback = on_message};
     WebSocket *websocket = g_new(WebSocket, 1);
-    *websocket = (WebSocket){socket, .unread = g_bytes_unref_to_array(g_bytes_ref(early)),
+    *websocket = (WebSocket){socket, tls, .unread = g_bytes_unref_to_array(g_bytes_ref(early)),
                              .wrote_at = clock_steady()};
     if (wslay_event_context_server_init(&websocket->context, &callbacks, websocket) != 0)
         g_error("out of memory");
@@ -101,7 +111,10 @@ static void take_input(WebSocket *websocket)
 {
     g_byte_array_set_size(websocket->unread, READ_BUFFER);
     const ssize_t size =
-        recv(websocket->socket, websocket->unread->data, READ_BUFFER, MSG_DONTWAIT);
+        websocket->tls
+            ? as_system_call(
+                  gnutls_record_recv(websocket->tls, websocket->unread->data, READ_BUFFER))
+            : recv(websocket->socket, websocket->unread->data, READ_BUFFER, MSG_DONTWAIT);
     websocket->is_gone |= size == 0 || (size < 0 && errno != EAGAIN);
     websocket->position = 0;
     g_byte_array_set_size(websocket->unread, (guint)MAX(size, 0));

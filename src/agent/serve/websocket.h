@@ -9,8 +9,8 @@ enum { CLOSE_NORMAL = 1000, CLOSE_POLICY = 1008, CLOSE_ERROR = 1011 };
 
 typedef struct WebSocket WebSocket;
 
-/* Borrows the socket. `early` was read from it already. */
-WebSocket *websocket_new(Fd socket, GBytes *early);
+/* Borrows the socket, and its GnuTLS session if it has one. `early` was read from it already. */
+WebSocket *websocket_new(Fd socket, void *tls, GBytes *early);
 void websocket_free(WebSocket *websocket);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(WebSocket, websocket_free)
 
