@@ -48,6 +48,44 @@ END $$;
 COMMENT ON FUNCTION state.alloc_condition IS
     'A filter''s condition as SQL. The query must get the condition itself as $3.';
 
+CREATE FUNCTION state.whole_stub(stub text, task_states text, document jsonb,
+                                 with_task_states boolean, with_resources boolean)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT concat(stub, ',"TaskStates":', CASE WHEN with_task_states THEN task_states ELSE 'null' END,
+                  CASE WHEN with_resources
+                       THEN ',"AllocatedResources":' || (document->>'AllocatedResources') END,
+                  '}')
+$$;
+
+-- Planning costs more than a page does, so the commonest lists have queries that keep their plans.
+CREATE FUNCTION api.alloc_page(w api.list_window, in_namespace text, most_rows bigint,
+                               with_task_states boolean, with_resources boolean)
+RETURNS TABLE (index bigint, id uuid, stub text) LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_sort = off SET work_mem = '32MB'
+AS $$
+BEGIN
+    index := state.table_index('allocs');
+    RETURN NEXT;
+    IF w.by_id THEN
+        RETURN QUERY
+        SELECT create_index, a.id,
+               state.whole_stub(a.stub, task_states, document, with_task_states, with_resources)
+          FROM state.allocs AS a
+         WHERE namespace = in_namespace AND a.id BETWEEN w.first_id AND w.last_id
+         ORDER BY a.id LIMIT most_rows;
+    ELSE
+        RETURN QUERY
+        SELECT create_index, a.id,
+               state.whole_stub(a.stub, task_states, document, with_task_states, with_resources)
+          FROM state.allocs AS a
+         WHERE (namespace, create_index, a.id) >= (in_namespace, w.first_index, w.first_id)
+           AND (namespace, create_index, a.id) <= (in_namespace, w.last_index, w.last_id)
+         ORDER BY namespace, create_index, a.id LIMIT most_rows;
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.alloc_page IS
+    'As api.alloc_list, for the live allocations of one namespace, forwards and with no filter.';
+
 CREATE FUNCTION api.alloc_list(w api.list_window, namespaces text[], condition jsonb,
                                most_rows bigint, only_ids uuid[],
                                with_task_states boolean, with_resources boolean,
@@ -59,11 +97,7 @@ BEGIN
     index := state.table_index('allocs');
     RETURN NEXT;
     RETURN QUERY EXECUTE format($query$
-        SELECT create_index, id,
-               concat(stub, ',"TaskStates":', CASE WHEN $6 THEN task_states ELSE 'null' END,
-                      CASE WHEN $7
-                           THEN ',"AllocatedResources":' || (document->>'AllocatedResources') END,
-                      '}')
+        SELECT create_index, id, state.whole_stub(stub, task_states, document, $6, $7)
           FROM %s
          WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
            AND ($5 IS NULL OR id = ANY ($5)) AND ($8 IS NULL OR id <> ALL ($8))

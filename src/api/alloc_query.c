@@ -156,6 +156,24 @@ static Rows *fetch_stubs(const AllocQuery *query, const char *namespaces, const 
                    error);
 }
 
+static bool is_plain_page(const AllocQuery *query)
+{
+    char **namespaces = query->page->call->namespaces;
+    return !query->page->filter && !query->member && !query->window.backwards &&
+           !query->window.with_collected && namespaces && g_strv_length(namespaces) == 1;
+}
+
+static Rows *fetch_page(const AllocQuery *query, GError **error)
+{
+    const Page *page = query->page;
+    g_autofree char *window = page_window_text(&query->window);
+    return db_call(page->call->db, "api.alloc_page",
+                   DB_ARGS(window, page->call->namespaces[0],
+                           page->size ? DB_INT(page->size + 1) : NULL, DB_BOOL(query->task_states),
+                           DB_BOOL(query->resources)),
+                   error);
+}
+
 static Rows *search(const AllocQuery *query, const char *namespaces, const char *condition,
                     GError **error)
 {
@@ -233,6 +251,8 @@ Rows *alloc_query_run(const AllocQuery *query, GError **error)
     if (query->window.with_collected)
         reply_watch(page->call->reply, "collected");
     const char *condition = narrowing ? js_text(narrowing) : NULL;
+    if (is_plain_page(query))
+        return fetch_page(query, error);
     if (exact)
         return fetch_stubs(query, namespaces, condition, NULL, NULL, error);
 

@@ -3,14 +3,17 @@ import resource
 import sys
 
 import filtering
+import growth
 import loading
 import running
 import signing
+import speed
 import streaming
 import waiting_load
 from bench import Bench
 
-BENCHMARKS = {"import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
+BENCHMARKS = {"speed": speed.run, "growth": growth.run,
+              "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run}
 
 

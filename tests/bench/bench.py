@@ -92,6 +92,7 @@ class Bench:
             shutil.copytree(self.reference / "data", Path(home, "data"))
             agent = subprocess.Popen([TOOLS / "reference-nomad", home, str(NOMAD_PORT), "--acl",
                                       "--server-only"], stdout=subprocess.DEVNULL)
+            self.nomad_pid = agent.pid
             try:
                 wait_until(serves, timeout=120, what="Nomad")
                 yield address, token

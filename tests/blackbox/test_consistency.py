@@ -1,0 +1,144 @@
+"""Writers, readers and waiters on several workers, while listeners fail and tokens are revoked."""
+import contextlib
+import os
+import random
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import pytest
+
+from records import allocation, load
+from rights import READ_DEFAULT, client, ok, put_namespace
+from waiters import Waiter, with_query
+
+SEED = int(os.environ.get("TEST_SEED", 1))
+WRITES = 80
+LISTENERS = "SELECT pid FROM pg_stat_activity WHERE application_name = 'allocd listener'"
+LISTS = ["/v1/allocations?namespace=*", "/v1/job/web/allocations",
+         "/v1/allocations?filter=" + quote('JobID == "web"')]
+
+
+class Trial:
+    """`faults` gathers the kinds of broken promise that any thread saw."""
+
+    def __init__(self, stack, query=""):
+        self.stack, self.query = stack, query
+        put_namespace(stack, "prod")
+        self.ids = [each["ID"] for each in load(stack, [allocation() for _ in range(6)])]
+        self.hidden = load(stack, [allocation(Namespace="prod")])[0]["ID"]
+        self.token = client(stack, READ_DEFAULT).secret
+        self.acknowledged = dict.fromkeys(self.ids, 0)
+        self.lock, self.over = threading.Lock(), threading.Event()
+        self.faults, self.disturbed = set(), 0
+
+    def expect(self, holds, fault):
+        if not holds:
+            self.faults.add(fault)
+
+    def get(self, path, token):
+        return self.stack.get(with_query(path, self.query) if self.query else path, token=token)
+
+    def write(self, chance, alloc_id):
+        if chance.random() < 0.5:
+            index = ok(self.stack.put(f"/v1/allocation/{alloc_id}/stop")).index
+        else:
+            (index,), = self.stack.sql("SELECT allocd.stop_allocation(%s); SELECT modify_index"
+                                       " FROM allocd.allocations WHERE id = %s", alloc_id, alloc_id)
+        with self.lock:
+            self.acknowledged[alloc_id] = max(self.acknowledged[alloc_id], index)
+
+    def read(self, path, seen):
+        with self.lock:
+            floors = dict(self.acknowledged)
+        reply = ok(self.get(path, self.token))
+        self.expect(reply.index >= seen.get(path, 0), "an index went back")
+        seen[path] = reply.index
+        for row in reply.json() if path in LISTS else [reply.json()]:
+            self.expect(row["ID"] != self.hidden, "a reply outside the caller's rights")
+            self.expect(row["ModifyIndex"] >= floors.get(row["ID"], 0), "an old read")
+
+    def writer(self, chance):
+        for _ in range(WRITES):
+            alloc_id = chance.choice(self.ids[1:])
+            self.write(chance, alloc_id)
+            self.read(f"/v1/allocation/{alloc_id}", {})
+
+    def reader(self, chance):
+        seen, hidden = {}, f"/v1/allocation/{self.hidden}"
+        while not self.over.is_set():
+            self.read(chance.choice(LISTS + [f"/v1/allocation/{each}" for each in self.ids]), seen)
+            if chance.random() < 0.1:
+                ok(self.get(hidden, self.stack.token))
+                self.expect(self.get(hidden, self.token).status in (403, 404),
+                            "a reply outside the caller's rights")
+
+    def waiter(self, chance):
+        """Only it writes the first allocation, so no later write makes up for a missed one."""
+        path = f"/v1/allocation/{self.ids[0]}"
+        while not self.over.is_set():
+            with contextlib.closing(Waiter(self.stack, path, token=self.token)) as waiter:
+                self.write(chance, self.ids[0])
+                try:
+                    self.expect(ok(waiter.answer()).index > waiter.index, "an old read")
+                except TimeoutError:
+                    self.expect(False, "a missed wake-up")
+
+    def revoker(self, chance):
+        while not self.over.is_set():
+            doomed, path = client(self.stack, READ_DEFAULT), f"/v1/allocation/{self.ids[0]}"
+            for _ in range(6):
+                ok(self.get(path, doomed.secret))
+            ok(self.stack.delete(f"/v1/acl/token/{doomed.accessor}"))
+            for _ in range(3):
+                self.expect(self.get(path, doomed.secret).status == 403,
+                            "a reply outside the caller's rights")
+
+    def saboteur(self, chance):
+        """Cuts a listener's connection, or keeps the news from it for a moment."""
+        while not self.over.is_set():
+            for pid, in self.stack.sql(LISTENERS)[:2]:
+                self.disturbed += 1
+                if chance.random() < 0.2:
+                    self.stack.sql("SELECT pg_terminate_backend(%s)", pid)
+                    continue
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP)
+                    try:
+                        self.over.wait(chance.uniform(0.02, 0.1))
+                    finally:
+                        os.kill(pid, signal.SIGCONT)
+            self.over.wait(chance.uniform(0, 0.2))
+
+    def run(self):
+        roles = [self.writer, self.writer, self.reader, self.reader, self.waiter, self.revoker,
+                 self.saboteur]
+        with ThreadPoolExecutor(len(roles)) as threads:
+            running = [threads.submit(role, random.Random(SEED * 100 + number))
+                       for number, role in enumerate(roles)]
+            try:
+                for writer in running[:2]:
+                    writer.result()
+            finally:
+                self.over.set()
+        for each in running:
+            each.result()
+        assert self.disturbed
+        return self.faults
+
+
+@pytest.fixture
+def three_workers(new_stack):
+    return new_stack(workers=3).start()
+
+
+def test_reads_and_waiters_keep_their_promises_under_load(three_workers):
+    assert Trial(three_workers).run() == set()
+    hits, = [line.split()[1] for line in three_workers.get("/v1/metrics?format=prometheus")
+             .text.splitlines() if line.startswith("allocd_cache_hits_total")]
+    assert float(hits) > 0
+
+
+def test_the_same_trial_finds_old_reads_when_stale_skips_the_barrier(three_workers):
+    assert "an old read" in Trial(three_workers, "stale").run()

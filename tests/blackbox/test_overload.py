@@ -1,0 +1,66 @@
+"""More waiters, requests or replies than a worker has room for."""
+import os
+import resource
+import select
+import socket
+from contextlib import ExitStack, closing
+
+from records import RUNNING, allocation, load, load_samples
+from rights import READ_DEFAULT, client, ok
+from waiters import Waiter, park
+from waiting import wait_until
+
+ALLOC = f"/v1/allocation/{RUNNING}"
+
+
+def metric(stack, name):
+    lines = stack.get("/v1/metrics?format=prometheus").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+
+def test_waiters_are_limited_by_token_and_not_by_address(new_stack):
+    stack = new_stack(workers=1).start(env={"ALLOCD_MAX_WAITERS": "2"})
+    load_samples(stack)
+    greedy, modest = (client(stack, READ_DEFAULT).secret for _ in range(2))
+    waiters = [park(stack, ALLOC, token=token) for token in (greedy, greedy, modest)]
+
+    refused = Waiter(stack, ALLOC, token=greedy).answer()
+    assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
+    ok(stack.get(ALLOC, token=greedy))
+
+    index = stack.put(f"{ALLOC}/stop").index
+    assert [waiter.answer().index for waiter in waiters] == [index] * 3
+    park(stack, ALLOC, token=greedy).close()
+
+
+def test_a_full_queue_gives_503_and_empties_when_the_load_drops(new_stack):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "1m"})
+    load_samples(stack)
+    with closing(stack.connect()) as holder, ExitStack() as cleanup:
+        holder.cursor().execute("LOCK state.allocs")
+        links, watch = {}, select.poll()
+        for number in range(2200):
+            link = cleanup.enter_context(socket.create_connection(("127.0.0.1", stack.port), 30))
+            link.sendall(f"GET {ALLOC}?n={number} HTTP/1.0\r\n"
+                         f"X-Nomad-Token: {stack.token}\r\n\r\n".encode())
+            links[link.fileno()] = link
+            watch.register(link, select.POLLIN)
+
+        def refusal():
+            for descriptor, _ in watch.poll(0):
+                watch.unregister(descriptor)
+                if (reply := os.read(descriptor, 4096)).endswith(b"too busy"):
+                    return reply
+
+        reply = wait_until(refusal)
+        assert reply.startswith(b"HTTP/1.1 503") and b"Retry-After: 1\r\n" in reply
+    wait_until(lambda: stack.get(ALLOC).status == 200)
+
+
+def test_the_cache_stays_within_its_size(new_stack):
+    stack = new_stack(workers=1).start(env={"ALLOCD_CACHE_SIZE": "1"})
+    for each in load(stack, [allocation(ClientDescription="x" * 50_000) for _ in range(60)]):
+        assert len(ok(stack.get(f"/v1/allocation/{each['ID']}")).body) > 50_000
+    assert wait_until(lambda: (held := metric(stack, "allocd_cache_bytes")) > 2 ** 19
+                      and held) <= 2 ** 20
