@@ -25,7 +25,12 @@ def sanitizer_reports():
     os.environ["ASAN_OPTIONS"] = f"log_path={directory}/report:handle_abort=1"
     # Beside ASan, gcc's UBSan ignores log_path; its abort is what ASan then reports.
     os.environ["UBSAN_OPTIONS"] = f"log_path={directory}/report:abort_on_error=1:print_stacktrace=1"
+    # What GLib does inside its own locks is hidden from ThreadSanitizer.
+    rules = directory.with_suffix(".rules")
+    rules.write_text("called_from_lib:libglib-2.0.so.0\n")
+    os.environ["TSAN_OPTIONS"] = f"log_path={directory}/report:suppressions={rules}"
     yield
+    rules.unlink()
     reports = [path.read_text() for path in directory.iterdir()]
     shutil.rmtree(directory)
     assert not reports, "\n".join(reports)
