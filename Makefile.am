@@ -31,9 +31,14 @@ include src/cli/local.mk
 include sql/local.mk
 include nginx/local.mk
 include tests/local.mk
+include packaging/local.mk
 
 resources.c: $(embedded) scripts/embed Makefile
 	$(AM_V_GEN)(cd $(srcdir) && scripts/embed $(embedded)) >$@.tmp && mv $@.tmp $@
 
 CLEANFILES = resources.c
-EXTRA_DIST = $(embedded) README.md docs scripts
+EXTRA_DIST = $(embedded) README.md docs nginx packaging scripts pytest.ini tests/bench \
+	tests/blackbox tests/fuzz tests/samples tests/tools tests/unit/run
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
