@@ -1,7 +1,21 @@
 #include "agent/agent.h"
 #include "cli/command.h"
+#include "http/uri.h"
 
 enum { MOST_RESOURCE = 1000 * 1000 * 1000 };
+
+/* The node's secret, and its tasks' secrets, travel on that link. */
+static bool check_server(const AgentOptions *options, GError **error)
+{
+    g_autofree char *scheme = NULL, *host = NULL;
+    if (!g_uri_split_network(options->server, G_URI_FLAGS_NONE, &scheme, &host, NULL, NULL))
+        return fail(error, ERR_INVALID, "server is not a URL such as https://allocd.example:4646");
+    return g_str_equal(scheme, "https") || uri_is_loopback(host) || options->allows_plain_http ||
+           fail(error, ERR_INVALID,
+                "the server %s is not on loopback: give an https address, or else "
+                "--allow-plain-http",
+                host);
+}
 
 static bool agent(const Settings *settings, GError **error)
 {
@@ -30,8 +44,9 @@ static bool agent(const Settings *settings, GError **error)
         .gc_max_allocs = (int)settings_number(settings, "gc-max-allocs"),
         .gc_disk_percent = (int)settings_number(settings, "gc-disk-percent"),
     };
-    return settings_switch(settings, "end-tasks") ? agent_end_tasks(options.directory, error)
-                                                  : agent_run(&options, error);
+    return settings_switch(settings, "end-tasks")
+               ? agent_end_tasks(options.directory, error)
+               : check_server(&options, error) && agent_run(&options, error);
 }
 
 static const Setting agent_settings[] = {

@@ -82,3 +82,9 @@ bool uri_match(const char *path, const char *pattern, char **subject)
         *subject = g_strndup(path + before, length);
     return true;
 }
+
+bool uri_is_loopback(const char *host)
+{
+    return (g_str_has_prefix(host, "127.") && g_hostname_is_ip_address(host)) ||
+           g_str_equal(host, "::1") || !g_ascii_strcasecmp(host, "localhost");
+}

@@ -13,3 +13,5 @@ char *uri_without_doubled_slashes(const char *uri);
 /* Matches a path with a pattern that has at most one blank: {name} for one segment, or {name...}
  * for any number of them. What fills the blank goes to `subject`, if that is given. */
 bool uri_match(const char *path, const char *pattern, char **subject);
+
+bool uri_is_loopback(const char *host);

@@ -90,6 +90,12 @@ def test_an_agent_refuses_plain_http_beyond_loopback_unless_allowed(stack, new_a
     assert "cannot listen on" in refusal(allowed)
 
 
+def test_an_agent_refuses_a_plain_http_server_beyond_loopback(stack, tmp_path):
+    done = stack.run("agent", "--dir", tmp_path, "--server",
+                     f"http://[::ffff:127.0.0.1]:{stack.port}")
+    assert done.returncode and "give an https address, or else --allow-plain-http" in done.stderr
+
+
 def test_workers_reach_postgresql_over_tls(stack):
     assert stack.sql("""SELECT DISTINCT application_name, ssl FROM pg_stat_ssl
                           JOIN pg_stat_activity USING (pid) WHERE usename = 'allocd' ORDER BY 1

@@ -2,6 +2,7 @@
 
 #include "agent/serve/handlers.h"
 #include "agent/serve/respond.h"
+#include "http/uri.h"
 #include "model/grant.h"
 #include "model/task_env.h"
 
@@ -207,17 +208,12 @@ static void close_when_stopping(void *data)
     MHD_stop_daemon(door->daemon);
 }
 
-static bool is_loopback(const char *address)
-{
-    return g_str_has_prefix(address, "127.") || g_str_equal(address, "::1");
-}
-
 static bool load_tls(Door *door, const AgentOptions *options, GError **error)
 {
     if (!options->certificate != !options->key)
         return fail(error, ERR_INVALID, "give both tls-cert and tls-key");
     if (!options->certificate)
-        return is_loopback(options->address) || options->allows_plain_http ||
+        return uri_is_loopback(options->address) || options->allows_plain_http ||
                fail(error, ERR_INVALID,
                     "%s is not a loopback address: give --tls-cert and --tls-key, or else "
                     "--allow-plain-http",
