@@ -4,12 +4,13 @@
 #include "server/records.h"
 
 #include <errno.h>
+#include <fastcgi.h>
 #include <fcgiapp.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { RECEIVE_TIMEOUT_S = 2, SEND_TIMEOUT_MS = 60000, ACCEPT_PAUSE_MS = 100 };
+enum { RECEIVE_TIMEOUT_S = 2, SEND_TIMEOUT_MS = 60000, ACCEPT_PAUSE_MS = 100, LEAVE_MS = 2000 };
 
 struct Gateway {
     int socket;
@@ -26,7 +27,7 @@ struct Connection {
     GList link;
     int fd;
     uv_poll_t poll;
-    uv_timer_t stall; /* runs while nginx takes no more of a reply */
+    uv_timer_t stall; /* runs while nginx takes no more of a reply, or is to leave */
     int request_id;
     bool keep; /* nginx may send another request */
     bool used;
@@ -73,14 +74,26 @@ static void on_stall(uv_timer_t *timer)
     close_connection(timer->data);
 }
 
+/* Closing a kept connection would fail the request that nginx may be sending on it right now. So
+ * nginx is made to close: it drops an idle connection on which anything arrives, and skips an empty
+ * record of errors if it has sent a request after all. */
+static void dismiss(Connection *connection)
+{
+    const FCGI_Header nothing = {.version = FCGI_VERSION_1,
+                                 .type = FCGI_STDERR,
+                                 .requestIdB1 = (unsigned char)(connection->request_id >> 8),
+                                 .requestIdB0 = (unsigned char)connection->request_id};
+    (void)send(connection->fd, &nothing, sizeof nothing, MSG_DONTWAIT | MSG_NOSIGNAL);
+    uv_timer_start(&connection->stall, on_stall, LEAVE_MS, 0);
+}
+
 static void send_more(Connection *connection)
 {
     const SendResult result = records_send(connection->unsent, connection->fd);
     if (result == SEND_AGAIN) {
         uv_poll_start(&connection->poll, UV_WRITABLE, on_event);
         uv_timer_start(&connection->stall, on_stall, SEND_TIMEOUT_MS, 0);
-    } else if (result == SEND_FAILED ||
-               (!connection->holder && (!connection->keep || connection->gateway->on_empty))) {
+    } else if (result == SEND_FAILED || (!connection->holder && !connection->keep)) {
         close_connection(connection);
     } else {
         g_clear_pointer(&connection->unsent, records_free);
@@ -90,6 +103,8 @@ static void send_more(Connection *connection)
         }
         if (connection->holder)
             connection->gateway->callbacks.on_sent(connection->holder);
+        else if (connection->gateway->on_empty)
+            dismiss(connection);
     }
 }
 
@@ -163,6 +178,7 @@ static void receive(Connection *connection)
     connection->request_id = request.requestId;
     connection->keep = request.keepConnection;
     connection->used = true;
+    uv_timer_stop(&connection->stall);
     g_autoptr(GBytes) body = read_body(request.in);
     const GatewayCallbacks *callbacks = &connection->gateway->callbacks;
     if (is_whole(&request, body))
@@ -250,11 +266,9 @@ void gateway_drain(Gateway *gateway, void (*on_empty)(void *data), void *data)
 {
     uv_close((uv_handle_t *)&gateway->poll, NULL);
     uv_close((uv_handle_t *)&gateway->pause, NULL);
-    for (GList *link = gateway->connections.head, *next; link; link = next) {
-        next = link->next;
+    for (GList *link = gateway->connections.head; link; link = link->next)
         if (is_idle(link->data))
-            close_connection(link->data);
-    }
+            dismiss(link->data);
     gateway->on_empty = on_empty;
     gateway->on_empty_data = data;
     notice_empty(gateway);
