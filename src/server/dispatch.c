@@ -105,9 +105,16 @@ static void wake(Exchange *exchange)
     }
 }
 
+/* A waiter's deadline repeats, so that a frozen database does not hold it for its last read. */
 static void on_deadline(uv_timer_t *deadline)
 {
     Exchange *exchange = deadline->data;
+    if (exchange->expired && exchange->place == IN_RUN && !exchange->plan.is_under_way &&
+        listener_hears_nothing(exchange->dispatcher->listener)) {
+        runs_leave(exchange->dispatcher->runs, &exchange->seat);
+        refuse(exchange, ERR_UNAVAILABLE, "database unavailable: no answer within the wait");
+        return;
+    }
     exchange->expired = true;
     wake(exchange);
 }
@@ -192,7 +199,7 @@ static void deliver(void *data, const Result *result)
         stream(exchange, result);
     else if (!should_wait(exchange, result))
         finish(exchange, reply, reply->index);
-    else if (!exchange->deadline && !begin_waiting(exchange, left / MILLISECOND + 1, 0))
+    else if (!exchange->deadline && !begin_waiting(exchange, left / MILLISECOND + 1, TICK_MS))
         return;
     else if (result->overtaken)
         submit(exchange);

@@ -5,7 +5,7 @@
 
 #include <poll.h>
 
-enum { POLL_MS = 1000, RETRY_MS = 200 };
+enum { POLL_MS = 1000, RETRY_MS = 200, SILENCE_MS = 3000 };
 
 struct Listener {
     DbOptions database;
@@ -23,6 +23,7 @@ struct Listener {
 
     uv_poll_t *poll;  /* NULL unless connected */
     int64_t asked_at; /* 0 unless a question is out */
+    int64_t answered_at;
     bool ask_again;
 };
 
@@ -68,6 +69,7 @@ static void take_answer(Listener *listener, const Rows *rows)
     if (listener->complained)
         log_info("hearing the database's changes again");
     listener->complained = false;
+    listener->answered_at = clock_steady();
     listener->asked_at = 0;
 
     const int64_t round = listener->rounds;
@@ -96,6 +98,11 @@ int64_t listener_catch_up(Listener *listener)
 bool listener_is_hearing(const Listener *listener)
 {
     return listener->poll && listener->seen >= 0;
+}
+
+bool listener_hears_nothing(const Listener *listener)
+{
+    return !listener->closing && clock_steady() - listener->answered_at > SILENCE_MS * MILLISECOND;
 }
 
 static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
@@ -183,6 +190,7 @@ Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks ca
     listener->database = database;
     listener->callbacks = callbacks;
     listener->seen = -1;
+    listener->answered_at = clock_steady();
     uv_check_init(loop, &listener->gathering);
     uv_timer_init(loop, &listener->timer);
     listener->gathering.data = listener->timer.data = listener->connecting.data = listener;

@@ -26,6 +26,9 @@ Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks ca
 /* Whether it is connected, and has caught up since. */
 bool listener_is_hearing(const Listener *listener);
 
+/* Whether the database has left it without an answer for some seconds. */
+bool listener_hears_nothing(const Listener *listener);
+
 /* Gives the round of a catch-up that starts after this call. All who ask meanwhile share it. */
 int64_t listener_catch_up(Listener *listener);
 
