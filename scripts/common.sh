@@ -9,7 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
     libpq-dev libfcgi-dev libuv1-dev libssl-dev libcurl4-openssl-dev zlib1g-dev libre2-dev
     libmicrohttpd-dev libgnutls28-dev libwslay-dev libarchive-dev libjwt-dev postgresql nginx)
   test_packages=(libcriterion-dev python3-pytest python3-pytest-xdist python3-psycopg2
-    python3-jwt python3-cryptography)
+    python3-jwt python3-cryptography pgbouncer prometheus)
   lint_packages=(clang-format clang-tidy shellcheck flake8 mypy)
 }
 
@@ -51,7 +51,7 @@ install_missing() {
 
   # Debian starts a server when it is installed, but allocd runs its own.
   for package in "${missing[@]}"; do
-    if [[ -d /run/systemd/system && $package =~ ^(nginx|postgresql)$ ]]; then
+    if [[ -d /run/systemd/system && $package =~ ^(nginx|postgresql|pgbouncer|prometheus)$ ]]; then
       as_root systemctl disable --now "$package"
     fi
   done
