@@ -243,6 +243,7 @@ static bool scan_end(Scan *scan)
 
 bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error)
 {
+    text = size ? text : ""; /* an empty GBytes has NULL */
     Scan scan = {.at = text, .end = text + size, .copied = text, .out = out, .error = error};
     if (!scan_value(&scan, 0) || !scan_end(&scan)) {
         if (fault)

@@ -7,6 +7,7 @@ import growth
 import loading
 import running
 import signing
+import soak
 import speed
 import streaming
 import waiting_load
@@ -14,7 +15,8 @@ from bench import Bench
 
 BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
-              "running": running.run, "signing": signing.run, "streaming": streaming.run}
+              "running": running.run, "signing": signing.run, "streaming": streaming.run,
+              "soak": soak.run}
 
 
 def main(names):
@@ -22,7 +24,7 @@ def main(names):
         sys.exit(f"usage: scripts/bench [{' | '.join(BENCHMARKS)}]...")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     bench = Bench()
-    for name in names or BENCHMARKS:
+    for name in names or [name for name in BENCHMARKS if name != "soak"]:
         print(f"== {name}", flush=True)
         BENCHMARKS[name](bench)
     return int(bench.missed)

@@ -15,7 +15,7 @@ static void check_verdict(Json *accepted, const GError *error)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    g_autoptr(GBytes) bytes = g_bytes_new_static(data, size);
+    g_autoptr(GBytes) bytes = g_bytes_new(data, size);
     g_autoptr(GError) error = NULL;
     g_autoptr(Json) body = request_json(&(Request){.body = bytes}, &error);
     check_verdict(body, error);
