@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define TRUST (25 * SECOND)
+#define TRUST (15 * SECOND)
 #define DISTRUST (2 * SECOND)
 
 enum { MOST_REMEMBERED = 20000 };
@@ -52,7 +52,8 @@ typedef struct {
     HttpClient *client;
     const char *address;
     const Secret *header;
-    bool failed; /* Nomad gave no verdict */
+    bool failed;  /* Nomad gave no verdict */
+    bool refused; /* what it kept back may hold a deny */
 } Inquiry;
 
 /* NULL for what is missing or refused. Nomad gives some refusals as 500. */
@@ -68,16 +69,36 @@ static Json *ask(Inquiry *inquiry, const char *route, const char *name)
                                                 .timeout = 2 * SECOND},
                                        NULL);
     const bool is_refusal =
-        reply && (reply->status == ERR_INVALID || reply->status == ERR_DENIED ||
-                  reply->status == ERR_NOT_FOUND || strstr(reply->body->str, "ACL token") ||
-                  strstr(reply->body->str, "Permission denied"));
-    inquiry->failed |= !reply || (reply->status != 200 && !is_refusal);
-    return reply ? fetched_json(reply, NULL) : NULL;
+        reply &&
+        (reply->status == ERR_INVALID || reply->status == ERR_DENIED ||
+         (reply->status == ERR_INTERNAL && (strstr(reply->body->str, "ACL token") ||
+                                            strstr(reply->body->str, "Permission denied"))));
+    Json *body = reply ? fetched_json(reply, NULL) : NULL;
+    inquiry->refused |= is_refusal;
+    inquiry->failed |= !reply || (!body && !is_refusal && reply->status != ERR_NOT_FOUND);
+    return body;
+}
+
+/* Nomad also refuses a role or policy that is deleted. Its list for this token tells them apart. */
+static Json *ask_unless_deleted(Inquiry *inquiry, const char *route, const char *name,
+                                const char *list, const char *key)
+{
+    if (inquiry->refused)
+        return NULL;
+    Json *found = ask(inquiry, route, name);
+    g_autoptr(Json) listed = inquiry->refused ? ask(inquiry, list, "") : NULL;
+    if (js_is_array(listed))
+        inquiry->refused = false;
+    JS_EACH_ITEM (listed, each)
+        inquiry->refused |= !g_strcmp0(js_string(each.value, key), name);
+    return found;
 }
 
 static void add_policy(Inquiry *inquiry, Json *rules, const char *name)
 {
-    g_autoptr(Json) policy = name && !js_has(rules, name) ? ask(inquiry, "policy", name) : NULL;
+    g_autoptr(Json) policy = name && !js_has(rules, name)
+                                 ? ask_unless_deleted(inquiry, "policy", name, "policies", "Name")
+                                 : NULL;
     if (policy)
         js_set_string(rules, name, js_string(policy, "Rules"));
 }
@@ -107,10 +128,13 @@ static Json *inquire(Inquiry *inquiry, bool is_anonymous)
     JS_EACH_ITEM (js_member(token, "Policies"), name)
         add_policy(inquiry, rules, js_as_string(name.value));
     JS_EACH_ITEM (js_member(token, "Roles"), link) {
-        g_autoptr(Json) role = ask(inquiry, "role", js_string(link.value, "ID"));
+        g_autoptr(Json) role =
+            ask_unless_deleted(inquiry, "role", js_string(link.value, "ID"), "roles", "ID");
         JS_EACH_ITEM (js_member(role, "Policies"), policy)
             add_policy(inquiry, rules, js_string(policy.value, "Name"));
     }
+    if (inquiry->refused)
+        js_remove(answer, "Rules");
     return answer;
 }
 
@@ -135,6 +159,10 @@ static void remember(const Digest *digest, Json *answer)
 Json *upstream_identify(const Call *call, GError **error)
 {
     const char *token = call->request->token;
+    if (token && !id_parse(token, &(Id){0}, NULL)) { /* Nomad would answer 500 */
+        fail(error, ERR_DENIED, "Permission denied");
+        return NULL;
+    }
     const Digest digest = digest_of(token ? token : "", token ? strlen(token) : 0);
     g_autoptr(Json) answer = recall(&digest);
 
