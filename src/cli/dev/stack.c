@@ -61,6 +61,13 @@ static bool start_nginx(Stack *stack, GError **error)
     return nginx_start(stack->workspace, stack->supervisor, stack->options.port, nomad_tls, error);
 }
 
+/* A restarted child is this very build, even after `make` has replaced the file. The link gives it
+ * its name in `ps`. */
+static bool link_program(Stack *stack, GError **error)
+{
+    return workspace_link(stack->workspace, "allocd", "/proc/self/exe", error);
+}
+
 static bool start_mirror(Stack *stack, GError **error)
 {
     return !stack->options.mirror ||
@@ -142,6 +149,7 @@ static const Step steps[] = {
     {create_cluster, MINUTE},
     {start_postgres},
     {prepare_database, 10 * MINUTE},
+    {link_program},
     {start_mirror},
     {probe_mirror, MINUTE},
     {start_nginx},

@@ -43,11 +43,7 @@ bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count
     unlink(path);
     g_auto(Fd) listener = unix_socket_listen(path, error);
 
-    /* A restarted worker is this very build, even after `make` has replaced the file. The link
-     * gives it its name in `ps`. */
-    if (listener < 0 || !provide_key(workspace, error) ||
-        !workspace_share(workspace, path, error) ||
-        !workspace_link(workspace, "allocd", "/proc/self/exe", error))
+    if (listener < 0 || !provide_key(workspace, error) || !workspace_share(workspace, path, error))
         return false;
 
     for (int i = 0; i < count; i++)
