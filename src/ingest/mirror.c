@@ -78,7 +78,8 @@ static bool follow(Session *session, Feed *feed, Db *db, const Cancel *stopping,
     return true;
 }
 
-/* A cursor that is past Nomad's index is from before a restore. */
+/* A cursor that is past Nomad's index is from before a restore. Without one, it is Nomad's index,
+ * so that nothing falls between the list and a subscription that is slow to start. */
 static int64_t usable_cursor(const Upstream *upstream, Db *db, GError **error)
 {
     g_autoptr(HttpClient) client = client_new(&upstream->tls, upstream->cancel);
@@ -92,7 +93,8 @@ static int64_t usable_cursor(const Upstream *upstream, Db *db, GError **error)
         page ? nomad_get(upstream, client, "/v1/services?namespace=*", &services, error) : NULL;
     if (!names)
         return -1;
-    return rows_int(state, 0, "cursor") <= MAX(allocs, services) ? rows_int(state, 0, "cursor") : 0;
+    const int64_t stored = rows_int(state, 0, "cursor"), latest = MAX(allocs, services);
+    return stored ? MIN(stored, latest) : latest;
 }
 
 static bool run_session(Session *session, Db *db, const Upstream *upstream, GError **error)

@@ -67,7 +67,7 @@ Feed *feed_open(const Upstream *upstream, int64_t cursor)
                    .cancel = cancel_new(),
                    .path = g_strdup_printf(
                        "/v1/event/stream?topic=Allocation&topic=Service&namespace=*&index=%" PRId64,
-                       cursor ? cursor + 1 : 0),
+                       cursor + 1),
                    .lines = g_async_queue_new_full((GDestroyNotify)feed_line_free),
                    .partial = g_string_new(NULL)};
     feed->upstream.cancel = feed->cancel;

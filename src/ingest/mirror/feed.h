@@ -4,7 +4,7 @@
 
 typedef struct Feed Feed;
 
-/* From just after that index; for 0, from now. */
+/* From just after that index. */
 Feed *feed_open(const Upstream *upstream, int64_t cursor);
 void feed_close(Feed *feed);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Feed, feed_close)
