@@ -210,8 +210,10 @@ static char *numeric_address(GError **error)
     g_autoptr(GUri) uri = g_uri_parse(nomad, G_URI_FLAGS_ENCODED, NULL);
     struct addrinfo *found = NULL;
     char host[NI_MAXHOST] = "";
-    if (!uri || getaddrinfo(g_uri_get_host(uri), NULL,
-                            &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found)) {
+    if (!uri ||
+        getaddrinfo(g_uri_get_host(uri), NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                    &found) ||
+        !found) {
         fail(error, ERR_UNAVAILABLE, "Nomad's host name cannot be resolved");
         return NULL;
     }
