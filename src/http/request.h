@@ -37,7 +37,7 @@ void request_unref(Request *request);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Request, request_unref)
 
 /* For hash tables: equal requests of equal callers. */
-guint request_hash(const void *request);
+guint request_hash(const void *data);
 gboolean request_equal(const void *one, const void *other);
 
 /* The first value of a query parameter: "" for a bare name, NULL if it is absent. */

@@ -66,9 +66,9 @@ static void on_start(PoolJob *job)
 static void work(PoolJob *job, Databases *databases)
 {
     Run *first = (Run *)job;
-    Answer *answers[MOST_IN_TRANSACTION];
-    size_t count = 0;
-    for (Run *run = first; run; run = run->next)
+    Answer *answers[MOST_IN_TRANSACTION] = {&first->answer};
+    size_t count = 1;
+    for (Run *run = first->next; run; run = run->next)
         answers[count++] = &run->answer;
     if (count > 1)
         answer_together(first->runs->application, answers, count, databases->primary);

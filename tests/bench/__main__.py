@@ -5,6 +5,7 @@ import sys
 import filtering
 import growth
 import loading
+import mirroring
 import running
 import signing
 import soak
@@ -16,7 +17,7 @@ from bench import Bench
 BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
-              "soak": soak.run}
+              "mirror": mirroring.run, "soak": soak.run}
 
 
 def main(names):
