@@ -30,21 +30,28 @@ CREATE FUNCTION state.record_state() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     gone boolean := TG_OP = 'DELETE';
     a state.allocs := CASE WHEN gone THEN OLD ELSE NEW END;
-    tasks jsonb := a.document#>'{AllocatedResources,Tasks}';
-    entry bigint;
+    latest bigint := (SELECT max(id) FROM state.alloc_history WHERE alloc_id = a.id);
+    moment timestamptz := coalesce(CASE WHEN NOT gone THEN state.to_timestamp(a.modify_time) END,
+                                   clock_timestamp());
+    shares numeric;
+    megabytes numeric;
 BEGIN
+    SELECT coalesce(sum((value#>>'{Cpu,CpuShares}')::numeric), 0),
+           coalesce(sum((value#>>'{Memory,MemoryMB}')::numeric), 0)
+      INTO shares, megabytes
+      FROM jsonb_each(nullif(a.document#>'{AllocatedResources,Tasks}', 'null'));
     IF NOT gone AND a.task_states <> coalesce(OLD.task_states, 'null') THEN
         PERFORM state.record_events(a.id, a.namespace, a.job_id, a.document->'TaskStates');
     END IF;
 
     -- The same state, told better or written further within one transaction, is not a new one.
     IF TG_OP = 'UPDATE' AND NEW.modify_index = OLD.modify_index THEN
-        entry := (SELECT max(id) FROM state.alloc_history WHERE alloc_id = a.id);
         UPDATE state.alloc_history
            SET client_status = state.client_status(a.client_status), job_version = a.job_version,
-               desired_status = state.desired_status(a.desired_status)
-         WHERE id = entry;
-        UPDATE state.alloc_snapshots SET document = a.document WHERE history_id = entry;
+               desired_status = state.desired_status(a.desired_status),
+               cpu = shares, memory_mb = megabytes
+         WHERE id = latest;
+        UPDATE state.alloc_snapshots SET document = a.document WHERE history_id = latest;
         RETURN NULL;
     END IF;
 
@@ -53,14 +60,19 @@ BEGIN
     ELSIF TG_OP = 'INSERT' THEN
         DELETE FROM state.collected_allocs WHERE id = a.id;
     END IF;
+
+    -- Clocks may disagree, but no state ends before it began.
+    IF latest IS NOT NULL THEN
+        UPDATE state.alloc_history SET ended_at = greatest(changed_at, moment) WHERE id = latest
+        RETURNING ended_at INTO moment;
+    END IF;
     WITH made AS (
         INSERT INTO state.alloc_history (
             alloc_id, index, modify_index, recorded_at, changed_at, event_type, gone, namespace,
             job_id, job_version, task_group, name, node_id, client_status, desired_status, cpu,
             memory_mb, created_at)
         SELECT a.id, CASE WHEN gone THEN state.write_index() ELSE a.written_index END, a.modify_index,
-               clock_timestamp(),
-               coalesce(CASE WHEN NOT gone THEN state.to_timestamp(a.modify_time) END, clock_timestamp()),
+               clock_timestamp(), coalesce(moment, clock_timestamp()),
                CASE WHEN gone THEN 'AllocationDeleted'
                     WHEN TG_OP = 'INSERT' OR (NEW.desired_status, NEW.job_version)
                                              <> (OLD.desired_status, OLD.job_version) THEN 'PlanResult'
@@ -71,11 +83,8 @@ BEGIN
                     ELSE 'AllocationUpdated' END,
                gone, a.namespace, a.job_id, a.job_version, a.task_group, a.name,
                nullif(a.node_id, '')::uuid, state.client_status(a.client_status),
-               state.desired_status(a.desired_status),
-               coalesce(sum((value#>>'{Cpu,CpuShares}')::numeric), 0),
-               coalesce(sum((value#>>'{Memory,MemoryMB}')::numeric), 0),
+               state.desired_status(a.desired_status), shares, megabytes,
                state.to_timestamp(a.create_time)
-          FROM jsonb_each(nullif(tasks, 'null'))
         RETURNING id)
     INSERT INTO state.alloc_snapshots SELECT id, a.document FROM made;
     RETURN NULL;
@@ -187,7 +196,7 @@ BEGIN
         SELECT array_agg(job_copy) INTO copies FROM taken;
         PERFORM state.drop_unused_copies(copies);
     END IF;
-    more := batch = ANY (counts || cardinality(passed) || cardinality(copies));
+    more := batch = ANY (counts || cardinality(passed) || coalesce(cardinality(copies), 0));
 END $$;
 COMMENT ON FUNCTION api.history_prune IS
     'Deletes a batch of what was recorded over `age` nanoseconds ago. Call again while `more`.';

@@ -43,22 +43,22 @@ COMMENT ON COLUMN allocd.audit.detail IS 'The command of an exec, or the name of
 CREATE OR REPLACE VIEW allocd.allocation_history AS
 SELECT id, alloc_id, changed_at, namespace, job_id, job_version, task_group, name, node_id,
        client_status, desired_status, gone, cpu AS cpu_mhz, memory_mb, created_at, modify_index,
-       recorded_at
+       recorded_at, ended_at
   FROM state.alloc_history;
 
 COMMENT ON VIEW allocd.allocation_history IS 'Each state of each allocation, collected or not.';
 COMMENT ON COLUMN allocd.allocation_history.id IS 'Orders the states.';
+COMMENT ON COLUMN allocd.allocation_history.changed_at IS 'When the state began: its ModifyTime.';
+COMMENT ON COLUMN allocd.allocation_history.ended_at IS 'When the next began, or infinity.';
+COMMENT ON COLUMN allocd.allocation_history.recorded_at IS
+    'When allocd stored it. Retention counts from here.';
 COMMENT ON COLUMN allocd.allocation_history.gone IS
     'It was collected or purged at this time. The other columns repeat its last known state.';
 COMMENT ON COLUMN allocd.allocation_history.cpu_mhz IS 'Reserved, not used. So is memory_mb.';
 
 CREATE OR REPLACE FUNCTION allocd.allocations_at(moment timestamptz)
 RETURNS SETOF allocd.allocation_history LANGUAGE sql STABLE AS $$
-    SELECT * FROM allocd.allocation_history AS h
-     WHERE h.changed_at <= moment AND NOT h.gone
-       AND NOT EXISTS (SELECT FROM allocd.allocation_history AS later
-                        WHERE later.alloc_id = h.alloc_id AND later.id > h.id
-                          AND later.changed_at <= moment)
+    SELECT * FROM allocd.allocation_history WHERE changed_at <= moment AND moment < ended_at AND NOT gone
 $$;
 COMMENT ON FUNCTION allocd.allocations_at IS 'The state that each allocation had at that moment.';
 

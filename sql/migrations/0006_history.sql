@@ -26,11 +26,13 @@ CREATE TABLE state.alloc_history (
     desired_status allocd.desired_status,
     cpu            numeric NOT NULL,
     memory_mb      numeric NOT NULL,
-    created_at     timestamptz
+    created_at     timestamptz,
+    ended_at       timestamptz NOT NULL DEFAULT 'infinity' -- the next row's changed_at
 );
 CREATE INDEX history_by_alloc ON state.alloc_history (alloc_id, id);
 CREATE INDEX history_by_index ON state.alloc_history (index);
 CREATE INDEX history_by_time ON state.alloc_history (changed_at);
+CREATE INDEX history_by_end ON state.alloc_history (ended_at) WHERE NOT gone;
 CREATE INDEX history_by_node ON state.alloc_history (node_id);
 
 -- The allocation, less its job, as it was in that row.
@@ -96,7 +98,22 @@ SELECT id, written_index, modify_index, now(), to_timestamp(modify_time / 1e9), 
        namespace, job_id, job_version, task_group, name, nullif(node_id, '')::uuid,
        (SELECT s FROM unnest(enum_range(NULL::allocd.client_status)) AS s WHERE s::text = client_status),
        (SELECT s FROM unnest(enum_range(NULL::allocd.desired_status)) AS s WHERE s::text = desired_status),
-       cpu, memory_mb, to_timestamp(create_time / 1e9)
-  FROM state.allocs ORDER BY written_index;
+       reserved.cpu, reserved.memory_mb, to_timestamp(nullif(create_time, 0) / 1e9)
+  FROM state.allocs,
+       LATERAL (SELECT coalesce(sum((value#>>'{Cpu,CpuShares}')::numeric), 0) AS cpu,
+                       coalesce(sum((value#>>'{Memory,MemoryMB}')::numeric), 0) AS memory_mb
+                  FROM jsonb_each(nullif(document#>'{AllocatedResources,Tasks}', 'null'))) AS reserved
+ ORDER BY written_index;
 INSERT INTO state.alloc_snapshots
 SELECT h.id, a.document FROM state.alloc_history AS h JOIN state.allocs AS a ON a.id = h.alloc_id;
+INSERT INTO state.task_events (alloc_id, task, time, type, at, namespace, job_id, message, exit_code,
+                               signal, fails_task, details)
+SELECT id, left(task.key, 256), coalesce(e."Time", 0), left(coalesce(e."Type", ''), 256),
+       to_timestamp(nullif(e."Time", 0) / 1e9), namespace, job_id, e."DisplayMessage",
+       CASE WHEN e."Type" = 'Terminated' THEN e."ExitCode" END, nullif(e."Signal", 0),
+       coalesce(e."FailsTask", false), nullif(e."Details", '{}')
+  FROM state.allocs, jsonb_each(nullif(document->'TaskStates', 'null')) AS task,
+       jsonb_to_recordset(jsonb_path_query_array(task.value, '$.Events[*] ? (@ != null)'))
+       AS e ("Time" bigint, "Type" text, "DisplayMessage" text, "ExitCode" bigint, "Signal" bigint,
+             "FailsTask" boolean, "Details" jsonb)
+    ON CONFLICT DO NOTHING;

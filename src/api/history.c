@@ -46,24 +46,29 @@ static bool events_are_ours(const Request *request)
     return !others;
 }
 
-/* A line for each index. A large write may take several. */
-static void send_lines(Reply *reply, const Rows *rows)
+/* One line for each index, so that a subscriber has all of a write or none of it. A large write's
+ * line spans batches: the row after the first `count` tells if it goes on. Returns whether it does.
+ */
+static bool send_lines(Reply *reply, const Rows *rows, int count, bool is_open)
 {
-    const char *index = NULL;
-    for (int row = 0; row <= rows_count(rows); row++) {
-        const char *event = row < rows_count(rows) ? rows_text(rows, row, "event") : "";
-        if (event && index && (!*event || !g_str_equal(index, rows_text(rows, row, "index")))) {
-            g_string_append_printf(reply->body, "],\"Index\":%s}\n", index);
-            index = NULL;
+    for (int row = 0; row < count; row++) {
+        const char *event = rows_text(rows, row, "event");
+        const char *index = rows_text(rows, row, "index");
+        if (event) {
+            reply_json(reply, is_open ? "," : "{\"Events\":[");
+            reply_json(reply, event);
+            is_open = true;
         }
-        if (!event || !*event)
-            continue;
-        reply_json(reply, index ? "," : "{\"Events\":[");
-        reply_json(reply, event);
-        index = rows_text(rows, row, "index");
+        if (is_open && (row + 1 == rows_count(rows) ||
+                        !g_str_equal(index, rows_text(rows, row + 1, "index")))) {
+            g_string_append_printf(reply->body, "],\"Index\":%s}\n", index);
+            is_open = false;
+        }
     }
+    return is_open;
 }
 
+/* The stream's cursor is the id of the last row of history passed, negated while a line is open. */
 static bool stream_events(Call *call, GError **error)
 {
     const Plan *plan = call->plan;
@@ -79,19 +84,19 @@ static bool stream_events(Call *call, GError **error)
         return false;
     const int64_t cursor = start ? rows_int(start, 0, "cursor") : plan->cursor;
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-    g_autoptr(Rows) rows = db_call(
-        call->db, "api.events_after",
-        DB_ARGS(DB_INT(cursor), DB_INT(plan->index), namespaces, keys, DB_INT(BATCH_EVENTS)),
-        error);
+    g_autoptr(Rows) rows = db_call(call->db, "api.events_after",
+                                   DB_ARGS(DB_INT(ABS(cursor)), DB_INT(plan->index), namespaces,
+                                           keys, DB_INT(BATCH_EVENTS + 1)),
+                                   error);
     if (!rows)
         return false;
 
-    const int count = rows_count(rows);
+    const int count = MIN(rows_count(rows), BATCH_EVENTS);
+    const int64_t passed = count ? rows_int(rows, count - 1, "cursor") : ABS(cursor);
+    const bool is_open = send_lines(call->reply, rows, count, cursor < 0);
     page_watch(call, "allocs");
-    reply_stream(call->reply, count ? rows_int(rows, count - 1, "cursor") : cursor,
-                 count == BATCH_EVENTS);
-    send_lines(call->reply, rows);
-    if (!call->reply->body->len && (plan->is_idle || !plan->is_under_way))
+    reply_stream(call->reply, is_open ? -passed : passed, count < rows_count(rows));
+    if (!call->reply->body->len && !is_open && (plan->is_idle || !plan->is_under_way))
         g_string_append(call->reply->body, "{}\n");
     return true;
 }
