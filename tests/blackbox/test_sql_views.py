@@ -1,0 +1,59 @@
+"""The views, the role that reads them, and the cookbook of docs/sql.md."""
+from datetime import timedelta
+
+import psycopg2.errors
+import pytest
+
+from fake_node import add_node, place, sized
+from histories import (SECOND, as_reader, change, cookbook, drop, hours_ago, task_states,
+                       with_variables)
+from records import allocation, load, new_id
+
+VIEWS = ["allocation_history", "allocations", "audit", "nodes", "services", "task_events",
+         "task_states"]
+
+
+def test_the_reader_may_read_the_commented_views_and_nothing_else(stack):
+    assert stack.sql("""SELECT relname, obj_description(oid, 'pg_class') IS NOT NULL FROM pg_class
+                         WHERE relnamespace::regnamespace::text IN ('allocd', 'state', 'api')
+                           AND has_table_privilege('allocd_reader', oid, 'SELECT')
+                         ORDER BY 1""") == [(view, True) for view in VIEWS]
+    for query in ("TABLE state.job_copies", "DELETE FROM allocd.audit",
+                  "SELECT allocd.reset_acl_bootstrap()", "SELECT api.history_prune(0)",
+                  f"SELECT allocd.stop_allocation('{new_id()}')"):
+        with pytest.raises(psycopg2.errors.InsufficientPrivilege):
+            as_reader(stack, query)
+
+
+def test_no_view_shows_a_jobs_env(stack):
+    node, spec = add_node(stack), sized()
+    spec["TaskGroups"][0]["Tasks"][0]["Env"] = {"KEY": "MARKER"}
+    alloc, = place(stack, spec)
+    node.report("running", alloc, TaskStates=task_states({"Type": "Started", "Time": 1}),
+                Services=[{"ID": f"_nomad-task-{alloc['ID']}-web", "ServiceName": "web",
+                           "Address": "127.0.0.1", "Port": 8080, "Tags": ["blue"]}])
+    for view in VIEWS:
+        rows = as_reader(stack, f"TABLE allocd.{view}")
+        assert (rows or view == "audit") and "MARKER" not in str(rows), view
+
+
+def test_the_cookbook_answers_its_questions(stack):
+    node, born, lately = new_id(), hours_ago(3.5), hours_ago(0.5)
+    alloc, = load(stack, [allocation(
+        NodeID=node, ClientStatus="pending", CreateTime=born, ModifyTime=born,
+        AllocatedResources={"Tasks": {"t": {"Cpu": {"CpuShares": 7}, "Memory": {"MemoryMB": 9}}}})])
+    alloc = change(stack, alloc, ClientStatus="running", ModifyTime=born + 5 * SECOND)
+    change(stack, alloc, ClientStatus="failed", ModifyTime=lately, TaskStates=task_states(
+        *({"Type": "Restarting", "Time": lately - n} for n in (3, 2, 1)),
+        {"Type": "Terminated", "Time": lately, "ExitCode": 2, "DisplayMessage": "Exit Code: 2"}))
+    drop(stack, alloc)
+    for action in "exec", "stop":
+        stack.sql("""SELECT api.audit(jsonb_build_object('Source', 'test', 'Action', %s::text,
+                                      'Caller', 'oncall', 'Detail', 'id'), true, 'ok')""", action)
+    moment, = stack.sql("SELECT now() - interval '2 hours'")[0]
+    answers = [[row[:3] for row in as_reader(stack, with_variables(each, node=node, moment=moment))]
+               for each in cookbook().values()]
+    assert answers == [
+        [("default", "web", "t")], [("default", "web", "t")],
+        [("default", "web.g[0]", alloc["ID"])], [("default", 7, 9)] * 3,
+        [("default", "web", timedelta(seconds=5))], [("oncall", "id", True)]]
