@@ -177,7 +177,10 @@ BEGIN
                              FROM (SELECT coalesce(
                                  (SELECT document FROM state.job_copies WHERE id = a.job_copy),
                                  (SELECT state.job_outline(o) FROM state.allocs AS o
-                                   WHERE id = a.id)) || '{}' AS document OFFSET 0) AS job)
+                                   WHERE id = a.id),
+                                 (SELECT state.job_outline(
+                                             jsonb_populate_record(NULL::state.allocs, to_jsonb(c)))
+                                    FROM state.collected_allocs AS c WHERE id = a.id)) || '{}' AS document OFFSET 0) AS job)
                        END AS job_parts
                   FROM (SELECT create_index, id, job_copy, %s AS parts
                           FROM %s

@@ -4,6 +4,7 @@ import sys
 
 import filtering
 import growth
+import history
 import loading
 import mirroring
 import running
@@ -17,7 +18,7 @@ from bench import Bench
 BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
-              "mirror": mirroring.run, "soak": soak.run}
+              "mirror": mirroring.run, "history": history.run, "soak": soak.run}
 
 
 def main(names):

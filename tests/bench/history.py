@@ -31,6 +31,7 @@ def run(bench):
     with bench.stack(bench.allocations()) as stack:
         paths = [f"/v1/allocation/{id}?namespace={namespace}" for id, namespace in
                  stack.sql("SELECT id, namespace FROM allocd.allocations LIMIT 1000")]
+        rate(stack.address, stack.token, paths, 8, seconds=3)  # to warm up
         before = rate(stack.address, stack.token, paths, 8, seconds=3)
         stack.sql(FILL)
         stack.sql("CHECKPOINT")

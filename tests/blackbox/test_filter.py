@@ -149,7 +149,7 @@ def test_a_term_on_a_column_reads_only_the_rows_that_match(stack, member, value)
     load(stack, [allocation(**rare), *(allocation(index) for index in range(1, 1000))])
     stack.sql("ANALYZE state.allocs")
     assert len(ids_of(stack.get(path(f"{member} == {json.dumps(value)}")))) == 1
-    window = (False, False, 0, str(uuid.UUID(int=0)), 2 ** 63 - 1, str(uuid.UUID("f" * 32)))
+    window = (False, False, 0, str(uuid.UUID(int=0)), 2 ** 63 - 1, str(uuid.UUID("f" * 32)), False)
     (read,), = stack.sql("""
         SELECT count(*) FROM api.alloc_list(%s, '{default}', %s, NULL, NULL, true, false);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'

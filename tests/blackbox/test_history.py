@@ -190,3 +190,10 @@ def test_pruning_goes_in_batches(stack):
 def test_history_is_kept_for_ninety_days_unless_set(stack):
     text = stack.run("serve", "--help").stdout
     assert f"{90 * 24}h" in text.split("--history-retention")[1].split("--")[0]
+
+
+def test_a_filter_sees_the_outline_of_a_collected_allocation_without_a_job(stack):
+    alloc, = load(stack, [allocation(Job=None)])
+    stack.sql("SELECT api.mirror_drop_allocs(ARRAY[%s]::uuid[])", alloc["ID"])
+    found = stack.get("/v1/allocations?collected=true&filter=Job.ID==%22web%22").json()
+    assert [row["ID"] for row in found] == [alloc["ID"]]
