@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import urllib.request
+import uuid
 from pathlib import Path
 
 from stack import ROOT, Stack
@@ -30,13 +31,14 @@ def get(address, token, path):
 
 def rate(address, token, paths, connections, seconds=5):
     """Requests a second by wrk, over the paths in random order. Each request has a URI of its own,
-    so that no two can share an answer. Any status but 200 is an error."""
+    in this run and any other, so no answer is shared or cached. Any status but 200 is an error."""
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         script.write(f"""
             local paths, count = {{ {", ".join(f"[[{path}]]" for path in paths)} }}, 0
             function request()
                 count = count + 1
-                return wrk.format("GET", paths[math.random(#paths)] .. "&n=" .. count)
+                local path = paths[math.random(#paths)] .. "&n={uuid.uuid4()}-" .. count
+                return wrk.format("GET", path)
             end""")
         script.flush()
         report = subprocess.run(

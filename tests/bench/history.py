@@ -1,7 +1,7 @@
 """Live reads and the cookbook, with a million rows of history."""
 import time
 
-from bench import rate
+from filtering import compare
 from histories import as_reader, cookbook, with_variables
 
 # 250,000 allocations over 80 days, with four states and four events each. No snapshots are made:
@@ -28,11 +28,9 @@ FILL = """
 
 
 def run(bench):
-    with bench.stack(bench.allocations()) as stack:
+    with bench.stack(bench.allocations()) as stack, bench.stack(bench.allocations()) as plain:
         paths = [f"/v1/allocation/{id}?namespace={namespace}" for id, namespace in
                  stack.sql("SELECT id, namespace FROM allocd.allocations LIMIT 1000")]
-        rate(stack.address, stack.token, paths, 8, seconds=3)  # to warm up
-        before = rate(stack.address, stack.token, paths, 8, seconds=3)
         stack.sql(FILL)
         stack.sql("CHECKPOINT")
         (node, moment), = stack.sql("SELECT md5('1')::uuid, now() - interval '40 days'")
@@ -40,5 +38,8 @@ def run(bench):
             began = time.monotonic()
             as_reader(stack, with_variables(query, node=node, moment=moment))
             bench.row(question, time.monotonic() - began, "s", most=1)
-        after = rate(stack.address, stack.token, paths, 8, seconds=3)
+        for each in stack, plain:
+            each.sql("VACUUM ANALYZE")
+            each.sql("CHECKPOINT")
+        after, before = compare((stack.address, stack.token), (plain.address, plain.token), paths)
         bench.row("Gets with that history, against gets without", after / before, "x", least=0.9)
