@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
+from metrics import metrics
 from records import allocation, load
 from rights import READ_DEFAULT, client, ok, put_namespace
 from waiters import Waiter, with_query
@@ -135,9 +136,7 @@ def three_workers(new_stack):
 
 def test_reads_and_waiters_keep_their_promises_under_load(three_workers):
     assert Trial(three_workers).run() == set()
-    hits, = [line.split()[1] for line in three_workers.get("/v1/metrics?format=prometheus")
-             .text.splitlines() if line.startswith("allocd_cache_hits_total")]
-    assert float(hits) > 0
+    assert metrics(three_workers)["allocd_cache_hits_total"] > 0
 
 
 def test_the_same_trial_finds_old_reads_when_stale_skips_the_barrier(three_workers):

@@ -7,17 +7,10 @@ from cluster import group, job, task
 from databases import Site, address
 from fake_node import FakeNode, place
 from identities import identity, sign, wanted
+from metrics import METRICS, metrics
 from rights import ok
 from waiters import park
 from waiting import wait_until
-
-METRICS = "/v1/metrics?format=prometheus"
-
-
-def metrics(stack):
-    lines = ok(stack.get(METRICS, token=None)).text.splitlines()
-    return {name: float(value) for name, _, value in
-            (line.rpartition(" ") for line in lines if not line.startswith("#"))}
 
 
 def test_health_and_leader_follow_the_database_and_need_no_token():

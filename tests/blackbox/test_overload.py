@@ -5,17 +5,13 @@ import select
 import socket
 from contextlib import ExitStack, closing
 
+from metrics import metrics
 from records import RUNNING, allocation, load, load_samples
 from rights import READ_DEFAULT, client, ok
 from waiters import Waiter, park
 from waiting import wait_until
 
 ALLOC = f"/v1/allocation/{RUNNING}"
-
-
-def metric(stack, name):
-    lines = stack.get("/v1/metrics?format=prometheus").text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
 
 
 def test_waiters_are_limited_by_token_and_not_by_address(new_stack):
@@ -62,5 +58,5 @@ def test_the_cache_stays_within_its_size(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_CACHE_SIZE": "1"})
     for each in load(stack, [allocation(ClientDescription="x" * 50_000) for _ in range(60)]):
         assert len(ok(stack.get(f"/v1/allocation/{each['ID']}")).body) > 50_000
-    assert wait_until(lambda: (held := metric(stack, "allocd_cache_bytes")) > 2 ** 19
+    assert wait_until(lambda: (held := metrics(stack)["allocd_cache_bytes"]) > 2 ** 19
                       and held) <= 2 ** 20
