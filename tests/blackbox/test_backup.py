@@ -6,38 +6,73 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from cluster import job, register
+from cluster import group, job, task
 from databases import Site, address, program
-from identities import JWKS, put_variable
-from records import RUNNING, load_samples
+from fake_node import add_node, place, settle
+from identities import JWKS, identity, put_variable, sign, wanted
+from metrics import metrics
+from records import RUNNING, SHOP, load_samples
 from rights import client, ok, put_namespace, READ_DEFAULT
 from stack import ROOT, run_allocd
 from waiters import park
-from waiting import wait_until
 
 MIGRATIONS = sorted((ROOT / "sql/migrations").glob("*.sql"))
 
 # What to read, and the first schema version that holds it.
 PATHS = {"/v1/allocations?namespace=*": 1, f"/v1/allocation/{RUNNING}": 1, "/v1/namespaces": 1,
-         "/v1/evaluations": 1, "/v1/acl/tokens": 2, "/v1/acl/policies": 2, "/v1/job/web": 3,
-         "/v1/var/a": 5, JWKS: 5}
+         "/v1/evaluations": 1, "/v1/services": 1, "/v1/acl/tokens": 2, "/v1/acl/policies": 2,
+         "/v1/job/web": 3, "/v1/nodes": 3, "/v1/var/a": 5, JWKS: 5,
+         f"/v1/allocation/{SHOP}/history": 6}
+
+# Empty between transactions.
+SCRATCH = {"staged_allocs", "staged_jobs", "staged_services"}
+
+# Columns that start from a default. A migration must work out any other column that it adds.
+DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
+             "evals": {"wait_until", "modify_time"}, "nodes": {"address"}}
+
+
+def columns_of(server, database="allocd"):
+    return dict(server.sql("SELECT table_name, array_agg(column_name::text)"
+                           "  FROM information_schema.columns"
+                           " WHERE table_schema = 'state' AND table_name <> 'schema_history'"
+                           "   AND is_generated = 'NEVER' GROUP BY 1", database=database))
+
+
+def rows_of(server, table, database="allocd", without=()):
+    return {row for row, in server.sql(
+        f"SELECT (to_jsonb(t) - %s::text[])::text FROM state.{table} AS t", list(without),
+        database=database)}
+
+
+def fill(host):
+    load_samples(host)
+    put_namespace(host, "empty")
+    client(host, READ_DEFAULT)
+    put_variable(host, "a", password="sealed-marker")
+    node = add_node(host)
+    alloc, = place(host, job(group(task(Identities=[identity("example")]))))
+    node.serve(alloc, "web")
+    sign(node, wanted(alloc, "example"))
+    ok(host.put(f"/v1/allocation/{SHOP}/stop"))
+    host.sql("DELETE FROM state.allocs WHERE id = %s", SHOP)
+    settle(host)
+    metrics(host)
 
 
 @pytest.fixture(scope="module")
 def original():
-    """A server with something of each kind, which nothing writes to, and its answers."""
+    """A server with rows in every table, which nothing writes to, and its answers."""
     with Site() as site:
         server = site.primary()
         with site.serving(address(server)) as host:
-            host.env["ALLOCD_DATABASE"] = server.owner
-            load_samples(host)
-            put_namespace(host, "empty")
-            client(host, READ_DEFAULT)
-            put_variable(host, "a", password="sealed-marker")
-            register(host, job())
-            wait_until(lambda: all(each["Status"] != "pending"
-                                   for each in ok(host.get("/v1/evaluations")).json()))
+            host.database = host.env["ALLOCD_DATABASE"] = server.owner
+            fill(host)
             answers = {path: ok(host.get(path)).json() for path in PATHS}
+        # Each test deletes it from its copy before a worker can take that for a mirror.
+        server.sql("INSERT INTO state.mirror (address, contact_at) VALUES ('unused', now())")
+        empty = {table for table in columns_of(server) if not rows_of(server, table)}
+        assert empty == SCRATCH, "fill() must leave rows in each table"
         yield site, server, answers
 
 
@@ -51,6 +86,9 @@ def test_a_dump_restored_on_another_server_serves_the_same_with_the_shared_key(o
     other.sql("CREATE ROLE allocd_worker; CREATE ROLE allocd_reader;"
               "CREATE ROLE worker LOGIN IN ROLE allocd_worker")
     site.run(program("pg_restore"), "--single-transaction", "--dbname", other.owner, dump)
+    for table in columns_of(server):
+        assert rows_of(other, table) == rows_of(server, table), table
+    other.sql("DELETE FROM state.mirror")
 
     wrong = tmp_path / "wrong.key"
     wrong.touch(0o600)
@@ -61,28 +99,25 @@ def test_a_dump_restored_on_another_server_serves_the_same_with_the_shared_key(o
 
     with site.serving(address(other)) as host:
         assert {path: ok(host.get(path)).json() for path in PATHS} == answers
-        history = "SELECT * FROM state.alloc_history ORDER BY id"
-        assert other.sql(history) == server.sql(history) != []
         waiter = park(host, f"/v1/allocation/{RUNNING}")
         written = ok(host.put(f"/v1/allocation/{RUNNING}/stop"))
         assert ok(waiter.answer()).index == written.index > waiter.index
 
 
-def write_at_version(source, target, version):
-    """Lays that version's tables, and fills them with as much of the source as they can hold."""
-    with closing(psycopg2.connect(source)) as old, closing(psycopg2.connect(target)) as new:
+def write_at_version(server, name, version):
+    """Lays that version's tables, and fills them with as much of the original as they can hold."""
+    with closing(psycopg2.connect(server.owner)) as old, \
+            closing(psycopg2.connect(f"{server.owner} dbname={name}")) as new:
         reader, writer = old.cursor(), new.cursor()
         for path in MIGRATIONS[:version]:
             writer.execute(path.read_text())
         writer.execute((ROOT / "sql/api/schema.sql").read_text())
         writer.execute("SELECT state.record_schema(%s, 'earlier')", [version])
+        new.commit()
         writer.execute("SET session_replication_role = replica")  # the tables come in any order
-        writer.execute("SELECT table_name, string_agg(quote_ident(column_name), ',')"
-                       "  FROM information_schema.columns"
-                       " WHERE table_schema = 'state' AND table_name <> 'schema_history'"
-                       " GROUP BY 1")
-        tables = dict(writer.fetchall())
-        for table, columns in tables.items():
+        tables = columns_of(server, name)
+        for table, names in tables.items():
+            columns = ",".join(f'"{each}"' for each in names)
             only = reader.mogrify("WHERE name IN %s", [tuple(tables)]).decode()
             rows = io.BytesIO()
             reader.copy_expert(f"COPY (SELECT {columns} FROM state.{table}"
@@ -94,6 +129,7 @@ def write_at_version(source, target, version):
                        " WHERE last_value IS NOT NULL AND sequencename NOT LIKE 'schema%'")
         writer.executemany("SELECT setval(to_regclass(%s), %s)", reader.fetchall())
         new.commit()
+    return tables
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
@@ -102,7 +138,8 @@ def test_an_upgrade_from_each_earlier_schema_keeps_everything(original, version,
     name = f"version{version}"
     server.sql(f"CREATE DATABASE {name}")
     owner = f"{server.owner} dbname={name}"
-    write_at_version(server.owner, owner, version)
+    tables = write_at_version(server, name, version)
+    indexes = rows_of(server, "table_indexes", name)
 
     refused = run_allocd("serve", "--database", owner, "--socket", site.home / "refused.sock",
                          timeout=30)
@@ -110,11 +147,18 @@ def test_an_upgrade_from_each_earlier_schema_keeps_everything(original, version,
     done = run_allocd("migrate", "--database", owner)
     assert done.returncode == 0, done.stderr
 
+    assert rows_of(server, "table_indexes", name) >= indexes
+    for table in set(tables) - {"table_indexes"}:
+        without = DEFAULTED.get(table, set()) - set(tables[table])
+        expected = rows_of(server, table, without=without)
+        assert rows_of(server, table, name, without) == expected, table
+    assert server.sql("SELECT id FROM state.allocs EXCEPT SELECT alloc_id FROM state.alloc_history",
+                      database=name) == []
+    server.sql("DELETE FROM state.mirror", database=name)
+
     if version < PATHS["/v1/acl/tokens"]:
         monkeypatch.setattr(site, "token", None)
     with site.serving(f"{address(server)} dbname={name}") as host:
         for path in [path for path, since in PATHS.items() if since <= version]:
             assert ok(host.get(path)).json() == answers[path], path
-        assert server.sql("SELECT count(DISTINCT alloc_id) FROM state.alloc_history",
-                          database=name) == [(len(answers["/v1/allocations?namespace=*"]),)]
         ok(host.put(f"/v1/allocation/{RUNNING}/stop"))
