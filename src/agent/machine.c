@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/pairs.h"
+#include "http/uri.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -89,13 +90,25 @@ static void describe_resources(Json *node, const AgentOptions *options, const Ho
     set_number_as_text(attributes, "memory.totalbytes", memory);
 }
 
-static bool describe_secret_providers(Json *attributes, const char *setting, GError **error)
+/* Tasks' identities and secrets travel on that link. */
+static bool check_vault(const char *address, const AgentOptions *options, GError **error)
 {
-    g_autoptr(Json) vaults = pairs_parse(setting, "default", error);
+    if (!client_check_address(address, error))
+        return false;
+    g_autofree char *scheme = NULL, *host = NULL;
+    return g_uri_split_network(address, G_URI_FLAGS_ENCODED, &scheme, &host, NULL, error) &&
+           (g_str_equal(scheme, "https") || uri_is_loopback(host) || options->allows_plain_http ||
+            fail(error, ERR_INVALID,
+                 "%s is not on loopback: give an https address, or else --allow-plain-http", host));
+}
+
+static bool describe_secret_providers(Json *attributes, const AgentOptions *options, GError **error)
+{
+    g_autoptr(Json) vaults = pairs_parse(options->vault, "default", error);
     js_set_string(attributes, "plugins.secrets.nomad.version", "1.0.0");
     JS_EACH_MEMBER (vaults, vault) {
         g_autofree char *name = g_strconcat("vault.", vault.name, ".address", NULL);
-        if (!client_check_address(js_as_string(vault.value), error))
+        if (!check_vault(js_as_string(vault.value), options, error))
             return fail_within(error, "vault");
         js_set_string(attributes, name, js_as_string(vault.value));
         js_set_string(attributes, "plugins.secrets.vault.version", "1.0.0");
@@ -122,7 +135,7 @@ Json *machine_describe(const AgentOptions *options, const Home *home, GError **e
         fail_within(error, "meta");
         return NULL;
     }
-    if (!describe_secret_providers(js_member(node, "Attributes"), options->vault, error))
+    if (!describe_secret_providers(js_member(node, "Attributes"), options, error))
         return NULL;
 
     g_autofree char *now = clock_format(clock_now());

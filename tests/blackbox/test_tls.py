@@ -96,6 +96,14 @@ def test_an_agent_refuses_a_plain_http_server_beyond_loopback(stack, tmp_path):
     assert done.returncode and "give an https address, or else --allow-plain-http" in done.stderr
 
 
+def test_an_agent_refuses_a_plain_http_vault_beyond_loopback_unless_allowed(stack, new_agent):
+    # With no job, nothing connects to it.
+    vaults = f"https://127.0.0.1:{stack.port},east=http://[::ffff:127.0.0.1]:{stack.port}"
+    settings = *showing(stack, "agent"), "--vault", vaults
+    assert "vault: ::ffff:127.0.0.1 is not on loopback" in refusal(new_agent(*settings))
+    new_agent(*settings, "--allow-plain-http").start()
+
+
 def test_workers_reach_postgresql_over_tls(stack):
     assert stack.sql("""SELECT DISTINCT application_name, ssl FROM pg_stat_ssl
                           JOIN pg_stat_activity USING (pid) WHERE usename = 'allocd' ORDER BY 1
