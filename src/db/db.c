@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+enum { STANDBY_PATIENCE_MS = 500 };
+
 struct DbTransaction {
     Db *db;
     bool open;
@@ -21,6 +23,7 @@ struct Db {
     GHashTable *prepared; /* a statement's text to its name */
     bool awaiting;        /* a statement is sent and its end not yet seen */
     Rows *result;         /* of that statement, so far */
+    bool unreplicated;    /* it committed, but the server gave up waiting for its standby */
 };
 
 Db *db_new(DbOptions options)
@@ -36,7 +39,7 @@ static void disconnect(Db *db)
     g_clear_pointer(&db->link, PQfinish);
     g_clear_pointer(&db->result, PQclear);
     g_clear_pointer(&db->prepared, g_hash_table_unref);
-    db->awaiting = false;
+    db->awaiting = db->unreplicated = false;
 }
 
 void db_free(Db *db)
@@ -94,10 +97,16 @@ static bool check_result(const Db *db, const Rows *result, GError **error)
                 code_for(state) == ERR_UNAVAILABLE ? "unavailable" : "error", message, state);
 }
 
-static void log_notice(G_GNUC_UNUSED void *data, const PGresult *notice)
+/* A commit whose wait for a synchronous standby is cancelled succeeds, with only a warning. That
+ * has no SQLSTATE of its own, and its text may be translated. */
+static void on_notice(void *data, const PGresult *notice)
 {
-    if (!g_strcmp0(PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED), "WARNING"))
-        log_warn("the database warns", "text", PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
+    Db *db = data;
+    if (g_strcmp0(PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED), "WARNING") != 0)
+        return;
+    db->unreplicated |=
+        !g_strcmp0(PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION), "SyncRepWaitForLSN");
+    log_warn("the database warns", "text", PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
 }
 
 /* libpq's own complaint would quote the string, and so perhaps a password. */
@@ -129,18 +138,13 @@ static bool open_link(Db *db, GError **error)
     const char *const names[] = {
         "fallback_application_name", "connect_timeout", "keepalives_idle", "tcp_user_timeout",
         "target_session_attrs",      "dbname",          "client_encoding", NULL};
-    const char *const values[] = {db->options.application,
-                                  "2",
-                                  "10",
-                                  "30000",
-                                  db->options.may_be_standby ? "any" : "read-write",
-                                  db->options.address,
-                                  "UTF8",
-                                  NULL};
+    const char *const values[] = {
+        db->options.application, "2",    "10", "30000", db->options.standby ? "any" : "read-write",
+        db->options.address,     "UTF8", NULL};
     db->link = PQconnectdbParams(names, values, true);
     if (PQstatus(db->link) != CONNECTION_OK || PQsetnonblocking(db->link, true) != 0)
         return fail_unavailable(db, error);
-    PQsetNoticeReceiver(db->link, log_notice, NULL);
+    PQsetNoticeReceiver(db->link, on_notice, db);
 
     const char *encoding = PQparameterStatus(db->link, "server_encoding");
     if (g_strcmp0(encoding, "UTF8") != 0)
@@ -161,6 +165,19 @@ static bool is_alive(const Db *db)
     return PQstatus(db->link) == CONNECTION_OK;
 }
 
+static bool open_standby_link(Db *db, GError **error)
+{
+    DbStandby *standby = db->options.standby;
+    const bool is_trial = standby->is_down;
+    if (is_trial && atomic_exchange(&standby->is_being_tried, true))
+        return fail(error, ERR_UNAVAILABLE, "database unavailable: the standby is down");
+    const bool opened = open_link(db, error);
+    standby->is_down = !opened;
+    if (is_trial)
+        standby->is_being_tried = false;
+    return opened;
+}
+
 bool db_connect(Db *db, GError **error)
 {
     if (db->transaction.open)
@@ -169,7 +186,7 @@ bool db_connect(Db *db, GError **error)
         return true;
 
     disconnect(db);
-    if (open_link(db, error))
+    if (db->options.standby ? open_standby_link(db, error) : open_link(db, error))
         return true;
     disconnect(db);
     return false;
@@ -206,6 +223,25 @@ static bool receive(Db *db, GError **error)
     return true;
 }
 
+/* Tells a frozen server from a slow statement, by whether it ignores a new connection too. */
+static bool is_silent(const Db *db)
+{
+    const char *const names[] = {"dbname", "host", "hostaddr", "port", NULL};
+    const char *const values[] = {db->options.address, PQhost(db->link), PQhostaddr(db->link),
+                                  PQport(db->link), NULL};
+    PGconn *probe = PQconnectStartParams(names, values, true);
+    bool silent = false;
+    PostgresPollingStatusType step =
+        PQstatus(probe) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+    while (!silent && (step == PGRES_POLLING_READING || step == PGRES_POLLING_WRITING)) {
+        struct pollfd watch = {PQsocket(probe), step == PGRES_POLLING_READING ? POLLIN : POLLOUT};
+        silent = poll(&watch, 1, STANDBY_PATIENCE_MS) == 0;
+        step = silent ? step : PQconnectPoll(probe);
+    }
+    PQfinish(probe);
+    return silent;
+}
+
 static bool await_result(Db *db, GError **error)
 {
     const int64_t deadline = clock_steady() + db->options.timeout;
@@ -215,6 +251,13 @@ static bool await_result(Db *db, GError **error)
             return fail_unavailable(db, error);
 
         struct pollfd watch = {.fd = PQsocket(db->link), .events = POLLIN | (unsent ? POLLOUT : 0)};
+        if (db->options.standby && clock_steady() < deadline &&
+            poll(&watch, 1, STANDBY_PATIENCE_MS) == 0) {
+            if (!is_silent(db))
+                continue;
+            db->options.standby->is_down = true;
+            return fail(error, ERR_UNAVAILABLE, "database unavailable: the standby is silent");
+        }
         const int64_t left = MAX(deadline - clock_steady(), 0) / MILLISECOND;
         if (poll(&watch, 1, db->options.timeout ? (int)left : -1) == 0)
             return fail(error, ERR_UNAVAILABLE, "database unavailable: no answer in time");
@@ -229,10 +272,15 @@ static Rows *take_result(Db *db, GError **error)
     g_autoptr(Rows) result = g_steal_pointer(&db->result);
 
     /* A primary that has become a standby: the next call looks for the new one. */
-    const bool is_demoted = !db->options.may_be_standby &&
-                            !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "25006");
+    const bool is_demoted =
+        !db->options.standby && !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "25006");
     if (is_demoted)
         shutdown(PQsocket(db->link), SHUT_RDWR);
+    if (db->unreplicated) {
+        db->unreplicated = false;
+        fail(error, ERR_UNAVAILABLE, "database unavailable: no standby has confirmed the write");
+        return NULL;
+    }
     return check_result(db, result, error) ? g_steal_pointer(&result) : NULL;
 }
 

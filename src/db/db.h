@@ -8,10 +8,19 @@
 #include "db/args.h"
 #include "db/rows.h"
 
+#include <stdatomic.h>
+
 typedef struct Db Db;
 
 /* Decides whether a new connection may be used. */
 typedef bool (*DbCheck)(const void *data, Db *db, GError **error);
+
+/* What the connections to one standby share, from zero. Their callers have the primary to turn to,
+ * so they give up on a standby that is silent, and then only one at a time tries it again. */
+typedef struct {
+    atomic_bool is_down;
+    atomic_bool is_being_tried;
+} DbStandby;
 
 typedef struct {
     const char *address;     /* a libpq connection string */
@@ -19,8 +28,8 @@ typedef struct {
     int64_t timeout;         /* for each statement, in nanoseconds; 0 for none */
     DbCheck check;           /* may be NULL */
     const void *check_data;
-    bool may_be_standby; /* otherwise, of several hosts it takes the one that can be written to */
-    bool prepares;       /* named statements, which collide behind a transaction pooler */
+    DbStandby *standby; /* if NULL, of several hosts it takes the one that can be written to */
+    bool prepares;      /* named statements, which collide behind a transaction pooler */
 } DbOptions;
 
 /* The options' strings must outlive it. */

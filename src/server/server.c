@@ -1,16 +1,17 @@
 #include "server/server.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "db/schema.h"
 #include "server/chores.h"
 #include "server/dispatch.h"
 #include "server/listener.h"
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
+#include <sys/signalfd.h>
 
 typedef struct {
     uv_loop_t loop;
-    uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
+    uv_poll_t stop_signals;
     Pool *pool;
     Dispatcher *dispatcher;
     Gateway *gateway;
@@ -61,13 +62,35 @@ static void on_drained(void *data)
     pool_close(server->pool);
 }
 
-/* With the handlers gone, a second signal ends the worker at once. */
-static void on_stop_signal(uv_signal_t *signal, G_GNUC_UNUSED int number)
+/* They get no handler: it would interrupt libfcgi's read, which then drops the request. Call this
+ * before any thread starts. */
+static Fd divert_stop_signals(void)
 {
-    Server *server = signal->data;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+/* From here on SIGINT ends the worker at once. SIGTERM does not, since it often comes twice: to the
+ * process, and to its group. */
+static void allow_interruption(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigtimedwait(&signals, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+static void on_stop_signal(uv_poll_t *poll, G_GNUC_UNUSED int status, G_GNUC_UNUSED int events)
+{
+    Server *server = poll->data;
+    allow_interruption();
     log_info("worker stopping");
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
-        uv_close((uv_handle_t *)&server->signals[i], NULL);
+    uv_close((uv_handle_t *)poll, NULL);
     listener_close(server->listener);
     chores_close(server->chores);
     dispatcher_hurry(server->dispatcher);
@@ -84,17 +107,22 @@ bool server_run(const Application *application, const ServerOptions *options, GE
     DbOptions direct = database;
     direct.application = "allocd listener";
     direct.address = options->listen_database ? options->listen_database : options->database;
+    DbStandby standby = {0};
     const DbOptions replica = {.address = options->replica,
                                .application = "allocd serve",
                                .timeout = options->database_timeout,
                                .check = schema_check,
-                               .may_be_standby = true};
+                               .standby = &standby};
     if (!check_database(database, direct, error))
         return false;
 
     /* What the listener uses is no pooler, so a statement that is prepared there stays. */
     direct.prepares = true;
     database.prepares = !options->listen_database;
+
+    g_auto(Fd) stop_signals = divert_stop_signals();
+    if (stop_signals < 0)
+        return fail_errno(error, "cannot watch for signals");
 
     Server server;
     uv_loop_t *loop = &server.loop;
@@ -107,12 +135,9 @@ bool server_run(const Application *application, const ServerOptions *options, GE
         listener_new(loop, direct, (ListenerCallbacks){&server, on_changes, on_caught_up});
     dispatcher_set_listener(server.dispatcher, server.listener);
 
-    /* After the gateway, since libfcgi installs handlers of its own. */
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-        uv_signal_init(loop, &server.signals[i]);
-        server.signals[i].data = &server;
-        uv_signal_start(&server.signals[i], on_stop_signal, stop_signals[i]);
-    }
+    uv_poll_init(loop, &server.stop_signals, stop_signals);
+    server.stop_signals.data = &server;
+    uv_poll_start(&server.stop_signals, UV_READABLE, on_stop_signal);
 
     log_info("worker serving");
     uv_run(loop, UV_RUN_DEFAULT);

@@ -88,9 +88,19 @@ class Server:
         wait_until(lambda: self.sql("SELECT state FROM pg_stat_replication") == [("streaming",)])
         return standby
 
+    def synchronous_standby(self):
+        standby = self.standby()
+        self.set("synchronous_standby_names", "*")
+        wait_until(lambda: self.sql("SELECT sync_state FROM pg_stat_replication") == [("sync",)])
+        return standby
+
     def await_replay(self, primary):
         (place,), = primary.sql("SELECT pg_current_wal_lsn()")
         wait_until(lambda: self.sql("SELECT pg_last_wal_replay_lsn() >= %s", place) == [(True,)])
+
+    def pause_replay(self):
+        self.sql("SELECT pg_wal_replay_pause()")
+        wait_until(lambda: self.sql("SELECT pg_get_wal_replay_pause_state()") == [("paused",)])
 
     def promote(self):
         assert self.sql("SELECT pg_promote()") == [(True,)]

@@ -1,41 +1,27 @@
 """Processes that die, freeze or run out of room, under load."""
+import fcntl
 import os
+import re
 import signal
-import subprocess
-from contextlib import contextmanager, suppress
-from pathlib import Path
+import socket
+import struct
+import termios
+from contextlib import ExitStack, suppress
 
+import psycopg2
 import pytest
 
 import processes
 from cluster import allocs_of, job, run
 from databases import Site, address
+from faults import SmallDisk, frozen, has_namespaces, replace
 from identities import put_variable
 from rights import ok
 from traffic import Traffic
 from waiters import park
 from waiting import wait_until
 
-
-def replace(stack, kind, pid, number):
-    count = len(stack.pids(kind))
-    os.kill(pid, number)
-    wait_until(lambda: len(set(stack.pids(kind)) - {pid}) == count, what=f"another {kind}")
-
-
-@contextmanager
-def frozen(postmaster):
-    os.kill(postmaster, signal.SIGSTOP)
-    pids = [child.pid for child in processes.children(postmaster)]
-    try:
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGSTOP)
-        yield
-    finally:
-        for pid in [*pids, postmaster]:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGCONT)
+BEGIN, PARAMS, STDIN = 1, 4, 5  # kinds of FastCGI record
 
 
 def test_killing_each_process_in_turn_loses_no_acknowledged_write_and_no_task(new_stack):
@@ -71,6 +57,34 @@ def test_restarting_workers_one_by_one_fails_no_request(fresh_stack):
         assert ok(waiter.answer()).index == waiter.index
 
 
+def fastcgi_record(kind, content=b""):
+    return struct.pack(">BBHHxx", 1, kind, 1, len(content)) + content
+
+
+def test_sigterm_even_repeated_spares_a_request_that_is_half_read():
+    variables = b"".join(bytes([len(name), len(value)]) + name + value for name, value in
+                         [(b"REQUEST_METHOD", b"GET"), (b"REQUEST_URI", b"/v1/agent/health")])
+    with Site() as site, ExitStack() as held:
+        host = site.host(address(site.primary()))
+        links = [held.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2)]
+        for link in links:
+            link.settimeout(30)
+            link.connect(str(host.directory / "fastcgi.sock"))
+        worker, = struct.unpack("i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+
+        # It has accepted the links in order, so the first waits while the second is served.
+        for link in reversed(links):
+            link.sendall(fastcgi_record(BEGIN, struct.pack(">H6x", 1)))
+            wait_until(lambda: fcntl.ioctl(link, termios.TIOCOUTQ, bytes(4)) == bytes(4),
+                       what="the worker to read the first record")
+            os.kill(worker, signal.SIGTERM)
+            wait_until(lambda: processes.process(worker).state == "S")
+            link.sendall(fastcgi_record(PARAMS, variables) + fastcgi_record(PARAMS)
+                         + fastcgi_record(STDIN))
+            assert b'"ok":true' in link.makefile("rb").read()
+            wait_until(lambda: "worker stopping" in host.log())
+
+
 def test_a_frozen_database_holds_no_waiter_and_loses_no_write(new_stack):
     # The timeout is longer than a waiter's patience, so it cannot be what ends the wait.
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "60s"})
@@ -83,38 +97,46 @@ def test_a_frozen_database_holds_no_waiter_and_loses_no_write(new_stack):
     assert traffic.lost() == set() and traffic.statuses() <= {503}
 
 
-# In namespaces of its own, where it needs no privilege: moves the tables to a small tmpfs, and runs
-# the rest of its arguments. A first line on the switch fills that disk, and a second frees it.
-ON_SMALL_DISK = """
-    set -e
-    tables=$1/base switch=$2; shift 2
-    mv "$tables" "$tables.old"; mkdir "$tables"
-    mount -t tmpfs -o size=64m,mode=700 tmpfs "$tables"; cp -R "$tables.old"/* "$tables"
-    (read -r _; head -c 64m /dev/zero >"$tables/filler" || true; read -r _; rm "$tables/filler"
-    ) <"$switch" &
-    exec unshare --map-user=1 --map-group=1 "$@"
-"""
-
-
-def test_a_full_disk_refuses_writes_with_503_until_there_is_room():
+@pytest.fixture
+def site_with_mounts():
     with Site() as site:
-        in_namespaces = ["unshare", "--map-root-user", "--mount"]
-        if subprocess.run([*in_namespaces, "mount", "-t", "tmpfs", "tmpfs", site.home],
-                          **site.options).returncode:
+        if not has_namespaces(site):
             pytest.skip("NOT TESTED with a full disk: it takes unprivileged user namespaces")
-        server = site.primary()
-        server.stop(signal.SIGINT)
-        path = Path(site.home, "switch")
-        site.run("mkfifo", path)
-        switch = site.enter_context(open(os.open(path, os.O_RDWR), "wb", buffering=0))
-        server.start(*in_namespaces, "sh", "-c", ON_SMALL_DISK, "sh", server.directory, path)
+        yield site
 
-        host = site.host(address(server))
-        with Traffic(host) as traffic:
-            switch.write(b"fill\n")
-            wait_until(lambda: traffic.failures and "No space left on device" in host.log())
-            ok(host.get("/v1/vars"))
-            switch.write(b"free\n")
-            traffic.await_progress(100)
-        assert (traffic.lost(), traffic.statuses()) == (set(), {503})
-        put_variable(host, "a", v="1")
+
+def test_a_full_disk_refuses_writes_with_503_until_there_is_room(site_with_mounts):
+    server = site_with_mounts.primary()
+    disk = SmallDisk(server, "base")
+    host = site_with_mounts.host(address(server))
+    with Traffic(host) as traffic:
+        disk.fill()
+        wait_until(lambda: traffic.failures and "No space left on device" in host.log())
+        ok(host.get("/v1/vars"))
+        disk.free()
+        traffic.await_progress(100)
+    assert (traffic.lost(), traffic.statuses()) == (set(), {503})
+    put_variable(host, "a", v="1")
+
+
+def test_a_full_disk_under_the_wal_stops_postgresql_and_loses_no_write(site_with_mounts):
+    site = site_with_mounts
+    server = site.primary()
+    disk = SmallDisk(server, "pg_wal")
+    host = site.host(address(server))
+
+    def has_panicked():
+        # Uses up the segments that it has, far sooner than the traffic would.
+        with suppress(psycopg2.Error):
+            server.sql("SELECT pg_logical_emit_message(true, '', repeat('x', 200000))")
+        return re.search("PANIC.*No space left on device", site.log_path.read_text())
+
+    with Traffic(host) as traffic:
+        disk.fill()
+        wait_until(has_panicked)
+        wait_until(lambda: traffic.failures)
+        server.stop()  # unless its recovery has failed already, for the same lack of room
+        disk.free()
+        disk.start_server()
+        traffic.await_progress()
+    assert (traffic.lost(), traffic.statuses()) == (set(), {503})

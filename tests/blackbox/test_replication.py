@@ -1,7 +1,12 @@
 """Several hosts, standbys and poolers."""
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import psycopg2
 import pytest
 
 from databases import Site, address
+from faults import frozen
 from identities import put_variable
 from rights import ok
 from stack import run_allocd
@@ -42,8 +47,7 @@ def test_stale_reads_use_the_replica_unless_it_is_behind_the_caller_or_gone(site
     host = site.host(address(primary), "--replica", address(standby), "--cache-size", "0")
     old = put_variable(host, "a", v="old")["ModifyIndex"]
     standby.await_replay(primary)
-    standby.sql("SELECT pg_wal_replay_pause()")
-    wait_until(lambda: standby.sql("SELECT pg_get_wal_replay_pause_state()") == [("paused",)])
+    standby.pause_replay()
     new = put_variable(host, "a", v="new")["ModifyIndex"]
     put_variable(host, "b", v="only on the primary")
 
@@ -62,10 +66,84 @@ def test_stale_reads_use_the_replica_unless_it_is_behind_the_caller_or_gone(site
     assert value(host.get(f"{VARIABLE}?stale")) == "newer"
 
 
-def test_workers_follow_the_promotion_of_a_synchronous_standby_and_lose_nothing(site, primary):
+def test_stale_reads_leave_a_frozen_replica_and_come_back_when_it_thaws(site, primary):
     standby = primary.standby()
-    primary.set("synchronous_standby_names", "*")
-    wait_until(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == [("sync",)])
+    # The timeout is longer than these reads' patience, so it cannot be what frees the threads.
+    host = site.host(address(primary), "--replica", address(standby), "--cache-size", "0",
+                     "--database-timeout", "60s")
+    put_variable(host, "a", v="old")
+    standby.await_replay(primary)
+    standby.pause_replay()
+    put_variable(host, "a", v="new")
+
+    def read(number):
+        return value(host.get(f"{VARIABLE}?stale&n={number}", timeout=30))
+
+    with ThreadPoolExecutor(12) as pool:
+        assert "old" in set(pool.map(read, range(50)))
+        with frozen(standby.process.pid):
+            assert set(pool.map(read, range(50))) == {"new"}
+            put_variable(host, "b", v="1")
+    wait_until(lambda: read(0) == "old")
+
+
+def test_a_replica_that_is_only_slow_keeps_its_read(site, primary):
+    standby = primary.standby()
+    host = site.host(address(primary), "--replica", address(standby), "--cache-size", "0")
+    put_variable(host, "a", v="old")
+    standby.await_replay(primary)
+    assert value(host.get(f"{VARIABLE}?stale")) == "old"
+    # Replaying a lock blocks the standby's readers.
+    with closing(psycopg2.connect(primary.owner)) as holder, ThreadPoolExecutor() as pool:
+        holder.cursor().execute("LOCK state.variables")
+        primary.sql("SELECT pg_switch_wal()")
+        standby.await_replay(primary)
+        reading = pool.submit(host.get, f"{VARIABLE}?stale")
+        wait_until(lambda: standby.sql("SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+                                       " AND query_start < now() - interval '2 s'"))
+        holder.commit()
+        assert value(reading.result()) == "old"
+    assert "level=error" not in host.log()
+
+
+def awaiting_standby(primary):
+    return primary.sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+
+
+def test_while_the_synchronous_standby_is_down_writes_get_503_and_reads_go_on(site, primary):
+    standby = primary.synchronous_standby()
+    host = site.host(address(primary), "--database-timeout", "5s")
+    put_variable(host, "a", v="before")
+    standby.stop()
+    assert host.put(VARIABLE, {"Items": {"v": "unconfirmed"}}).status == 503
+    assert awaiting_standby(primary)
+    assert value(host.get(VARIABLE)) == "before"
+
+    standby.start()
+    wait_until(lambda: host.put(VARIABLE, {"Items": {"v": "after"}}).status == 200)
+    primary.stop()
+    standby.promote()
+    assert value(site.host(address(standby)).get(VARIABLE)) == "after"
+
+
+def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(site, primary):
+    standby = primary.synchronous_standby()
+    host = site.host(address(primary), "--database-timeout", "60s")
+    standby.stop()
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(host.put, VARIABLE, {"Items": {"v": "only on the primary"}})
+
+        def has_ended():
+            for pid, in awaiting_standby(primary):
+                primary.sql("SELECT pg_cancel_backend(%s)", pid)
+            return writing.done()
+        wait_until(has_ended)
+    standby.start()
+    assert writing.result().status == 503
+
+
+def test_workers_follow_the_promotion_of_a_synchronous_standby_and_lose_nothing(site, primary):
+    standby = primary.synchronous_standby()
     host = site.host(address(standby, primary))
     put_variable(host, "a", v="before")
     waiter = park(host, VARIABLE)
