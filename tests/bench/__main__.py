@@ -7,6 +7,7 @@ import growth
 import history
 import loading
 import mirroring
+import recovery
 import running
 import signing
 import soak
@@ -18,7 +19,8 @@ from bench import Bench
 BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
-              "mirror": mirroring.run, "history": history.run, "soak": soak.run}
+              "mirror": mirroring.run, "history": history.run, "recovery": recovery.run,
+              "soak": soak.run}
 
 
 def main(names):

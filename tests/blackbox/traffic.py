@@ -76,5 +76,6 @@ class Traffic:
         return {status for status, _ in self.failures}
 
     def lost(self):
+        acknowledged = set(self.acknowledged)  # first, since it may still be growing
         stored = {each["Path"] for each in ok(self.stack.get("/v1/vars")).json()}
-        return set(self.acknowledged) - stored
+        return acknowledged - stored
