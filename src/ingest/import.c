@@ -4,6 +4,7 @@
 #include "ingest/splitter.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum { BLOCK_BYTES = 64 << 10 };
@@ -26,15 +27,20 @@ static bool read_records(Import *import, int fd, GError **error)
 {
     g_autoptr(Splitter) splitter = splitter_new(add_record, import);
     g_autofree char *block = g_malloc(BLOCK_BYTES);
+    bool has_json = false;
     for (ssize_t size; (size = read(fd, block, BLOCK_BYTES)) != 0;) {
         if (size < 0)
             return fail_errno(error, "cannot read it");
         if (!splitter_feed(splitter, block, (size_t)size, error))
             return false;
+        has_json = has_json || import->progress.records > 0 || memchr(block, '[', (size_t)size);
         import->progress.bytes += size;
         import->watcher(&import->progress, import->data);
     }
-    return splitter_finish(splitter, error);
+    /* Nomad prints [] for none. Nothing at all is what a failed download leaves. */
+    return splitter_finish(splitter, error) &&
+           (has_json ||
+            fail(error, ERR_INVALID, "it is empty; check the command that was to write it"));
 }
 
 bool import_file(Db *db, const char *path, ImportWatcher watcher, void *data, IngestResult *result,

@@ -435,3 +435,15 @@ def test_a_large_import_updates_the_planners_statistics(stack):
     load(stack, lines(*({**without(STUB, "TaskStates"), "ID": a["ID"]} for a in many(1234))))
     estimate = stack.sql("SELECT reltuples FROM pg_class WHERE oid = 'state.allocs'::regclass")
     assert estimate == [(1234,)]
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff \r\n\n"])
+def test_an_empty_file_fails_and_an_empty_list_does_not(stack, tmp_path, text):
+    path = tmp_path / "dump.json"
+    path.write_text(text)
+    done = stack.run("import", path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"{path}: it is empty" in done.stderr
+
+    for nothing in "[]", "{}\n":
+        assert load(stack, text + nothing) == "no allocations or services"
