@@ -36,14 +36,44 @@ static char *entry_key(const Usage *group, const char *name)
     return g_strconcat(group ? group->name : COMMON_GROUP, "/", name, NULL);
 }
 
-/* Cuts off a comment: one that starts the text or follows white space. */
+/* Text that is pasted from a web page has no-break spaces, and some of no width. */
+static bool is_space(const char *at)
+{
+    const gunichar character = g_utf8_get_char(at);
+    return g_unichar_isspace(character) || character == 0x200B || character == 0xFEFF;
+}
+
+static char *after_spaces(char *text)
+{
+    while (is_space(text))
+        text = g_utf8_next_char(text);
+    return text;
+}
+
+/* Cuts off a comment, which starts the text or follows a space, and the spaces at both ends. */
 static char *without_comment(char *text)
 {
-    char *at = text;
-    while (*at && !(strchr("#;", *at) && (at == text || g_ascii_isspace(at[-1]))))
-        at++;
-    *at = '\0';
-    return g_strstrip(text);
+    char *start = after_spaces(text), *end = start;
+    for (char *at = start; *at && !(strchr("#;", *at) && (at == start || at != end));) {
+        const bool counts = !is_space(at);
+        at = g_utf8_next_char(at);
+        if (counts)
+            end = at;
+    }
+    *end = '\0';
+    return start;
+}
+
+/* Inside a value such a space may be meant, as in a password, so it is not made a plain one. */
+static bool check_spaces(const char *value, GError **error)
+{
+    for (const char *at = value; *at; at = g_utf8_next_char(at))
+        if (is_space(at) && !g_ascii_isspace(*at))
+            return fail(error, ERR_INVALID,
+                        "the value has a no-break or other special space (U+%04X): type a plain "
+                        "one, or put the value in quotes to keep it",
+                        g_utf8_get_char(at));
+    return true;
 }
 
 static bool read_group(Reader *reader, char *line, GError **error)
@@ -51,7 +81,7 @@ static bool read_group(Reader *reader, char *line, GError **error)
     if (!g_str_has_suffix(without_comment(line), "]"))
         return fail(error, ERR_INVALID, "expected [command]");
     line[strlen(line) - 1] = '\0';
-    const char *name = g_strstrip(line + 1);
+    const char *name = without_comment(line + 1);
 
     reader->group = NULL;
     for (const Usage *const *usage = reader->all; *usage; usage++)
@@ -68,10 +98,10 @@ static char *read_value(char *text, GError **error)
         return NULL;
     }
     if (*text != '"' && *text != '\'')
-        return without_comment(text);
+        return check_spaces(without_comment(text), error) ? text : NULL;
 
     char *close = strchr(text + 1, *text);
-    if (!close || *without_comment(g_strchug(close + 1))) {
+    if (!close || *without_comment(close + 1)) {
         fail(error, ERR_INVALID, "a value that opens with a quote must end at the matching one");
         return NULL;
     }
@@ -82,7 +112,7 @@ static char *read_value(char *text, GError **error)
 static bool read_entry(Reader *reader, char *line, GError **error)
 {
     const size_t length = strspn(line, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_");
-    char *equals = line + length + strspn(line + length, " \t");
+    char *equals = after_spaces(line + length);
     if (length == 0 || *equals != '=')
         return fail(error, ERR_INVALID, "expected name = value");
 
@@ -90,7 +120,7 @@ static bool read_entry(Reader *reader, char *line, GError **error)
     if (!is_known(reader, name))
         return fail(error, ERR_INVALID, "there is no setting '%s' here", name);
 
-    const char *value = read_value(g_strchug(equals + 1), error);
+    const char *value = read_value(after_spaces(equals + 1), error);
     return value &&
            (g_hash_table_insert(reader->entries, entry_key(reader->group, name), g_strdup(value)) ||
             fail(error, ERR_INVALID, "'%s' is set twice", name));
@@ -109,8 +139,7 @@ static char *next_line(char **text)
 static bool read_lines(Reader *reader, char *text, GError **error)
 {
     for (int number = 1; text; number++) {
-        char *line = next_line(&text);
-        g_strstrip(line);
+        char *line = after_spaces(next_line(&text));
         if (*line == '\0' || *line == '#' || *line == ';')
             continue;
         if (!(*line == '[' ? read_group(reader, line, error) : read_entry(reader, line, error)))

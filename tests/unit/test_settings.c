@@ -86,9 +86,17 @@ Test(settings, a_file_reads_the_same_however_it_was_typed)
         "[allocd]\nNAME = \"a b=c#d\"\n",
         "[ Run ] # the group\nMAX_COUNT = 1\nname = 'a b=c#d' ; why\n",
         "name = a b=c#d # why\n",
+        "name\u00a0=\u00a0a b=c#d\u00a0\n",
+        "\u00a0\n\u00a0[\u00a0run\u00a0]\u00a0\n\u3000name =\u200b'a b=c#d'\u00a0\n",
+        "\ufeff\ufeff# a\u00a0comment\nname = a b=c#d\u202f#\u00a0why\n",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         EXPECT_NEW_TEXT(name_from("run", files[i]), "a b=c#d");
+}
+
+Test(settings, quotes_keep_a_no_break_space)
+{
+    EXPECT_NEW_TEXT(name_from("run", "name = '\u00a0a\u00a0b'"), "\u00a0a\u00a0b");
 }
 
 Test(settings, a_mistake_is_named_with_its_place)
@@ -107,6 +115,7 @@ Test(settings, a_mistake_is_named_with_its_place)
         {"run", "name: a", "line 1: expected name = value"},
         {"run", "name = \"a", "line 1: a value that opens with a quote"},
         {"run", "name = “a”", "line 1: use straight quotes"},
+        {"run", "name = a=b\u00a0c=d", "line 1: the value has a no-break or other special space"},
         {"run", "name = \xe9", "is not UTF-8"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
