@@ -9,12 +9,12 @@ static bool check_server(const AgentOptions *options, GError **error)
 {
     g_autofree char *scheme = NULL, *host = NULL;
     if (!g_uri_split_network(options->server, G_URI_FLAGS_NONE, &scheme, &host, NULL, NULL))
-        return fail(error, ERR_INVALID, "server is not a URL such as https://allocd.example:4646");
+        return fail_usage(error, "server is not a URL such as https://allocd.example:4646");
     return g_str_equal(scheme, "https") || uri_is_loopback(host) || options->allows_plain_http ||
-           fail(error, ERR_INVALID,
-                "the server %s is not on loopback: give an https address, or else "
-                "--allow-plain-http",
-                host);
+           fail_usage(error,
+                      "the server %s is not on loopback: give an https address, or else "
+                      "--allow-plain-http",
+                      host);
 }
 
 static bool agent(const Settings *settings, GError **error)

@@ -7,6 +7,9 @@ typedef struct {
     bool (*run)(const Settings *settings, GError **error);
 } Command;
 
+/* Like fail(), for a mistake in the arguments or settings, which has its own exit status. */
+bool fail_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
 #define DATABASE_SETTING                                                                           \
     {                                                                                              \
         "database", SETTING_TEXT, "STRING", "The libpq connection string", .required = true        \

@@ -104,7 +104,7 @@ static bool import(const Settings *settings, GError **error)
 {
     const char *const *paths = settings_operands(settings);
     if (!*paths)
-        return fail(error, ERR_INVALID, "name a file to import, or - for standard input");
+        return fail_usage(error, "name a file to import, or - for standard input");
 
     g_autoptr(Db) db = db_new((DbOptions){.address = settings_text(settings, "database"),
                                           .application = "allocd import",

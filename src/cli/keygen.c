@@ -8,7 +8,7 @@ static bool keygen(const Settings *settings, GError **error)
 {
     const char *const *operands = settings_operands(settings);
     if (operands[0] && operands[1])
-        return fail(error, ERR_INVALID, "name one file at most");
+        return fail_usage(error, "name one file at most");
     const char *path = operands[0] ? operands[0] : settings_text(settings, "key-file");
 
     g_autoptr(Secret) key = shared_key_generate();

@@ -1,5 +1,6 @@
 liballocd_a_SOURCES += \
 	src/cli/agent.c \
+	src/cli/command.c \
 	src/cli/command.h \
 	src/cli/dev.c \
 	src/cli/dev/mirror.c \

@@ -37,7 +37,7 @@ static int run(const Command *command, char **arguments)
     if (settings && command->run(settings, &error))
         return 0;
     (void)fprintf(stderr, "%s: %s\n", name, error->message);
-    return settings ? EXIT_FAILED : EXIT_USAGE;
+    return settings && error->domain != G_OPTION_ERROR ? EXIT_FAILED : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)

@@ -16,7 +16,7 @@ static bool mirror(const Settings *settings, GError **error)
     const char *const *operands = settings_operands(settings);
     const char *address = operands[0] ? operands[0] : settings_text(settings, "mirror");
     if (!address || (operands[0] && operands[1]))
-        return fail(error, ERR_INVALID, "give Nomad's address, or set ALLOCD_MIRROR");
+        return fail_usage(error, "give Nomad's address, or set ALLOCD_MIRROR");
     if (!client_check_address(address, error))
         return fail_within(error, "Nomad's address");
 

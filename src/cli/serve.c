@@ -17,7 +17,7 @@ static Fd open_socket(const char *path, GError **error)
         return inherited;
     if (path)
         return unix_socket_listen(path, error);
-    fail(error, ERR_INVALID, "give --socket, or set ALLOCD_SOCKET");
+    fail_usage(error, "give --socket, or set ALLOCD_SOCKET");
     return -1;
 }
 
@@ -60,9 +60,9 @@ static bool serve(const Settings *settings, GError **error)
                             .token_lifetimes = {settings_number(settings, "token-min-ttl"),
                                                 settings_number(settings, "token-max-ttl")}};
     if (api.token_lifetimes.least > api.token_lifetimes.most)
-        return fail(error, ERR_INVALID, "token-min-ttl (%s) is longer than token-max-ttl (%s)",
-                    settings_text(settings, "token-min-ttl"),
-                    settings_text(settings, "token-max-ttl"));
+        return fail_usage(error, "token-min-ttl (%s) is longer than token-max-ttl (%s)",
+                          settings_text(settings, "token-min-ttl"),
+                          settings_text(settings, "token-max-ttl"));
 
     g_auto(Fd) socket = open_socket(settings_text(settings, "socket"), error);
     if (socket < 0)

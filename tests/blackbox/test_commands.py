@@ -5,7 +5,7 @@ import pytest
 
 from stack import run_allocd
 
-COMMANDS = ["dev", "serve", "migrate", "import"]
+COMMANDS = ["dev", "serve", "agent", "migrate", "import", "mirror", "keygen"]
 NOWHERE = "host=/nonexistent"
 
 
@@ -38,6 +38,10 @@ def test_each_command_is_listed_and_has_help(command):
     (["srve"], "there is no command 'srve'"),
     (["migrate"], "give --database, or set ALLOCD_DATABASE"),
     (["migrate", "--databse=x"], "--databse"),
+    (["import", "--database=x"], "name a file to import"),
+    (["keygen", "a", "b"], "name one file at most"),
+    (["mirror", "--database=x"], "give Nomad's address"),
+    (["agent", "--dir=a", "--server=nginx"], "server is not a URL"),
     (["dev", "--port", "65536"], "--port: expected a whole number from 1 to 65535"),
     (["dev", "--workers", "0"], "--workers: expected a whole number from 1 to 256"),
     (["dev", "here"], "unexpected argument 'here'"),

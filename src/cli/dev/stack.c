@@ -131,14 +131,14 @@ static void announce(const Stack *stack)
     g_autofree char *path = g_build_filename(stack->options.directory, "env", NULL);
     g_autofree char *env = shell_word(path);
     g_autofree char *program = shell_word(program_invocation_name);
-    printf("allocd is ready at %s. In another terminal:\n\n"
-           "    . %s\n"
-           "    nomad job run FILE\n"
-           "    %s import FILE\n"
-           "    nomad alloc status ID\n"
+    printf("allocd is ready at %s. In another terminal:\n\n    . %s\n", stack->url, env);
+    /* A mirror's own token only reads, and what Nomad does not have is removed. */
+    if (!stack->options.mirror)
+        printf("    nomad job run FILE\n    %s import FILE\n", program);
+    printf("    nomad alloc status ID\n"
            "    psql \"$ALLOCD_DATABASE\" -c 'table allocd.allocations'\n\n"
            "Ctrl-C stops it; the data stays in %s.\n",
-           stack->url, env, program, stack->options.directory);
+           stack->options.directory);
     (void)fflush(stdout);
 }
 
