@@ -1,12 +1,10 @@
 """What the benchmarks share: their data, a stack to measure, and the report."""
 import contextlib
 import os
-import re
 import shutil
 import subprocess
 import tempfile
 import urllib.request
-import uuid
 from pathlib import Path
 
 from stack import ROOT, Stack
@@ -23,30 +21,16 @@ def memory_kb(pid, kind):
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{kind}:"))
 
 
+def peak_mb(pid):
+    """The most that it has had resident."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
+
+
 def get(address, token, path):
     request = urllib.request.Request(address + path, headers={"X-Nomad-Token": token})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
         return reply.read()
-
-
-def rate(address, token, paths, connections, seconds=5):
-    """Requests a second by wrk, over the paths in random order. Each request has a URI of its own,
-    in this run and any other, so no answer is shared or cached. Any status but 200 is an error."""
-    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
-        script.write(f"""
-            local paths, count = {{ {", ".join(f"[[{path}]]" for path in paths)} }}, 0
-            function request()
-                count = count + 1
-                local path = paths[math.random(#paths)] .. "&n={uuid.uuid4()}-" .. count
-                return wrk.format("GET", path)
-            end""")
-        script.flush()
-        report = subprocess.run(
-            ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s",
-             script.name, "-H", f"X-Nomad-Token: {token}", address],
-            capture_output=True, text=True, check=True).stdout
-    assert "Non-2xx" not in report and "Socket errors" not in report, report
-    return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
 
 
 class Bench:

@@ -43,6 +43,10 @@ class Server:
         self.port = int(address.rpartition(":")[2])
         self.runs = 0
 
+    @classmethod
+    def of(cls, stack):
+        return cls(stack.address, stack.token, stack.process.pid)
+
     def call(self, path, body=None):
         request = urllib.request.Request(
             self.address + path, None if body is None else json.dumps(body).encode(),
@@ -61,16 +65,25 @@ class Server:
     def pids(self):
         return [self.pid, *(each.pid for each in processes.descendants(self.pid))]
 
+    def total(self, measure):
+        """Over its processes. If one ends meanwhile, it starts again."""
+        while Path(f"/proc/{self.pid}").exists():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return sum(map(measure, self.pids()))
+        raise AssertionError("the server has ended")
+
     def cpu_seconds(self):
         """Counts the processes that have ended too."""
-        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2] for pid in self.pids())
-        return sum(int(n) for stat in stats for n in stat.split()[11:15]) / os.sysconf("SC_CLK_TCK")
+        def ticks(pid):
+            stat = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2]
+            return sum(map(int, stat.split()[11:15]))
+        return self.total(ticks) / os.sysconf("SC_CLK_TCK")
 
     def pss_mb(self):
-        return sum(memory_kb(pid, "Pss") for pid in self.pids()) / 1024
+        return self.total(lambda pid: memory_kb(pid, "Pss")) / 1024
 
     def descriptors(self):
-        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in self.pids())
+        return self.total(lambda pid: len(os.listdir(f"/proc/{pid}/fd")))
 
     def settle(self):
         """Returns once it uses under a tenth of a core."""

@@ -4,7 +4,8 @@ import statistics
 import tempfile
 from urllib.parse import quote
 
-from bench import COUNT, get, rate
+from bench import COUNT
+from drive import Server
 
 ROUNDS = 3
 CONNECTIONS = 8
@@ -22,8 +23,8 @@ BY_JOB = [path(f'JobID == "job-{number:05d}"') for number in range(JOBS)]
 
 def compare(one, other, paths):
     """Checks that both give the same rows. Returns their median rates, from alternating runs."""
-    assert json.loads(get(*one, paths[0])) == json.loads(get(*other, paths[0]))
-    rounds = [[rate(*server, paths, CONNECTIONS, 3) for server in (one, other)]
+    assert one.call(paths[0]) == other.call(paths[0])
+    rounds = [[server.drive(paths, CONNECTIONS, 3, "never twice").rate for server in (one, other)]
               for _ in range(ROUNDS)]
     return [statistics.median(rates) for rates in zip(*rounds)]
 
@@ -40,8 +41,9 @@ def write_copies(source, target):
 
 def run(bench):
     with bench.stack(bench.allocations()) as small:
-        ours = small.address, small.token
-        with bench.nomad() as nomad:
+        ours = Server.of(small)
+        with bench.nomad() as access:
+            nomad = Server(*access, bench.nomad_pid)
             for expression in UNINDEXED:
                 allocd, theirs = compare(ours, nomad, [path(expression)])
                 bench.row(f"{expression}, Nomad", theirs, "/s")
@@ -56,6 +58,6 @@ def run(bench):
                 assert large.sql("SELECT count(*) FROM allocd.allocations") == [(10 * COUNT,)]
                 large.sql("VACUUM ANALYZE")
                 large.sql("CHECKPOINT")
-                at_large, at_small = compare((large.address, large.token), ours, BY_JOB)
+                at_large, at_small = compare(Server.of(large), ours, BY_JOB)
         bench.row('JobID == "...", at 10,000', at_small, "/s")
         bench.row("    at 100,000, against that", at_large / at_small, "x", least=0.8)

@@ -1,19 +1,12 @@
 """allocd alone: the same reads at 10,000 allocations and at 100,000."""
 import tempfile
 
-from bench import memory_kb
+from bench import memory_kb, peak_mb
 from drive import Server
 from filtering import BY_JOB, write_copies
 from speed import FIRST_PAGE, ROUNDS, deep_pages, gets, median_run
 
-CACHE_MB = 96
-
-
-def peak_mb(workers):
-    def peak_kb(pid):
-        with open(f"/proc/{pid}/status") as lines:
-            return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:"))
-    return max(map(peak_kb, workers)) / 1024
+CACHE_MB = 256
 
 
 def rates(server):
@@ -30,7 +23,7 @@ def rates(server):
 def serve(stack):
     stack.sql("VACUUM ANALYZE")
     stack.sql("CHECKPOINT")
-    return Server(stack.address, stack.token, stack.process.pid).become_client()
+    return Server.of(stack).become_client()
 
 
 def run(bench):
@@ -43,10 +36,11 @@ def run(bench):
             size = len(stack.get("/v1/allocations").body) / 2 ** 20
             server.drive(["/v1/allocations"], connections=16, seconds=6)
             bench.row("a whole list of 100,000", size, "MB")
-            bench.row("    a worker's peak with 16 callers, in lists", peak_mb(workers) / size, "x",
-                      most=4)
+            bench.row("    a worker's peak with 16 callers, in lists",
+                      max(map(peak_mb, workers)) / size, "x", most=4)
             for what, rate in rates(server).items():
                 bench.row(f"{what}: {rate:,.0f} /s, against {small[what]:,.0f}",
                           rate / small[what], "x", least=0.5)
             bench.row(f"a worker afterwards, resident, with a cache of {CACHE_MB} MB",
-                      max(memory_kb(pid, "Rss") for pid in workers) / 1024, "MB", most=2 * CACHE_MB)
+                      max(memory_kb(pid, "Rss") for pid in workers) / 1024, "MB",
+                      most=CACHE_MB + 32)

@@ -1,6 +1,7 @@
 """Live reads and the cookbook, with a million rows of history."""
 import time
 
+from drive import Server
 from filtering import compare
 from histories import as_reader, cookbook, with_variables
 
@@ -41,5 +42,5 @@ def run(bench):
         for each in stack, plain:
             each.sql("VACUUM ANALYZE")
             each.sql("CHECKPOINT")
-        after, before = compare((stack.address, stack.token), (plain.address, plain.token), paths)
+        after, before = compare(Server.of(stack), Server.of(plain), paths)
         bench.row("Gets with that history, against gets without", after / before, "x", least=0.9)

@@ -9,18 +9,13 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-from bench import COUNT, get
+from bench import COUNT, get, peak_mb
 from stack import BINARY, clean_environment
 from streams import open_stream
 from waiting import wait_until
 
 RATE = 100
 SECONDS = 10
-
-
-def peak_megabytes(pid):
-    with open(f"/proc/{pid}/status") as lines:
-        return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
 
 
 def stop(address, token, alloc_id):
@@ -81,7 +76,7 @@ def run(bench):
             wait_until(lambda: "up to date" in log.read_text(), 300, "the first copy")
             bench.row("first copy", time.monotonic() - began, "s", most=30)
             assert stack.sql("SELECT count(*) FROM allocd.allocations") == [(COUNT,)]
-            bench.row("mirror's peak resident memory", peak_megabytes(mirror.pid), "MB", most=100)
+            bench.row("mirror's peak resident memory", peak_mb(mirror.pid), "MB", most=100)
             times, rate = delays(stack, address, token)
         finally:
             mirror.terminate()

@@ -194,8 +194,7 @@ def run(bench):
     with bench.stack(bench.allocations()) as stack, bench.nomad() as nomad:
         stack.sql("VACUUM ANALYZE")
         stack.sql("CHECKPOINT")
-        contest = Contest(bench, Server(stack.address, stack.token, stack.process.pid),
-                          Server(*nomad, bench.nomad_pid))
+        contest = Contest(bench, Server.of(stack), Server(*nomad, bench.nomad_pid))
         for server in contest.servers:
             server.become_client().settle()
         stubs = contest.nomad.call("/v1/allocations")

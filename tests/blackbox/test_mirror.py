@@ -2,7 +2,6 @@
 import itertools
 import json
 import os
-import re
 import shutil
 import ssl
 import subprocess
@@ -13,6 +12,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 import nomad_cli
+from metrics import metrics
 from mirrored import LEAST_POLICY, Mirror, Reference, Relay, await_equal, ok, reads
 from stack import Stack
 from streams import open_stream
@@ -208,9 +208,8 @@ def test_deletions_show_in_time_of_a_token_and_of_an_allocation(stack, real, rel
 
 def lags(stack):
     """In seconds, by the header and by the metric."""
-    metrics = stack.get("/v1/metrics?format=prometheus").text
     return (int(stack.get("/v1/allocations").headers["X-Nomad-LastContact"]) / 1000,
-            float(re.search(r"(?m)^allocd_mirror_lag_seconds (\S+)", metrics)[1]))
+            metrics(stack)["allocd_mirror_lag_seconds"])
 
 
 def test_tells_its_lag_while_nomad_is_down_and_converges_after(stack, real, mirror):
