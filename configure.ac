@@ -18,7 +18,7 @@ AC_DEFUN([ALLOCD_LIBRARY],
   $1 (Debian: $2)"])])
 modules=
 missing=
-ALLOCD_LIBRARY([glib-2.0 >= 2.68], [libglib2.0-dev])
+ALLOCD_LIBRARY([glib-2.0 >= 2.70], [libglib2.0-dev])
 ALLOCD_LIBRARY([json-c >= 0.15], [libjson-c-dev])
 ALLOCD_LIBRARY([libpq >= 14], [libpq-dev])
 ALLOCD_LIBRARY([fcgi], [libfcgi-dev])

@@ -5,7 +5,8 @@ embedded += \
 	sql/migrations/0004_audit.sql \
 	sql/migrations/0005_identities.sql \
 	sql/migrations/0006_history.sql \
-	sql/migrations/0007_metrics.sql
+	sql/migrations/0007_metrics.sql \
+	sql/migrations/0008_stub_digests.sql
 
 # In the order in which they load.
 embedded += \

@@ -48,66 +48,84 @@ END $$;
 COMMENT ON FUNCTION state.alloc_condition IS
     'A filter''s condition as SQL. The query must get the condition itself as $3.';
 
-CREATE FUNCTION state.whole_stub(stub text, task_states text, document jsonb,
-                                 with_task_states boolean, with_resources boolean)
-RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT concat(stub, ',"TaskStates":', CASE WHEN with_task_states THEN task_states ELSE 'null' END,
-                  CASE WHEN with_resources
-                       THEN ',"AllocatedResources":' || (document->>'AllocatedResources') END,
-                  '}')
-$$;
-
--- Planning costs more than a page does, so the commonest lists have queries that keep their plans.
-CREATE FUNCTION api.alloc_page(w api.list_window, in_namespace text, most_rows bigint,
-                               with_task_states boolean, with_resources boolean)
-RETURNS TABLE (index bigint, id uuid, stub text) LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan SET enable_sort = off SET work_mem = '32MB'
-AS $$
-BEGIN
-    index := state.table_index('allocs');
-    RETURN NEXT;
-    IF w.by_id THEN
-        RETURN QUERY
-        SELECT create_index, a.id,
-               state.whole_stub(a.stub, task_states, document, with_task_states, with_resources)
-          FROM state.allocs AS a
-         WHERE namespace = in_namespace AND a.id BETWEEN w.first_id AND w.last_id
-         ORDER BY a.id LIMIT most_rows;
-    ELSE
-        RETURN QUERY
-        SELECT create_index, a.id,
-               state.whole_stub(a.stub, task_states, document, with_task_states, with_resources)
-          FROM state.allocs AS a
-         WHERE (namespace, create_index, a.id) >= (in_namespace, w.first_index, w.first_id)
-           AND (namespace, create_index, a.id) <= (in_namespace, w.last_index, w.last_id)
-         ORDER BY namespace, create_index, a.id LIMIT most_rows;
-    END IF;
-END $$;
-COMMENT ON FUNCTION api.alloc_page IS
-    'As api.alloc_list, for the live allocations of one namespace, forwards and with no filter.';
+CREATE FUNCTION state.stub_key(id uuid, stub_digest bigint) RETURNS bytea
+LANGUAGE sql IMMUTABLE RETURN uuid_send(id) || int8send(stub_digest);
 
 CREATE FUNCTION api.alloc_list(w api.list_window, namespaces text[], condition jsonb,
-                               most_rows bigint, only_ids uuid[],
-                               with_task_states boolean, with_resources boolean,
-                               except_ids uuid[] DEFAULT NULL)
-RETURNS TABLE (index bigint, id uuid, stub text) LANGUAGE plpgsql STABLE
-SET work_mem = '32MB' -- or a list of a few thousand goes through a temporary file
-AS $$
+                               most_rows bigint, only_ids uuid[], except_ids uuid[],
+                               OUT index bigint, OUT keys text, OUT last_index bigint)
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     index := state.table_index('allocs');
-    RETURN NEXT;
-    RETURN QUERY EXECUTE format($query$
-        SELECT create_index, id, state.whole_stub(stub, task_states, document, $6, $7)
-          FROM %s
-         WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
-           AND ($5 IS NULL OR id = ANY ($5)) AND ($8 IS NULL OR id <> ALL ($8))
-         ORDER BY %s LIMIT $4
+    EXECUTE format($query$
+        SELECT encode(coalesce(string_agg(state.stub_key(id, stub_digest), ''), ''), 'hex'),
+               CASE WHEN ($1).backwards THEN min(create_index) ELSE max(create_index) END
+          FROM (SELECT create_index, id, stub_digest
+                  FROM %s
+                 WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
+                   AND ($5 IS NULL OR id = ANY ($5)) AND ($6 IS NULL OR id <> ALL ($6))
+                 ORDER BY %s LIMIT $4) AS listed
     $query$, state.window_source(w), state.alloc_condition(condition), state.window_order(w))
-    USING w, namespaces, condition, most_rows, only_ids, with_task_states, with_resources,
-          except_ids;
+    INTO keys, last_index USING w, namespaces, condition, most_rows, only_ids, except_ids;
 END $$;
 COMMENT ON FUNCTION api.alloc_list IS
-    'The table''s index in a first row, then each stub with its create index and id.';
+    'The table''s index, and the keys of a list''s stubs, in order. `last_index` is the create index '
+    'of the last one, unless the window goes by id.';
+
+CREATE FUNCTION api.alloc_order_since(seen bigint, most_rows bigint)
+RETURNS TABLE (counter bigint, table_index bigint, is_whole boolean,
+               key text, namespace text, create_index bigint)
+LANGUAGE plpgsql STABLE SET work_mem = '32MB' AS $$
+DECLARE
+    touched text[] := ARRAY(SELECT topic FROM api.changes_since(seen)
+                             WHERE topic = '*' OR topic LIKE 'alloc/%');
+BEGIN
+    counter := (SELECT last_index FROM state.counter);
+    table_index := state.table_index('allocs');
+    is_whole := '*' = ANY (touched);
+    RETURN NEXT;
+    IF is_whole THEN
+        RETURN QUERY
+        SELECT NULL::bigint, NULL::bigint, NULL::boolean,
+               encode(state.stub_key(id, stub_digest), 'hex'), a.namespace COLLATE "default",
+               a.create_index
+          FROM state.allocs AS a ORDER BY a.namespace, a.create_index, id LIMIT most_rows;
+    ELSIF touched <> '{}' THEN
+        RETURN QUERY
+        SELECT NULL::bigint, NULL::bigint, NULL::boolean,
+               encode(state.stub_key(substr(topic, 7)::uuid, coalesce(a.stub_digest, 0)), 'hex'),
+               a.namespace COLLATE "default", a.create_index
+          FROM unnest(touched) AS topic
+          LEFT JOIN LATERAL (SELECT l.stub_digest, l.namespace, l.create_index FROM state.allocs AS l
+                              WHERE id = substr(topic, 7)::uuid OFFSET 0) AS a ON true;
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.alloc_order_since IS
+    'A first row of indexes; then each allocation written after `seen`, with no namespace if it is '
+    'gone. If it cannot tell which those are, it `is_whole`.';
+
+CREATE FUNCTION api.alloc_stubs(ids uuid[], with_task_states boolean, with_resources boolean,
+                                with_collected boolean)
+RETURNS TABLE (key text, stub text) LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT encode(state.stub_key(wanted, a.stub_digest), 'hex'),
+           concat(a.stub, ',"TaskStates":',
+                  CASE WHEN with_task_states THEN a.task_states ELSE 'null' END,
+                  CASE WHEN with_resources
+                       THEN ',"AllocatedResources":' || (a.document->>'AllocatedResources') END, '}')
+      FROM unnest(ids) WITH ORDINALITY AS given (wanted, place)
+      LEFT JOIN LATERAL (
+               SELECT l.stub_digest, l.stub, l.task_states, l.document
+                 FROM state.allocs AS l WHERE l.id = wanted
+                UNION ALL
+               SELECT c.stub_digest, c.stub, c.task_states, c.document
+                 FROM state.collected_allocs AS c WHERE with_collected AND c.id = wanted
+                LIMIT 1) AS a ON true
+     ORDER BY place;
+END $$;
+COMMENT ON FUNCTION api.alloc_stubs IS 'A row for each id; its key is NULL if there is no such one.';
 
 -- Decompressing is most of what a part of the document costs, and the stub is seldom compressed.
 -- Its own names, and no text inside it, are followed by ` : `; see state.prepare_alloc.

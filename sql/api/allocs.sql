@@ -10,7 +10,8 @@ COMMENT ON FUNCTION state.transition IS 'A desired transition with all of its me
 CREATE OR REPLACE FUNCTION state.prepare_alloc() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     -- The concatenation decompresses it once, instead of once for each member read below.
-    d jsonb := state.stamp(NEW.document, OLD.document, true) || '{}';
+    d jsonb := CASE WHEN state.is_stamped(NEW.document, NEW.modify_index, OLD.modify_index)
+                    THEN NEW.document ELSE state.stamp(NEW.document, OLD.document, true) END || '{}';
 BEGIN
     NEW.document := d;
     NEW.id := d->>'ID';
@@ -111,17 +112,35 @@ CREATE OR REPLACE FUNCTION state.alloc_json(a state.allocs, job jsonb) RETURNS t
 LANGUAGE sql STABLE
 RETURN left(a.document::text, -1) || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
 
-CREATE FUNCTION api.alloc_get(alloc_id uuid, in_namespace text,
-                              OUT index bigint, OUT written_index bigint,
-                              OUT missing_index bigint, OUT body text)
-LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION state.job_text(alloc_id uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    missing_index := state.table_index('allocs');
-    SELECT a.modify_index, a.written_index, state.alloc_json(a, j.document)
-      INTO index, written_index, body
-      FROM state.allocs AS a
-      LEFT JOIN state.job_copies AS j ON j.id = a.job_copy
-     WHERE a.id = alloc_id AND a.namespace = in_namespace;
+    RETURN (SELECT coalesce(j.document, state.job_outline(a))
+              FROM state.allocs AS a LEFT JOIN state.job_copies AS j ON j.id = a.job_copy
+             WHERE a.id = alloc_id);
 END $$;
-COMMENT ON FUNCTION api.alloc_get IS
-    'An allocation with its job. `missing_index` is the index to report with a 404.';
+
+CREATE FUNCTION api.allocs_get(ids uuid[], with_jobs boolean)
+RETURNS TABLE (namespace text, index bigint, written_index bigint, missing_index bigint, body text,
+               job_key text, job text)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT a.namespace COLLATE "default", a.modify_index, a.written_index,
+           (SELECT last_index FROM state.table_indexes WHERE name = 'allocs'), a.document::text,
+           (SELECT encode(substr(digest, 1, 24), 'hex') FROM state.job_copies WHERE id = a.job_copy),
+           CASE WHEN with_jobs OR a.job_copy IS NULL THEN state.job_text(wanted) END
+      FROM unnest(ids) WITH ORDINALITY AS given (wanted, place)
+      LEFT JOIN LATERAL (SELECT l.namespace, l.modify_index, l.written_index, l.document, l.job_copy
+                           FROM state.allocs AS l WHERE id = wanted OFFSET 0) AS a ON true
+     ORDER BY place;
+END $$;
+COMMENT ON FUNCTION api.allocs_get IS
+    'A row for each id: the allocation less its job, and the key of that. A job that has no key is '
+    'always given. `missing_index` is the index to report with a 404.';
+
+CREATE FUNCTION api.allocs_namespaces(ids uuid[]) RETURNS TABLE (namespace text)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT (SELECT a.namespace COLLATE "default" FROM state.allocs AS a WHERE id = wanted)
+                   FROM unnest(ids) WITH ORDINALITY AS given (wanted, place) ORDER BY place;
+END $$;

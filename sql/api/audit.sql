@@ -1,39 +1,35 @@
 -- The audit trail. Its rows do not take the counter. An entry is JSON: see src/api/audit.h.
 
-CREATE FUNCTION state.audit(entry jsonb, allowed boolean, outcome text) RETURNS bigint
-LANGUAGE plpgsql AS $$
-DECLARE
-    made state.audit;
+CREATE FUNCTION state.audit(entries jsonb, allowed boolean, outcome text, slot integer DEFAULT NULL)
+RETURNS SETOF bigint LANGUAGE plpgsql AS $$
 BEGIN
-    made.id := nextval(pg_get_serial_sequence('state.audit', 'id'));
-    made.alloc_id := entry->>'AllocID';
-    SELECT a.namespace, a.job_id, nullif(a.node_id, '') INTO made.namespace, made.job_id, made.node_id
-      FROM state.allocs AS a WHERE a.id = made.alloc_id;
-    made.at := clock_timestamp();
-    made.accessor_id := entry->>'AccessorID';
-    made.token_name := coalesce((SELECT name FROM state.tokens WHERE accessor_id = made.accessor_id),
-                                entry->>'Caller');
-    made.source := entry->>'Source';
-    made.action := entry->>'Action';
-    made.node_id := coalesce((entry->>'NodeID')::uuid, made.node_id);
-    made.task := left(nullif(entry->>'Task', ''), 256);
-    made.detail := entry->>'Detail';
-    made.allowed := allowed;
-    made.outcome := left(outcome, 512);
-
-    IF NOT allowed AND made.accessor_id IS NULL THEN
-        made.ring_slot := nextval('state.audit_ring');
-        made.detail := left(made.detail, 1024);
-        DELETE FROM state.audit WHERE ring_slot = made.ring_slot;
-    END IF;
-    INSERT INTO state.audit SELECT made.*;
-    RETURN made.id;
+    RETURN QUERY
+    INSERT INTO state.audit (accessor_id, token_name, source, action, namespace, job_id, alloc_id,
+                             node_id, task, detail, allowed, outcome, ring_slot)
+    SELECT "AccessorID",
+           coalesce((SELECT name FROM state.tokens WHERE accessor_id = "AccessorID"), "Caller"),
+           "Source", "Action", a.namespace, a.job_id, "AllocID",
+           coalesce("NodeID", nullif(a.node_id, '')::uuid), left(nullif("Task", ''), 256),
+           CASE WHEN slot IS NULL THEN "Detail" ELSE left("Detail", 1024) END,
+           allowed, left(outcome, 512), slot
+      FROM jsonb_to_recordset(entries) AS ("AccessorID" uuid, "Caller" text, "Source" text,
+                                           "Action" text, "AllocID" uuid, "NodeID" uuid,
+                                           "Task" text, "Detail" text)
+      LEFT JOIN LATERAL (SELECT namespace, job_id, node_id FROM state.allocs
+                          WHERE id = "AllocID" OFFSET 0) AS a ON true
+    RETURNING id;
 END $$;
 
 CREATE FUNCTION api.audit(entry jsonb, allowed boolean, outcome text, OUT id bigint)
 LANGUAGE plpgsql AS $$
+DECLARE
+    slot integer;
 BEGIN
-    id := state.audit(entry, allowed, outcome);
+    IF NOT allowed AND NOT entry ? 'AccessorID' THEN
+        slot := nextval('state.audit_ring');
+        DELETE FROM state.audit WHERE ring_slot = slot;
+    END IF;
+    SELECT * INTO id FROM state.audit(jsonb_build_array(entry), allowed, outcome, slot);
 END $$;
 
 CREATE FUNCTION api.audit_decide(row_id bigint, entry jsonb, granted boolean, result text)

@@ -4,6 +4,19 @@
 -- A topic names something that a read can watch: a table ('allocs'), a part of one
 -- ('allocs/namespace/prod') or a row ('alloc/<id>'). The topic '*' stands for all.
 
+CREATE OR REPLACE FUNCTION state.take_indexes(count integer, above bigint DEFAULT 0,
+                                              OUT first bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE state.counter
+       SET last_index = greatest(last_index, above) + count,
+           taken_by = pg_current_xact_id(), taken_at = now(), keeps_indexes = false
+    RETURNING last_index - count + 1 INTO first;
+    PERFORM pg_notify('allocd', '');
+END $$;
+COMMENT ON FUNCTION state.take_indexes IS
+    'New indexes, for requests that share a transaction. The last becomes the transaction''s.';
+
 CREATE OR REPLACE FUNCTION state.write_index(above bigint DEFAULT 0)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -11,11 +24,7 @@ DECLARE
                       WHERE taken_by = pg_current_xact_id() AND taken_at = now());
 BEGIN
     IF taken IS NULL OR taken <= above THEN
-        UPDATE state.counter
-           SET last_index = greatest(last_index, above) + 1,
-               taken_by = pg_current_xact_id(), taken_at = now(), keeps_indexes = false
-        RETURNING last_index INTO taken;
-        PERFORM pg_notify('allocd', '');
+        taken := state.take_indexes(1, above);
     END IF;
     RETURN taken;
 END $$;
@@ -23,12 +32,11 @@ COMMENT ON FUNCTION state.write_index IS
     'This transaction''s index, lifted past `above`. The first call locks the counter until '
     'commit, so a writer that calls it before it reads decides on state that cannot change.';
 
-CREATE OR REPLACE FUNCTION state.next_index() RETURNS bigint LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN state.write_index(above => (SELECT last_index FROM state.counter));
-END $$;
-COMMENT ON FUNCTION state.next_index IS
-    'A new index, for a request that may share its transaction with others.';
+CREATE OR REPLACE FUNCTION state.is_stamped(document jsonb, modify_index bigint, previous bigint)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN modify_index > coalesce(previous, 0) AND modify_index = (document->'ModifyIndex')::bigint;
+COMMENT ON FUNCTION state.is_stamped IS
+    'A writer that gives each row an index of its own stamps the document, and sets the column too.';
 
 CREATE OR REPLACE FUNCTION state.stamp(document jsonb, previous jsonb, with_times boolean)
 RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -124,7 +132,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION api.changes_since(seen bigint)
-RETURNS TABLE (index bigint, topic text) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (index bigint, topic text) LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     most_topics CONSTANT integer := 20000;
     topics text[] := '{*}';
@@ -138,9 +147,9 @@ BEGIN
     -- Pruning takes the oldest first, so the log is whole if it still reaches back to `seen`.
     IF index > seen AND (SELECT min(c.index) FROM state.changes AS c) <= seen THEN
         topics := ARRAY(SELECT unnest(c.topics) FROM state.changes AS c
-                         WHERE c.index > seen LIMIT most_topics);
+                         WHERE c.index > seen ORDER BY c.index LIMIT most_topics);
     END IF;
-    RETURN QUERY SELECT (SELECT last_index FROM state.table_indexes WHERE name = t), t
+    RETURN QUERY SELECT CASE WHEN strpos(t, '/') = 0 THEN state.table_index(t) END, t
                    FROM (SELECT DISTINCT unnest(CASE WHEN cardinality(topics) < most_topics
                                                      THEN topics ELSE '{*}' END)) AS touched (t);
 END $$;

@@ -2,7 +2,9 @@
 
 CREATE OR REPLACE FUNCTION state.prepare_eval() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    NEW.document := state.stamp(NEW.document, OLD.document, true);
+    IF state.is_stamped(NEW.document, NEW.modify_index, OLD.modify_index) IS NOT TRUE THEN
+        NEW.document := state.stamp(NEW.document, OLD.document, true);
+    END IF;
     NEW.id := NEW.document->>'ID';
     NEW.create_index := NEW.document->'CreateIndex';
     NEW.modify_index := NEW.document->'ModifyIndex';

@@ -112,8 +112,8 @@ BEGIN
     END IF;
 
     UPDATE state.allocs
-       SET document = state.with_transition(document, '{"NoShutdownDelay": true}',
-                                            state.write_index())
+       SET document = document || state.transition_members(document, '{"NoShutdownDelay": true}',
+                                                           state.write_index())
      WHERE no_shutdown_delay AND namespace = in_namespace AND job_id = doomed AND NOT imported
        AND NOT state.has_finished(client_status);
     UPDATE state.evals SET document = document || '{"Status": "canceled"}'

@@ -27,6 +27,14 @@ RETURN document || jsonb_build_object(
             'Subsystem', 'Cluster', 'Timestamp', date_trunc('second', now())),
         '$[last - 9 to last]'));
 
+CREATE FUNCTION state.commit_upkeep_locally() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('synchronous_commit', 'local', true) FROM state.counter
+     WHERE taken_by IS DISTINCT FROM pg_current_xact_id();
+END $$;
+COMMENT ON FUNCTION state.commit_upkeep_locally IS
+    'Last in a transaction: unless it wrote what the API serves, it waits for no standby.';
+
 CREATE FUNCTION api.node_heartbeat(node uuid, ttl bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- The counter comes before the heartbeat's row, as in api.nodes_expire.
@@ -37,6 +45,7 @@ BEGIN
     END IF;
     INSERT INTO state.heartbeats VALUES (node, clock_timestamp() + ttl / 1000 * interval '1 us')
         ON CONFLICT (node_id) DO UPDATE SET expires_at = excluded.expires_at;
+    PERFORM state.commit_upkeep_locally();
 END $$;
 
 CREATE FUNCTION api.node_register(node jsonb, digest text, sealed text, ttl bigint)
@@ -85,6 +94,7 @@ BEGIN
          WHERE node_id = id AND status = 'ready' AND expires_at < moment;
     END IF;
     UPDATE state.heartbeat_watch SET looked_at = moment;
+    PERFORM state.commit_upkeep_locally();
 END $$;
 
 CREATE FUNCTION api.node_watch(node uuid, OUT index bigint, OUT body json)
@@ -149,9 +159,10 @@ BEGIN
            <> excluded.document - '{CreateIndex, ModifyIndex}'::text[];
 END $$;
 
-CREATE FUNCTION api.node_report(node uuid, reports jsonb, OUT index bigint) LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.store_report(node uuid, reports jsonb, OUT index bigint)
+LANGUAGE plpgsql AS $$
 BEGIN
-    index := state.next_index();
+    index := state.take_indexes(1);
     PERFORM state.fail(403, 'Permission denied')
        FROM jsonb_object_keys(reports) AS key JOIN state.allocs ON id = key::uuid
       WHERE node_id <> node::text OR imported;
@@ -168,4 +179,15 @@ BEGIN
       WHERE r.value @? '$.TaskStates.*.Events[10]';
     PERFORM state.replace_services(node, reports);
 END $$;
-COMMENT ON FUNCTION api.node_report IS '`reports` is an object, by the id of the allocation.';
+COMMENT ON FUNCTION state.store_report IS '`reports` is an object, by the id of the allocation.';
+
+CREATE FUNCTION api.nodes_report(nodes uuid[], reports jsonb)
+RETURNS TABLE (index bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR i IN 1 .. cardinality(nodes) LOOP
+        index := CASE WHEN reports->(i - 1) <> 'null'
+                      THEN state.store_report(nodes[i], reports->(i - 1)) END;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION api.nodes_report IS 'A row for each node; NULL where its report is null.';

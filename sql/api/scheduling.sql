@@ -3,17 +3,20 @@
 -- A worker claims, plans and stores in one transaction that holds the counter. So no two plans can
 -- give away the same room, and a worker that dies leaves the evaluation pending for the next.
 
+CREATE FUNCTION state.new_eval(job jsonb, triggered_by text, members jsonb) RETURNS jsonb
+LANGUAGE sql VOLATILE
+RETURN jsonb_strip_nulls(jsonb_build_object(
+    'ID', gen_random_uuid(), 'Namespace', job->'Namespace', 'JobID', job->'ID',
+    'Type', nullif(job->>'Type', ''), 'Priority', job->'Priority',
+    'JobModifyIndex', job->'ModifyIndex', 'TriggeredBy', triggered_by, 'Status', 'pending')
+    || members);
+
 CREATE FUNCTION state.request_eval(job jsonb, triggered_by text, members jsonb DEFAULT '{}')
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     made uuid;
 BEGIN
-    INSERT INTO state.evals (document)
-    VALUES (jsonb_strip_nulls(jsonb_build_object(
-        'ID', gen_random_uuid(), 'Namespace', job->'Namespace', 'JobID', job->'ID',
-        'Type', nullif(job->>'Type', ''), 'Priority', job->'Priority',
-        'JobModifyIndex', job->'ModifyIndex', 'TriggeredBy', triggered_by, 'Status', 'pending')
-        || members))
+    INSERT INTO state.evals (document) VALUES (state.new_eval(job, triggered_by, members))
     RETURNING id INTO made;
     RETURN made;
 END $$;

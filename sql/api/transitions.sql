@@ -1,54 +1,80 @@
 -- Desired transitions: asking for an allocation to be stopped or moved.
 
-CREATE FUNCTION state.with_transition(document jsonb, transition jsonb, index bigint)
+CREATE FUNCTION state.transition_members(document jsonb, transition jsonb, index bigint)
 RETURNS jsonb LANGUAGE sql STABLE
-RETURN document || jsonb_build_object(
+RETURN jsonb_build_object(
     'DesiredTransition',
     state.transition(document->'DesiredTransition') || jsonb_strip_nulls(transition),
     'AllocModifyIndex', index);
+COMMENT ON FUNCTION state.transition_members IS 'What a transition changes in an allocation.';
 
-CREATE FUNCTION state.stop_alloc(alloc_id uuid, no_shutdown_delay boolean, reschedule boolean,
-                                 entry jsonb, OUT eval_id uuid, OUT index bigint)
-LANGUAGE plpgsql AS $$
+-- All that can be done without the counter comes first, since other writers wait for the rest.
+CREATE FUNCTION state.stop_allocs(stops jsonb, with_own_indexes boolean)
+RETURNS TABLE (index bigint, eval_id uuid) LANGUAGE plpgsql AS $$
 DECLARE
-    stopped record;
+    ids uuid[];
+    transitions jsonb[];
+    evals jsonb[];
+    zeroth bigint;
+    moment bigint;
+    stopped integer;
 BEGIN
-    index := state.write_index();
+    SELECT array_agg("AllocID"),
+           array_agg(jsonb_build_object('Migrate', true, 'NoShutdownDelay', "NoShutdownDelay",
+                                        'Reschedule', "Reschedule")),
+           array_agg((
+               SELECT state.new_eval(
+                          jsonb_build_object('Namespace', a.namespace, 'ID', a.job_id,
+                                             'Type', a.job_type, 'Priority', j.job->'Priority',
+                                             'ModifyIndex', j.job->'ModifyIndex'), 'alloc-stop', '{}')
+                 FROM state.allocs AS a
+                 LEFT JOIN LATERAL (SELECT document || '{}' FROM state.job_copies
+                                     WHERE id = a.job_copy OFFSET 0) AS j (job) ON true
+                WHERE a.id = "AllocID"))
+      INTO ids, transitions, evals
+      FROM jsonb_to_recordset(stops)
+           AS ("AllocID" uuid, "NoShutdownDelay" boolean, "Reschedule" boolean);
+    PERFORM state.audit(stops, true, 'ok');
 
+    zeroth := CASE WHEN with_own_indexes THEN state.take_indexes(cardinality(ids))
+                   ELSE state.write_index() END - 1;
+    moment := state.now_ns();
     UPDATE state.allocs AS a
-       SET document = state.with_transition(
-               a.document,
-               jsonb_build_object('Migrate', true, 'NoShutdownDelay', no_shutdown_delay,
-                                  'Reschedule', reschedule),
-               index)
-     WHERE a.id = alloc_id
-    RETURNING a.namespace, a.job_id, a.job_type, a.job_copy INTO stopped;
-    IF NOT FOUND THEN
+       SET (modify_index, document) = (
+               SELECT zeroth + place, a.document || (
+                          state.transition_members(a.document, transitions[place], zeroth + place)
+                          || jsonb_build_object('ModifyIndex', zeroth + place, 'ModifyTime', moment))
+                 FROM (SELECT array_position(ids, a.id)) AS found (place))
+     WHERE a.id = ANY (ids);
+    GET DIAGNOSTICS stopped = ROW_COUNT;
+    IF stopped < cardinality(ids) OR array_position(evals, NULL) > 0 THEN
         PERFORM state.fail(404, 'allocation not found');
     END IF;
 
-    eval_id := state.request_eval(
-        coalesce((SELECT j.document FROM state.job_copies AS j WHERE j.id = stopped.job_copy), '{}')
-            || jsonb_build_object('Namespace', stopped.namespace, 'ID', stopped.job_id,
-                                  'Type', stopped.job_type),
-        'alloc-stop');
-    PERFORM state.audit(entry, true, 'ok');
+    RETURN QUERY
+    INSERT INTO state.evals (modify_index, document)
+    SELECT zeroth + place, eval || jsonb_build_object(
+               'CreateIndex', zeroth + place, 'ModifyIndex', zeroth + place,
+               'CreateTime', moment, 'ModifyTime', moment)
+      FROM unnest(evals) WITH ORDINALITY AS asked (eval, place)
+    RETURNING modify_index, id;
 END $$;
+COMMENT ON FUNCTION state.stop_allocs IS
+    'Each stop is an audit entry with NoShutdownDelay and Reschedule, for an allocation of its own, '
+    'and gets a row. One alone may have the index of its transaction.';
 
-CREATE FUNCTION api.alloc_stop(alloc_id uuid, no_shutdown_delay boolean, reschedule boolean,
-                               entry jsonb, OUT eval_id uuid, OUT index bigint)
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.allocs_stop(stops jsonb) RETURNS TABLE (index bigint, eval_id uuid)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    PERFORM state.next_index();
-    SELECT * INTO eval_id, index
-      FROM state.stop_alloc(alloc_id, no_shutdown_delay, reschedule, entry);
+    RETURN QUERY SELECT * FROM state.stop_allocs(stops, with_own_indexes => true) ORDER BY 1;
 END $$;
 
 CREATE OR REPLACE FUNCTION allocd.stop_allocation(id uuid, no_shutdown_delay boolean DEFAULT false,
                                                   reschedule boolean DEFAULT false)
 RETURNS uuid LANGUAGE sql AS $$
-    SELECT eval_id FROM state.stop_alloc(id, no_shutdown_delay, reschedule, jsonb_build_object(
-        'Action', 'stop', 'AllocID', id, 'Source', 'sql:' || session_user))
+    SELECT eval_id FROM state.stop_allocs(jsonb_build_array(jsonb_build_object(
+        'Action', 'stop', 'AllocID', id, 'Source', 'sql:' || session_user,
+        'NoShutdownDelay', no_shutdown_delay, 'Reschedule', reschedule)), false)
 $$;
 COMMENT ON FUNCTION allocd.stop_allocation IS
     'Does what PUT /v1/allocation/:id/stop does, and returns the evaluation''s id.';
@@ -67,10 +93,10 @@ BEGIN
       WHERE NOT EXISTS (SELECT FROM state.namespaces AS n WHERE n.name = e.value->>'Namespace');
 
     UPDATE state.allocs AS a
-       SET document = state.with_transition(a.document, t.value, index)
+       SET document = a.document || state.transition_members(a.document, t.value, index)
       FROM jsonb_each(transitions) AS t
      WHERE a.id = t.key::uuid;
-    PERFORM state.audit(entry || jsonb_build_object('AllocID', t.key), true, 'ok')
+    PERFORM state.audit(jsonb_agg(entry || jsonb_build_object('AllocID', t.key)), true, 'ok')
        FROM jsonb_each(transitions) AS t WHERE t.value->'Migrate' = 'true';
     INSERT INTO state.evals (document) SELECT e.value FROM jsonb_each(evals) AS e
     ON CONFLICT (id) DO UPDATE SET document = excluded.document;

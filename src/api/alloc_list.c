@@ -5,28 +5,19 @@
 static bool list_where(Call *call, const char *member, const char *value, GError **error)
 {
     g_auto(Page) page = {0};
-    AllocQuery query = {.page = &page, .task_states = true, .member = member, .value = value};
-    if (!request_bool(call->request, "resources", &query.resources, error) ||
-        !request_bool(call->request, "task_states", &query.task_states, error) ||
+    AllocQuery query = {.page = &page, .member = member, .value = value};
+    bool task_states = true, resources = false;
+    if (!request_bool(call->request, "resources", &resources, error) ||
+        !request_bool(call->request, "task_states", &task_states, error) ||
         !page_open(&page, call, &alloc_filter_shape, error) ||
         !page_window(&page, "alloc", &query.window, error) ||
         !request_bool(call->request, "collected", &query.window.with_collected, error) ||
         !page_seek(&page, &query.window, error))
         return false;
 
-    g_autoptr(Rows) rows = alloc_query_run(&query, error);
-    if (!rows)
+    query.form = (task_states ? PIECE_TASK_STATES : 0) | (resources ? PIECE_RESOURCES : 0);
+    if (!alloc_query_run(&query, error))
         return false;
-
-    reply_read_at(call->reply, rows_int(rows, 0, "index"));
-    call->reply->index_table = "allocs";
-    for (int row = 1; row < rows_count(rows); row++) {
-        g_autofree char *token = row > page.size && page.size
-                                     ? window_token(&query.window, rows_int(rows, row, "index"),
-                                                    rows_text(rows, row, "id"))
-                                     : NULL;
-        page_add(&page, token, rows_text(rows, row, "stub"));
-    }
     page_close(&page);
     return true;
 }

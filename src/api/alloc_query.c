@@ -1,5 +1,6 @@
 #include "api/alloc_query.h"
 
+#include "api/stubs.h"
 #include "model/parts.h"
 
 #include <string.h>
@@ -144,33 +145,14 @@ static bool scan_batch(Scan *scan, bool *ended, GError **error)
     return true;
 }
 
-static Rows *fetch_stubs(const AllocQuery *query, const char *namespaces, const char *condition,
-                         const char *only_ids, const char *except_ids, GError **error)
+static Rows *fetch_keys(const AllocQuery *query, const char *namespaces, const char *condition,
+                        const char *only_ids, const char *except_ids, GError **error)
 {
     const Page *page = query->page;
     g_autofree char *window = page_window_text(&query->window);
     return db_call(page->call->db, "api.alloc_list",
                    DB_ARGS(window, namespaces, condition,
-                           page->size ? DB_INT(page->size + 1) : NULL, only_ids,
-                           DB_BOOL(query->task_states), DB_BOOL(query->resources), except_ids),
-                   error);
-}
-
-static bool is_plain_page(const AllocQuery *query)
-{
-    char **namespaces = query->page->call->namespaces;
-    return !query->page->filter && !query->member && !query->window.backwards &&
-           !query->window.with_collected && namespaces && g_strv_length(namespaces) == 1;
-}
-
-static Rows *fetch_page(const AllocQuery *query, GError **error)
-{
-    const Page *page = query->page;
-    g_autofree char *window = page_window_text(&query->window);
-    return db_call(page->call->db, "api.alloc_page",
-                   DB_ARGS(window, page->call->namespaces[0],
-                           page->size ? DB_INT(page->size + 1) : NULL, DB_BOOL(query->task_states),
-                           DB_BOOL(query->resources)),
+                           page->size ? DB_INT(page->size + 1) : NULL, only_ids, except_ids),
                    error);
 }
 
@@ -194,8 +176,8 @@ static Rows *search(const AllocQuery *query, const char *namespaces, const char 
     const char *accepted = g_string_append_c(scan.accepted.text, '}')->str;
     const char *rejected = g_string_append_c(scan.rejected.text, '}')->str;
     return scan.accepted.count <= scan.rejected.count
-               ? fetch_stubs(query, namespaces, NULL, accepted, NULL, error)
-               : fetch_stubs(query, namespaces, condition, NULL, rejected, error);
+               ? fetch_keys(query, namespaces, NULL, accepted, NULL, error)
+               : fetch_keys(query, namespaces, condition, NULL, rejected, error);
 }
 
 static size_t count_terms(const Json *condition)
@@ -234,15 +216,83 @@ static bool watch_narrowly(Reply *reply, const Json *condition)
     return true;
 }
 
-Rows *alloc_query_run(const AllocQuery *query, GError **error)
+/* Takes the row, which is NULL after a failure. */
+static bool read_listed(Rows *found, Listed *listed)
+{
+    g_autoptr(Rows) row = found;
+    if (row)
+        *listed = (Listed){g_strdup(rows_text(row, 0, "keys")), rows_int(row, 0, "index"),
+                           rows_int(row, 0, "last_index")};
+    return row != NULL;
+}
+
+/* The last key may be the next page's first. */
+static bool send_listed(const AllocQuery *query, const Listed *listed, bool is_in_snapshot,
+                        GError **error)
 {
     const Page *page = query->page;
-    g_autofree char *namespaces = db_format_array((const char *const *)page->call->namespaces);
+    const size_t count = strlen(listed->keys) / KEY_DIGITS;
+    const bool has_next = page->size && count > (size_t)page->size;
+    const StubRequest wanted = {listed->keys, count - has_next, query->form,
+                                query->window.with_collected, is_in_snapshot};
+    if (!stubs_send(page->call, &wanted, error))
+        return false;
+
+    reply_read_at(page->call->reply, listed->index);
+    page->call->reply->index_table = "allocs";
+    if (has_next) {
+        g_autofree char *digits =
+            g_strndup(listed->keys + wanted.count * KEY_DIGITS, KEY_ID_DIGITS);
+        Id id;
+        if (!id_prefix_range(digits, &id, &(Id){0}, error))
+            return false;
+        g_autofree char *token = window_token(&query->window, listed->last_index, id.text);
+        page_end_before(query->page, token);
+    }
+    return true;
+}
+
+static bool list_exactly(const AllocQuery *query, const char *namespaces, const char *condition,
+                         bool is_in_snapshot, GError **error)
+{
+    const Call *call = query->page->call;
+    const OrderQuery plain = {&query->window, call->namespaces,
+                              query->page->size ? (size_t)query->page->size + 1 : 0, call->heard};
+    g_auto(Listed) listed = {0};
+    return (condition || is_in_snapshot ||
+            alloc_order_list(call->options->order, call->db, &plain, &listed, error)) &&
+           (listed.keys ||
+            read_listed(fetch_keys(query, namespaces, condition, NULL, NULL, error), &listed)) &&
+           send_listed(query, &listed, is_in_snapshot, error);
+}
+
+/* A snapshot costs two more calls, and most lists turn out to need none. */
+static bool list(const AllocQuery *query, const char *condition, bool is_exact, GError **error)
+{
+    const Call *call = query->page->call;
+    g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
+    if (is_exact && list_exactly(query, namespaces, condition, false, error))
+        return true;
+    if (is_exact && error_status(*error) != ERR_CONFLICT)
+        return false;
+    g_clear_error(error);
+
+    g_autoptr(DbTransaction) snapshot = db_begin(call->db, DB_SNAPSHOT, error);
+    if (!snapshot || is_exact)
+        return snapshot && list_exactly(query, namespaces, condition, true, error);
+    g_auto(Listed) listed = {0};
+    return read_listed(search(query, namespaces, condition, error), &listed) &&
+           send_listed(query, &listed, true, error);
+}
+
+bool alloc_query_run(const AllocQuery *query, GError **error)
+{
+    const Page *page = query->page;
     bool exact = true;
     g_autoptr(Json) narrowing =
         page->filter ? filter_condition(page->filter, columns, &exact) : NULL;
     if (narrowing && count_terms(narrowing) > QUICK_TERMS && !page_go_on(page, error))
-        return NULL;
+        return false;
 
     if (query->member)
         narrowing = also_equal(narrowing, query->member, query->value);
@@ -250,12 +300,5 @@ Rows *alloc_query_run(const AllocQuery *query, GError **error)
         page_watch(page->call, "allocs");
     if (query->window.with_collected)
         reply_watch(page->call->reply, "collected");
-    const char *condition = narrowing ? js_text(narrowing) : NULL;
-    if (is_plain_page(query))
-        return fetch_page(query, error);
-    if (exact)
-        return fetch_stubs(query, namespaces, condition, NULL, NULL, error);
-
-    g_autoptr(DbTransaction) snapshot = db_begin(page->call->db, DB_SNAPSHOT, error);
-    return snapshot ? search(query, namespaces, condition, error) : NULL;
+    return list(query, narrowing ? js_text(narrowing) : NULL, exact, error);
 }

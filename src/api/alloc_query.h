@@ -7,10 +7,10 @@
 typedef struct {
     Page *page;
     Window window;
-    bool task_states, resources;
+    PieceForm form;
     const char *member, *value; /* a column that must have this value; NULL for none */
 } AllocQuery;
 
-/* The rows of api.alloc_list: the index, then the page's stubs and the one after them. It
- * watches what could change them. */
-G_GNUC_WARN_UNUSED_RESULT Rows *alloc_query_run(const AllocQuery *query, GError **error);
+/* Gives the reply the page's stubs, its index and the next page's token, and watches what could
+ * change them. */
+G_GNUC_WARN_UNUSED_RESULT bool alloc_query_run(const AllocQuery *query, GError **error);

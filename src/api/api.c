@@ -2,6 +2,7 @@
 
 #include "api/audit.h"
 #include "api/gate.h"
+#include "api/group.h"
 #include "api/upstream.h"
 #include "base/text.h"
 #include "http/uri.h"
@@ -13,13 +14,11 @@
 enum { MAX_LOCATION = 2048 };
 
 const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes,     transition_routes,
-    eval_routes,       job_routes,       job_change_routes,
-    node_routes,       node_call_routes, history_routes,
-    monitoring_routes, keyring_routes,   signing_routes,
-    variable_routes,   client_routes,    relay_call_routes,
-    service_routes,    system_routes,    token_routes,
-    policy_routes,     namespace_routes, NULL,
+    alloc_list_routes, alloc_routes,   transition_routes, eval_routes,    job_routes,
+    job_change_routes, node_routes,    node_call_routes,  history_routes, monitoring_routes,
+    keyring_routes,    signing_routes, variable_routes,   client_routes,  relay_call_routes,
+    service_routes,    system_routes,  token_routes,      policy_routes,  namespace_routes,
+    stop_routes,       NULL,
 };
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
@@ -133,50 +132,82 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
     }
     if (!route)
         return fail(error, error_status(unrouted), "%s", unrouted->message);
-    plan->may_be_kept = route->cached;
-    plan->shares_transaction = route->shares_transaction;
+    plan->gathers = route->for_group != NULL;
     if ((request->method != HTTP_GET && !route->waits) || route->unordered)
         plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
     else if (!plan_read(plan, request, error))
         return false;
+    plan->may_be_kept = route->cached && !plan->index;
     return check_region(options, request, error);
 }
 
-static bool serve(Call *call, const Route *route, GError **error)
+/* The caller that the server knows, or one that the gate found for the same token in this group.
+ * That is new enough, since the whole group arrived before it began. */
+static Caller *known_caller(const Task *task, const Call *earlier, size_t count)
 {
+    Rights *rights = task->known;
+    for (size_t i = 0; i < count && !rights; i++)
+        if (earlier[i].caller && secret_equal(earlier[i].request->token, task->request->token))
+            rights = &earlier[i].caller->rights;
+    return rights ? (Caller *)rights_ref(rights) : NULL;
+}
+
+/* True if it is left to the route's group handler. */
+static bool serve(Call *call, const Route *route)
+{
+    GError **error = &call->error;
     bool is_ours = !call->plan->is_forwarded;
     if (is_ours && route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS && upstream_is_set() &&
         !upstream_is_own_token(call, &is_ours, error))
         return false;
-    if (!is_ours)
-        return upstream_forward(call, error);
-
-    call->reply->may_be_kept = route->cached;
-    if (gate_admit(call, &route->need, error))
-        return route->handler(call, error);
-    return error_status(*error) == ERR_DENIED && route->on_refusal &&
-           route->on_refusal(call, error);
+    if (!is_ours) {
+        upstream_forward(call, error);
+    } else if (!gate_admit(call, &route->need, error)) {
+        if (error_status(*error) == ERR_DENIED && route->on_refusal)
+            route->on_refusal(call, error);
+    } else if (route->handler) {
+        route->handler(call, error);
+    } else {
+        return true;
+    }
+    return false;
 }
 
-bool api_run(const void *options, const Request *request, const Plan *plan, Db *db, Reply *reply,
-             GError **error)
+static void end_call(Call *call, Task *task)
 {
-    const Route *route = plan->route;
-    g_autofree char *subject = NULL;
-    uri_match(request->path, route->pattern, &subject);
+    if (call->error)
+        audit_failure(call, call->error);
+    task->error = call->error;
+    task->rights = call->caller ? rights_ref(&call->caller->rights) : NULL;
+    gate_release(call);
+    g_free((char *)call->subject);
+}
 
-    Call call = {.options = options,
-                 .request = request,
-                 .plan = plan,
-                 .subject = subject,
-                 .db = db,
-                 .reply = reply};
-    g_autoptr(GError) failure = NULL;
-    const bool done = serve(&call, route, &failure);
-    if (!done) {
-        audit_failure(&call, failure);
-        g_propagate_error(error, g_steal_pointer(&failure));
+void api_run(const void *options, Task *const *tasks, size_t count, Db *db)
+{
+    const Route *route = tasks[0]->plan.route;
+    Call calls[MOST_IN_GROUP], *admitted[MOST_IN_GROUP] = {0};
+    size_t admitted_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        char *subject = NULL;
+        uri_match(tasks[i]->request->path, route->pattern, &subject);
+        calls[i] = (Call){.options = options,
+                          .request = tasks[i]->request,
+                          .plan = &tasks[i]->plan,
+                          .heard = tasks[i]->heard,
+                          .subject = subject,
+                          .db = db,
+                          .reply = tasks[i]->reply,
+                          .caller = known_caller(tasks[i], calls, i)};
+
+        /* Each would wait as long to learn the same. */
+        if (i && calls[i - 1].error && error_status(calls[i - 1].error) == ERR_UNAVAILABLE &&
+            !db_is_connected(db))
+            calls[i].error = g_error_copy(calls[i - 1].error);
+        else if (serve(&calls[i], route))
+            admitted[admitted_count++] = &calls[i];
     }
-    gate_release(&call);
-    return done;
+    group_serve(route->for_group, admitted, admitted_count);
+    for (size_t i = 0; i < count; i++)
+        end_call(&calls[i], tasks[i]);
 }

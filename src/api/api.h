@@ -1,10 +1,11 @@
 /* The HTTP API as a whole, in the form that the server runs (server/application.h). */
 #pragma once
+#include "api/alloc_order.h"
+#include "api/piece_store.h"
 #include "base/shared_key.h"
 #include "db/chore.h"
 #include "http/client.h"
-#include "http/plan.h"
-#include "http/reply.h"
+#include "http/task.h"
 #include "model/identity.h"
 #include "model/token.h"
 
@@ -16,12 +17,13 @@ typedef struct {
     const Secret *identity_secret; /* for HS256; NULL for RS256 */
     TlsOptions nomad_tls;          /* for asking a mirrored Nomad about tokens */
     int64_t heartbeat_ttl, collect_after, retention;
+    PieceStore *pieces;
+    AllocOrder *order;
 } ApiOptions;
 
 /* `options` is an ApiOptions. */
 bool api_plan(const void *options, const Request *request, Plan *plan, GError **error);
-bool api_run(const void *options, const Request *request, const Plan *plan, Db *db, Reply *reply,
-             GError **error);
+void api_run(const void *options, Task *const *tasks, size_t count, Db *db);
 
 bool api_check(const void *options, Db *db, GError **error);
 int64_t api_lag(void);

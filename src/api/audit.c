@@ -17,7 +17,10 @@ const char *audit_entry(Call *call)
     Id id;
     audit_note(call, "Action", route->action);
     audit_note(call, "Source", call->request->source);
-    audit_note(call, "AccessorID", call->caller.accessor_id);
+    if (call->caller) {
+        audit_note(call, "AccessorID", call->caller->accessor_id);
+        audit_note(call, "Caller", call->caller->workload);
+    }
     audit_note(call, "AllocID",
                call->subject && id_parse(call->subject, &id, NULL) ? id.text : NULL);
     return js_text(call->audit);

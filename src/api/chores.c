@@ -6,6 +6,8 @@
 #include "api/upstream.h"
 #include "base/clock.h"
 
+#include <malloc.h>
+
 #define KEY_CHECK "key check"
 
 static bool prune(G_GNUC_UNUSED const void *options, Db *db, G_GNUC_UNUSED int64_t *pause,
@@ -53,7 +55,16 @@ static bool report(G_GNUC_UNUSED const void *options, Db *db, G_GNUC_UNUSED int6
     return monitoring_report(db, error);
 }
 
+/* Each thread allocates in an arena of its own, which keeps what the cache has let go of. */
+static bool trim(G_GNUC_UNUSED const void *options, G_GNUC_UNUSED Db *db,
+                 G_GNUC_UNUSED int64_t *pause, G_GNUC_UNUSED GError **error)
+{
+    malloc_trim(0);
+    return true;
+}
+
 const Chore api_chores[] = {
+    {"give back freed memory", 5 * SECOND, trim, .is_unordered = true},
     {"prune history", SECOND, prune_history},
     {"follow the mirror", 2 * SECOND, follow_mirror, "mirror", .is_unordered = true},
     {"report metrics", 5 * SECOND, report, .is_unordered = true},

@@ -150,7 +150,7 @@ static bool refuse_exec(Call *call, GError **error)
     g_autoptr(Json) terms = json_object_new_object();
     js_set_bool(terms, "AwaitsToken", awaits_token);
     if (!awaits_token) {
-        const bool is_known = call->caller.acl != NULL;
+        const bool is_known = call->caller != NULL;
         Json *refusal = js_set(terms, "Refusal", json_object_new_object());
         js_set_int(refusal, "Code", is_known ? CLOSE_ERROR : CLOSE_POLICY);
         js_set_string(refusal, "Reason",

@@ -6,7 +6,9 @@
 
 static bool get_eval(Call *call, GError **error)
 {
-    return lookup_by_id(call, &(Lookup){"eval", "api.eval_get"}, error);
+    g_autoptr(Rows) row =
+        db_call(call->db, "api.eval_get", DB_ARGS(call->subject, call->namespace), error);
+    return row && lookup_answer(call, "eval", row, 0, error);
 }
 
 /* All of them, or with a subject that job's. */

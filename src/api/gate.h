@@ -1,10 +1,14 @@
-/* The one place that decides whether a caller may use a route. It asks the database each time a
- * handler is about to run, so a waiter is judged again when it wakes. */
+/* The one place that decides whether a caller may use a route. It does so each time a handler is
+ * about to run, so a waiter is judged again when it wakes. */
 #pragma once
 #include "api/route.h"
 
-/* Fills in the gate's part of the call, and watches what the decision rests on. */
+/* Fills in the gate's part of the call, and watches what the decision rests on. It asks the
+ * database, unless the call has its caller already and the need takes nothing more. */
 G_GNUC_WARN_UNUSED_RESULT bool gate_admit(Call *call, const Need *need, GError **error);
+
+/* Completes NEED_ON_FOUND_ALLOC, as for NEED_ON_ALLOC. NULL if there is no such allocation. */
+G_GNUC_WARN_UNUSED_RESULT bool gate_admit_found(Call *call, const char *namespace, GError **error);
 
 /* Ends every call, admitted or not: frees what gate_admit filled in. */
 void gate_release(Call *call);

@@ -63,7 +63,7 @@ static bool register_job(Call *call, GError **error)
     g_autoptr(Json) job = request ? read_job(call, request, &warnings, error) : NULL;
     if (!job || !check_options(call, request, job, error))
         return false;
-    js_set_string(job, "NomadTokenID", call->caller.accessor_id ? call->caller.accessor_id : "");
+    js_set_string(job, "NomadTokenID", call->caller->accessor_id ? call->caller->accessor_id : "");
 
     g_autoptr(Rows) outcome = db_call(
         call->db, "api.job_register",

@@ -1,5 +1,7 @@
 liballocd_a_SOURCES += \
 	src/api/alloc_list.c \
+	src/api/alloc_order.c \
+	src/api/alloc_order.h \
 	src/api/alloc_query.c \
 	src/api/alloc_query.h \
 	src/api/allocs.c \
@@ -7,11 +9,15 @@ liballocd_a_SOURCES += \
 	src/api/api.h \
 	src/api/audit.c \
 	src/api/audit.h \
+	src/api/caller.c \
+	src/api/caller.h \
 	src/api/chores.c \
 	src/api/client_routes.c \
 	src/api/evals.c \
 	src/api/gate.c \
 	src/api/gate.h \
+	src/api/group.c \
+	src/api/group.h \
 	src/api/history.c \
 	src/api/job_changes.c \
 	src/api/jobs.c \
@@ -28,6 +34,8 @@ liballocd_a_SOURCES += \
 	src/api/nodes.c \
 	src/api/page.c \
 	src/api/page.h \
+	src/api/piece_store.c \
+	src/api/piece_store.h \
 	src/api/policies.c \
 	src/api/relay.c \
 	src/api/relay.h \
@@ -37,6 +45,9 @@ liballocd_a_SOURCES += \
 	src/api/scheduler.h \
 	src/api/services.c \
 	src/api/signing.c \
+	src/api/stops.c \
+	src/api/stubs.c \
+	src/api/stubs.h \
 	src/api/system.c \
 	src/api/tokens.c \
 	src/api/transitions.c \

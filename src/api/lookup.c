@@ -2,10 +2,10 @@
 
 /* An imported record keeps Nomad's index, which may be below one that the client got from us before
  * the import, with a 404. That client has not seen the record, and must not wait. */
-static bool notice_import(Call *call, const Rows *record, GError **error)
+static bool notice_import(Call *call, int64_t written_index, GError **error)
 {
     const int64_t given = call->plan->index;
-    if (given <= rows_int(record, 0, "index") || given >= rows_int(record, 0, "written_index"))
+    if (given <= call->reply->index || given >= written_index)
         return true;
 
     g_autoptr(Rows) row = db_call(call->db, "api.index_is_ours", DB_ARGS(DB_INT(given)), error);
@@ -13,21 +13,17 @@ static bool notice_import(Call *call, const Rows *record, GError **error)
     return row != NULL;
 }
 
-bool lookup_by_id(Call *call, const Lookup *lookup, GError **error)
+bool lookup_answer(Call *call, const char *kind, const Rows *records, int row, GError **error)
 {
-    g_autofree char *id = g_ascii_strdown(call->subject, -1);
-    g_autoptr(Rows) row = db_call(call->db, lookup->function, DB_ARGS(id, call->namespace), error);
-    if (!row)
-        return false;
-
     /* Before the 404: a client may wait for the record to appear. */
-    const char *body = rows_text(row, 0, "body");
+    g_autofree char *id = g_ascii_strdown(call->subject, -1);
+    const char *body = call->namespace ? rows_text(records, row, "body") : NULL;
     if (!call->concealed)
-        reply_watch(call->reply, "%s/%s", lookup->kind, id);
-    reply_read_at(call->reply, rows_int(row, 0, body ? "index" : "missing_index"));
+        reply_watch(call->reply, "%s/%s", kind, id);
+    reply_read_at(call->reply, rows_int(records, row, body ? "index" : "missing_index"));
     if (!body)
-        return fail(error, ERR_NOT_FOUND, "%s not found", lookup->kind);
+        return fail(error, ERR_NOT_FOUND, "%s not found", kind);
 
     reply_json(call->reply, body);
-    return notice_import(call, row, error);
+    return notice_import(call, rows_int(records, row, "written_index"), error);
 }

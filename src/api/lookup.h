@@ -1,11 +1,8 @@
-/* Answering a GET of one record, by the id in the path, within the namespace that the gate found.
- */
+/* Answering a GET of one record, by the id in the path. */
 #pragma once
 #include "api/route.h"
 
-typedef struct {
-    const char *kind;     /* "alloc": names its topic and its errors */
-    const char *function; /* as api.alloc_get */
-} Lookup;
-
-G_GNUC_WARN_UNUSED_RESULT bool lookup_by_id(Call *call, const Lookup *lookup, GError **error);
+/* From a row such as api.allocs_get gives; only if the gate found a `namespace` is its body shown.
+ * `kind`, such as "alloc", names the record's topic and its errors. */
+G_GNUC_WARN_UNUSED_RESULT
+bool lookup_answer(Call *call, const char *kind, const Rows *records, int row, GError **error);

@@ -19,7 +19,7 @@ static bool list_namespaces(Call *call, GError **error)
     reply_read_at(call->reply, rows_int(rows, 0, "index"));
     reply_json(call->reply, "[");
     for (int row = 1, shown = 0; row < rows_count(rows); row++) {
-        if (acl_sees_namespace(call->caller.acl, rows_text(rows, row, "name"))) {
+        if (acl_sees_namespace(call->caller->acl, rows_text(rows, row, "name"))) {
             reply_json(call->reply, shown++ ? "," : "");
             reply_json(call->reply, rows_text(rows, row, "body"));
         }

@@ -1,4 +1,5 @@
 /* What agents call: docs/node-protocol.md. */
+#include "api/group.h"
 #include "api/listing.h"
 #include "api/write.h"
 #include "base/id.h"
@@ -91,27 +92,49 @@ static bool batch_get(Call *call, GError **error)
     return listing_one(call, "api.node_batch", DB_ARGS(call->subject, array), "", error);
 }
 
-static bool report(Call *call, GError **error)
+/* By the id of the allocation. */
+static Json *read_report(const Call *call, GError **error)
 {
     g_autoptr(Json) body = write_body(call, &updates_request_shape, error);
     if (!body)
-        return false;
+        return NULL;
     const Json *updates = js_member(body, "Allocs");
-    if (!js_length(updates) || js_length(updates) > MAX_BATCH)
-        return fail(error, ERR_INVALID, "must update 1 to %d allocations", MAX_BATCH);
+    if (!js_length(updates) || js_length(updates) > MAX_BATCH) {
+        fail(error, ERR_INVALID, "must update 1 to %d allocations", MAX_BATCH);
+        return NULL;
+    }
 
     g_autoptr(Json) by_id = json_object_new_object();
     JS_EACH_ITEM (updates, item) {
-        if (!node_check_update(item.value, error))
-            return fail_within(error, "Allocs[%zu]", item.position);
+        if (!node_check_update(item.value, error)) {
+            fail_within(error, "Allocs[%zu]", item.position);
+            return NULL;
+        }
         js_set(by_id, js_string(item.value, "ID"), json_object_get(item.value));
     }
-    if (!write_without_answer(call, "api.node_report", DB_ARGS(call->subject, js_text(by_id)),
-                              error))
-        return false;
-    g_autofree char *answer = g_strdup_printf("{\"Index\":%s}", DB_INT(call->reply->index));
-    reply_json(call->reply, answer);
-    return true;
+    return g_steal_pointer(&by_id);
+}
+
+static size_t report(Call *const *calls, size_t count, GError **error)
+{
+    g_autoptr(Json) reports = json_object_new_array();
+    size_t taken = 0;
+    for (size_t bytes = 0; taken < count && bytes < REQUEST_MAX_BODY; taken++) {
+        js_append(reports, read_report(calls[taken], &calls[taken]->error));
+        bytes += calls[taken]->error ? 0 : g_bytes_get_size(calls[taken]->request->body);
+    }
+
+    g_autofree char *nodes = group_subjects(calls, taken);
+    g_autoptr(Rows) rows =
+        db_call(calls[0]->db, "api.nodes_report", DB_ARGS(nodes, js_text(reports)), error);
+    for (int row = 0; rows && row < (int)taken; row++) {
+        if (calls[row]->error)
+            continue;
+        g_autofree char *answer = g_strdup_printf("{\"Index\":%s}", rows_text(rows, row, "index"));
+        reply_written_at(calls[row]->reply, rows_int(rows, row, "index"));
+        reply_json(calls[row]->reply, answer);
+    }
+    return rows ? taken : 0;
 }
 
 const Route node_call_routes[] = {
@@ -127,10 +150,6 @@ const Route node_call_routes[] = {
      .unordered = true},
     {HTTP_GET, "/v1/internal/node/{id}/allocations", watch, {NEED_NODE_ITSELF}},
     {HTTP_GET, "/v1/internal/node/{id}/batch", batch_get, {NEED_NODE_ITSELF}},
-    {HTTP_WRITE,
-     "/v1/internal/node/{id}/updates",
-     report,
-     {NEED_NODE_ITSELF},
-     .shares_transaction = true},
+    {HTTP_WRITE, "/v1/internal/node/{id}/updates", .for_group = report, .need = {NEED_NODE_ITSELF}},
     {0},
 };

@@ -86,12 +86,17 @@ bool page_test(Page *page, const Json *record, bool *accepted, GError **error)
     return verdict != FILTER_FAILED || fail_within(error, "failed to read result page");
 }
 
+void page_end_before(Page *page, const char *token)
+{
+    page->full = true;
+    reply_header(page->call->reply, "X-Nomad-Nexttoken", token);
+}
+
 void page_add(Page *page, const char *token, const char *json)
 {
     Reply *reply = page->call->reply;
-    page->full = page->size && page->count == page->size;
-    if (page->full) {
-        reply_header(reply, "X-Nomad-Nexttoken", token);
+    if (page->size && page->count == page->size) {
+        page_end_before(page, token);
         return;
     }
     if (page->count++)

@@ -42,6 +42,9 @@ bool page_test(Page *page, const Json *record, bool *accepted, GError **error);
 /* Adds a row, or if the page has enough, names it as the start of the next page. */
 void page_add(Page *page, const char *token, const char *json);
 
+/* Names the start of the next page. */
+void page_end_before(Page *page, const char *token);
+
 /* Ends the reply's array. */
 void page_close(Page *page);
 

@@ -11,7 +11,7 @@ static bool require_name(const Call *call, GError **error)
 /* All of them are a management token's. `none` is the body if there are none. */
 static bool list_callers(Call *call, const char *prefix, const char *none, GError **error)
 {
-    const Caller *caller = &call->caller;
+    const Caller *caller = call->caller;
     g_autofree char *names = acl_is_management(caller->acl)
                                  ? NULL
                                  : db_format_array((const char *const *)caller->policies);
@@ -34,7 +34,7 @@ static bool list_policies(Call *call, GError **error)
 static bool list_own_policies(Call *call, GError **error)
 {
     /* Nomad's answer when there is no token to tell of. It hides nothing that the list shows. */
-    if (!call->caller.accessor_id)
+    if (!call->caller->accessor_id)
         return fail(error, ERR_DENIED, "Permission denied");
     return list_callers(call, "", "null", error);
 }

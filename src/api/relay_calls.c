@@ -42,8 +42,8 @@ static bool judge(const Call *call, const Json *ticket, const char *detail, GErr
                            admitted ? "forwarded" : "403 Permission denied"),
                    error);
     if (recorded && !admitted)
-        fail(error, error_status(failure), "%s%s",
-             is_decided && !again.caller.acl ? "rpc error: " : "", failure->message);
+        fail(error, error_status(failure), "%s%s", is_decided && !again.caller ? "rpc error: " : "",
+             failure->message);
     gate_release(&again);
     return recorded && admitted;
 }

@@ -2,13 +2,15 @@
 #pragma once
 #include "api/api.h"
 #include "db/db.h"
-#include "http/plan.h"
-#include "http/reply.h"
 #include "model/acl.h"
 
-/* Who is asking. Without a token it is the anonymous caller, who holds the policy `anonymous`. */
+#define ANONYMOUS_POLICY "anonymous"
+
+/* Who is asking. Without a token it is the anonymous caller, who holds that policy. */
 typedef struct {
+    Rights rights;
     char *accessor_id; /* NULL for the anonymous caller, and for a workload */
+    char *workload;    /* its name in the audit trail, if it is one */
     char **policies;   /* the names that it holds, whether they exist or not */
     Acl *acl;
 } Caller;
@@ -18,12 +20,14 @@ typedef struct {
     const ApiOptions *options;
     const Request *request;
     const Plan *plan;
+    Heard heard;
     const char *subject; /* what filled the blank in the route's pattern */
     Db *db;
     Reply *reply;
+    GError *error; /* in a group: why this one failed */
 
     /* The gate fills these in, as the route's need says. A handler must keep within them. */
-    Caller caller;
+    Caller *caller; /* NULL if it is unknown */
     char *namespace;
     char **namespaces;
     bool concealed; /* the object exists, and the caller must not learn so */
@@ -36,6 +40,10 @@ typedef struct {
 /* Blocks, on a pool thread. Unless `unordered`, a handler for GET must have no effect: it may be
  * run again. */
 typedef bool (*Handler)(Call *call, GError **error);
+
+/* Answers one or more of the first calls with one statement, and gives how many. It may refuse one
+ * by setting its `error`. If it gives 0, it has touched no reply. */
+typedef size_t (*GroupHandler)(Call *const *calls, size_t count, GError **error);
 
 typedef enum {
     NEED_MANAGEMENT,
@@ -65,6 +73,9 @@ typedef enum {
     NEED_ON_ALLOC,
     NEED_ON_PAST_ALLOC, /* collected or not */
     NEED_ON_EVAL,
+
+    /* The same, where a group handler finds the namespace and calls gate_admit_found. */
+    NEED_ON_FOUND_ALLOC,
 
     /* A level in a scope. With a capability, `namespaces` gets all those where that is held. */
     NEED_SCOPE,
@@ -109,8 +120,8 @@ typedef struct {
 
     bool waits; /* it is no GET, yet it is a read, and can block */
 
-    bool cached; /* its handler watches all that its answer rests on, but for the time */
-    bool shares_transaction; /* see Plan */
+    bool cached; /* its answer rests only on what it watches, its URI and the caller's Acl */
+    GroupHandler for_group; /* in place of `handler` */
 
     InMirror in_mirror;
     bool (*is_held)(
@@ -126,7 +137,7 @@ extern const Route alloc_list_routes[], alloc_routes[], history_routes[], monito
     keyring_routes[], signing_routes[], variable_routes[], client_routes[], relay_call_routes[],
     eval_routes[], job_change_routes[], job_routes[], namespace_routes[], node_call_routes[],
     node_routes[], service_routes[], system_routes[], policy_routes[], token_routes[],
-    transition_routes[];
+    stop_routes[], transition_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

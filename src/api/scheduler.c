@@ -3,6 +3,12 @@
 #include "base/clock.h"
 #include "model/placement.h"
 
+#include <stdatomic.h>
+
+/* Evaluations that have no job are finished many to a claim, and a claim holds up every write. So
+ * after one that had nothing to place, they are left to gather. */
+#define REST (25 * MILLISECOND)
+
 /* `evals` gets those that were claimed, if any. */
 static bool evaluate_one_job(Db *db, char **evals, GError **error)
 {
@@ -23,6 +29,12 @@ static bool evaluate_one_job(Db *db, char **evals, GError **error)
 
 bool scheduler_run(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
 {
+    static _Atomic int64_t rests_until;
+    if (clock_steady() < rests_until) {
+        *pause = MAX(rests_until - clock_steady(), MILLISECOND);
+        return true;
+    }
+
     /* Looking takes no lock, and claiming does. */
     g_autoptr(Rows) next = db_call(db, "api.eval_next", DB_NO_ARGS, error);
     if (!next || !rows_text(next, 0, "milliseconds"))
@@ -36,6 +48,7 @@ bool scheduler_run(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GE
     g_autofree char *evals = NULL;
     g_autoptr(GError) failure = NULL;
     if (evaluate_one_job(db, &evals, &failure)) {
+        rests_until = evals ? 0 : clock_steady() + REST;
         *pause = 0;
         return true;
     }

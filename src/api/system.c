@@ -18,11 +18,11 @@ static bool search(Call *call, GError **error)
         return fail(error, ERR_INVALID, "context must be one of all, allocs, evals, jobs, nodes");
 
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-    return listing_one(call, "api.search",
-                       DB_ARGS(namespaces, js_string(request, "Prefix"),
-                               js_string(request, "Context"),
-                               DB_BOOL(acl_allows_scope(call->caller.acl, SCOPE_NODE, LEVEL_READ))),
-                       "", error);
+    return listing_one(
+        call, "api.search",
+        DB_ARGS(namespaces, js_string(request, "Prefix"), js_string(request, "Context"),
+                DB_BOOL(acl_allows_scope(call->caller->acl, SCOPE_NODE, LEVEL_READ))),
+        "", error);
 }
 
 /* It holds this worker's one thread for writes, so it gives that up in time. */

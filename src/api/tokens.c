@@ -118,8 +118,8 @@ static bool get_token(Call *call, GError **error)
 
 static bool get_self(Call *call, GError **error)
 {
-    if (call->caller.accessor_id)
-        return show_token(call, call->caller.accessor_id, call->request->token, error);
+    if (call->caller->accessor_id)
+        return show_token(call, call->caller->accessor_id, call->request->token, error);
     reply_read_at(call->reply, 0);
     reply_json(call->reply, token_anonymous);
     return true;

@@ -1,4 +1,4 @@
-/* Asking for allocations to be stopped or moved. A scheduler does the rest. */
+/* Setting the desired transitions of allocations. A scheduler does the rest. */
 #include "api/audit.h"
 #include "base/id.h"
 #include "base/text.h"
@@ -13,30 +13,6 @@ static const Shape transitions_shape = {
                       {"Allocs", &(const Shape){SHAPE_MAP, .item = &transition_shape}},
                       {"Evals", &(const Shape){SHAPE_LIST, .item = &eval_shape}},
                       {0}}};
-
-static bool stop_alloc(Call *call, GError **error)
-{
-    bool no_shutdown_delay = false, reschedule = false;
-    if (!request_bool(call->request, "no_shutdown_delay", &no_shutdown_delay, error) ||
-        !request_bool(call->request, "reschedule", &reschedule, error))
-        return false;
-    if (!call->namespace)
-        return fail(error, ERR_NOT_FOUND, "allocation not found");
-
-    g_autoptr(Rows) row = db_call(
-        call->db, "api.alloc_stop",
-        DB_ARGS(call->subject, DB_BOOL(no_shutdown_delay), DB_BOOL(reschedule), audit_entry(call)),
-        error);
-    if (!row)
-        return false;
-
-    g_autofree char *body =
-        g_strdup_printf("{\"EvalID\":\"%s\",\"Index\":%s}", rows_text(row, 0, "eval_id"),
-                        rows_text(row, 0, "index"));
-    reply_written_at(call->reply, rows_int(row, 0, "index"));
-    reply_json(call->reply, body);
-    return true;
-}
 
 /* Adds a record under its id in lower case, so that two spellings of one id are seen to clash. */
 static bool add_once(Json *by_id, const char *text, Json *record, Id *id, GError **error)
@@ -131,13 +107,6 @@ static bool set_transitions(Call *call, GError **error)
 }
 
 const Route transition_routes[] = {
-    {HTTP_WRITE,
-     "/v1/allocation/{id}/stop",
-     stop_alloc,
-     {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE},
-     .shares_transaction = true,
-     .action = "stop",
-     .audited = true},
     {HTTP_WRITE,
      "/v1/allocations/desired-transition",
      set_transitions,

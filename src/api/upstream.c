@@ -231,7 +231,7 @@ static char *numeric_address(GError **error)
 static bool audit_forwarding(Call *call, GError **error)
 {
     g_autoptr(Json) caller = call->request->token ? upstream_identify(call, NULL) : NULL;
-    call->caller.accessor_id = caller ? g_strdup(js_string(caller, "AccessorID")) : NULL;
+    audit_note(call, "AccessorID", caller ? js_string(caller, "AccessorID") : NULL);
     audit_note(call, "Caller", caller ? js_string(caller, "Name") : NULL);
     audit_note(call, "Task", request_param(call->request, "task"));
     audit_note(call, "Detail", request_param(call->request, "command"));

@@ -20,4 +20,4 @@ G_GNUC_WARN_UNUSED_RESULT Json *upstream_identify(const Call *call, GError **err
 G_GNUC_WARN_UNUSED_RESULT bool upstream_is_own_token(const Call *call, bool *own, GError **error);
 
 /* Has nginx take the request to Nomad, with the caller's own token. */
-G_GNUC_WARN_UNUSED_RESULT bool upstream_forward(Call *call, GError **error);
+bool upstream_forward(Call *call, GError **error);

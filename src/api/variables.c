@@ -7,7 +7,7 @@
 
 static bool may_list(const Call *call, const Json *metadata)
 {
-    return acl_allows_variable(call->caller.acl, js_string(metadata, "Namespace"),
+    return acl_allows_variable(call->caller->acl, js_string(metadata, "Namespace"),
                                js_string(metadata, "Path"), VARIABLE_LIST);
 }
 
@@ -34,7 +34,7 @@ static bool send_variable(Call *call, const Rows *row, GError **error)
     js_set_string(variable, "Path", call->subject);
     js_set(variable, "Items", NULL);
     if (metadata &&
-        acl_allows_variable(call->caller.acl, call->namespace, call->subject, VARIABLE_READ)) {
+        acl_allows_variable(call->caller->acl, call->namespace, call->subject, VARIABLE_READ)) {
         g_autofree char *place = place_of(call);
         g_autoptr(Secret) items =
             shared_key_open(call->options->key, place, rows_text(row, 0, "sealed_items"), error);

@@ -29,11 +29,6 @@ void metric_add(Metric metric, int64_t amount)
     atomic_fetch_add_explicit(&values[metric], amount, memory_order_relaxed);
 }
 
-void metric_set(Metric metric, int64_t value)
-{
-    atomic_store_explicit(&values[metric], value, memory_order_relaxed);
-}
-
 static void observe(Histogram *histogram, int64_t duration)
 {
     size_t bucket = 0;

@@ -15,7 +15,6 @@ typedef enum {
 } Metric;
 
 void metric_add(Metric metric, int64_t amount);
-void metric_set(Metric metric, int64_t value);
 
 /* `route` is a constant, or NULL for none. A negative duration is not a latency: it waited. */
 void metric_request(const char *route, int status, int64_t duration);

@@ -1,6 +1,7 @@
 #include "base/secret.h"
 
 #include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <string.h>
@@ -11,13 +12,31 @@ void secret_random(void *bytes, size_t size)
         g_error("the system gives no random bytes");
 }
 
+static Digest in_hex(const unsigned char sum[SHA256_DIGEST_LENGTH])
+{
+    Digest digest;
+    OPENSSL_buf2hexstr_ex(digest.hex, sizeof digest.hex, NULL, sum, SHA256_DIGEST_LENGTH, '\0');
+    return digest;
+}
+
 Digest digest_of(const void *bytes, size_t size)
 {
     unsigned char sum[SHA256_DIGEST_LENGTH];
-    Digest digest;
-    SHA256(bytes, size, sum);
-    OPENSSL_buf2hexstr_ex(digest.hex, sizeof digest.hex, NULL, sum, sizeof sum, '\0');
-    return digest;
+    return in_hex(SHA256(bytes, size, sum));
+}
+
+Digest digest_of_pieces(const GPtrArray *pieces)
+{
+    unsigned char sum[SHA256_DIGEST_LENGTH];
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    if (!context || !EVP_DigestInit(context, EVP_sha256()))
+        g_error("out of memory");
+    for (guint i = 0; i < pieces->len; i++)
+        EVP_DigestUpdate(context, g_bytes_get_data(pieces->pdata[i], NULL),
+                         g_bytes_get_size(pieces->pdata[i]));
+    EVP_DigestFinal(context, sum, NULL);
+    EVP_MD_CTX_free(context);
+    return in_hex(sum);
 }
 
 void secret_free(Secret *secret)

@@ -49,7 +49,12 @@ static bool serve(const Settings *settings, GError **error)
     if (!claims)
         return fail_within(error, "vault-claims");
 
+    const size_t eighth_of_cache = ((size_t)settings_number(settings, "cache-size") << 20) / 8;
+    g_autoptr(PieceStore) pieces = piece_store_new(4 * eighth_of_cache);
+    g_autoptr(AllocOrder) order = alloc_order_new(eighth_of_cache);
     const ApiOptions api = {.nomad_tls = nomad_tls(),
+                            .pieces = pieces,
+                            .order = order,
                             .retention = settings_number(settings, "history-retention"),
                             .identities = {issuer, claims},
                             .identity_secret = secret,
@@ -69,15 +74,14 @@ static bool serve(const Settings *settings, GError **error)
         return false;
 
     const Application application = {&api, api_plan, api_run, api_check, api_lag, api_chores};
-    const ServerOptions options = {.socket = socket,
-                                   .listen_database = settings_text(settings, "listen-database"),
-                                   .replica = settings_text(settings, "replica"),
-                                   .limits = {(size_t)settings_number(settings, "cache-size") << 20,
-                                              (int)settings_number(settings, "max-waiters")},
-                                   .threads = (int)settings_number(settings, "threads"),
-                                   .database = settings_text(settings, "database"),
-                                   .database_timeout =
-                                       settings_number(settings, "database-timeout")};
+    const ServerOptions options = {
+        .socket = socket,
+        .listen_database = settings_text(settings, "listen-database"),
+        .replica = settings_text(settings, "replica"),
+        .limits = {3 * eighth_of_cache, (int)settings_number(settings, "max-waiters")},
+        .threads = (int)settings_number(settings, "threads"),
+        .database = settings_text(settings, "database"),
+        .database_timeout = settings_number(settings, "database-timeout")};
     return server_run(&application, &options, error);
 }
 
@@ -95,7 +99,7 @@ const Command serve_command = {
                       {"replica", SETTING_TEXT, "STRING",
                        "The connection string of a standby, for stale reads"},
                       {"cache-size", SETTING_NUMBER, "MB",
-                       "How much this worker keeps of its replies", "96", 0, 1 << 20},
+                       "How much this worker keeps of replies and lists", "256", 0, 1 << 20},
                       {"max-waiters", SETTING_NUMBER, "N",
                        "How many requests of one token may wait in this worker", "16384", 1,
                        1 << 24},

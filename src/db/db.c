@@ -58,6 +58,11 @@ bool db_is_aborted(const Db *db)
     return db->link && PQtransactionStatus(db->link) == PQTRANS_INERROR;
 }
 
+bool db_may_be_standby(const Db *db)
+{
+    return db->options.standby != NULL;
+}
+
 int db_socket(const Db *db)
 {
     return PQsocket(db->link);

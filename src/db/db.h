@@ -42,6 +42,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_free)
 G_GNUC_WARN_UNUSED_RESULT bool db_connect(Db *db, GError **error);
 
 bool db_is_connected(const Db *db);
+bool db_may_be_standby(const Db *db);
 
 /* Whether a statement has failed in the open transaction, which can now only roll back. */
 bool db_is_aborted(const Db *db);

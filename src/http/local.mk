@@ -7,5 +7,8 @@ liballocd_a_SOURCES += \
 	src/http/reply.h \
 	src/http/request.c \
 	src/http/request.h \
+	src/http/rights.c \
+	src/http/rights.h \
+	src/http/task.h \
 	src/http/uri.c \
 	src/http/uri.h

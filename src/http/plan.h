@@ -10,8 +10,9 @@ typedef struct {
     const void *route; /* the application's own */
     const char *name;  /* of the route, for metrics; a constant */
     Lane lane;
-    bool may_be_kept;        /* its reply, in the cache */
-    bool shares_transaction; /* a write that is one statement, and may commit with others */
+    bool may_be_kept;  /* its reply, in the cache */
+    bool is_caught_up; /* it has passed the read barrier, so what the cache holds is new enough */
+    bool gathers;      /* those of its route that queue together are run as one group */
     bool stale;
     bool is_forwarded; /* to another server */
     bool read;         /* has no effect, so it may be run again, or once for many callers */

@@ -13,6 +13,7 @@ Reply *reply_new(void)
     Reply *reply = g_atomic_rc_box_new0(Reply);
     reply->status = 200;
     reply->headers = g_string_sized_new(255);
+    reply->pieces = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     reply->body = g_string_new(NULL);
     reply->topics = g_ptr_array_new_with_free_func(g_free);
     return reply;
@@ -27,7 +28,9 @@ static void clear(void *data)
 {
     Reply *reply = data;
     g_string_free(reply->headers, TRUE);
-    g_string_free(reply->body, TRUE);
+    if (reply->body)
+        g_string_free(reply->body, TRUE);
+    g_ptr_array_unref(reply->pieces);
     g_ptr_array_unref(reply->topics);
 }
 
@@ -40,6 +43,39 @@ void reply_json(Reply *reply, const char *json)
 {
     reply->content_type = json_content;
     js_compact(reply->body, json);
+}
+
+static void add_piece(Reply *reply, GBytes *piece)
+{
+    reply->size += g_bytes_get_size(piece);
+    g_ptr_array_add(reply->pieces, piece);
+}
+
+/* A string doubles as it grows. The copy has the size that the cache counts. */
+static void end_piece(Reply *reply)
+{
+    if (reply->body->len)
+        add_piece(reply, g_bytes_new(reply->body->str, reply->body->len));
+    g_string_truncate(reply->body, 0);
+}
+
+static void drop_pieces(Reply *reply)
+{
+    g_ptr_array_set_size(reply->pieces, 0);
+    reply->size = 0;
+}
+
+void reply_share(Reply *reply, GBytes *json)
+{
+    reply->content_type = json_content;
+    end_piece(reply);
+    add_piece(reply, json);
+}
+
+Digest reply_digest(Reply *reply)
+{
+    end_piece(reply);
+    return digest_of_pieces(reply->pieces);
 }
 
 void reply_header(Reply *reply, const char *name, const char *value)
@@ -94,6 +130,7 @@ void reply_fail(Reply *reply, int status, const char *message)
     reply->goes_on = false;
     reply->content_type = *message ? "text/plain; charset=utf-8" : NULL;
     g_string_truncate(reply->headers, 0);
+    drop_pieces(reply);
     g_string_assign(reply->body, message);
     if (status != ERR_NOT_FOUND)
         reply->index_kind = INDEX_NONE;
@@ -101,48 +138,61 @@ void reply_fail(Reply *reply, int status, const char *message)
         reply_header(reply, "Retry-After", "1");
 }
 
-static void replace_body(Reply *reply, GString *body)
+/* The body as one string, which the caller then owns. */
+static GString *take_body(Reply *reply)
 {
-    g_string_free(reply->body, TRUE);
-    reply->body = body;
+    GString *whole = g_string_sized_new(reply->size + reply->body->len);
+    end_piece(reply);
+    for (guint i = 0; i < reply->pieces->len; i++)
+        g_string_append_len(whole, g_bytes_get_data(reply->pieces->pdata[i], NULL),
+                            (gssize)g_bytes_get_size(reply->pieces->pdata[i]));
+    drop_pieces(reply);
+    return whole;
 }
 
-static GString *indented(const GString *json)
+static void indent_body(Reply *reply)
 {
-    GString *out = g_string_sized_new(2 * json->len);
-    js_indent(out, json->str);
-    return out;
+    g_autoptr(GString) compact = take_body(reply);
+    js_indent(reply->body, compact->str);
 }
 
-static GString *gzipped(const GString *plain)
+static void deflate_into(GString *out, z_stream *stream, GBytes *piece, bool is_last)
 {
-    enum { GZIP_FORMAT = 16, MEMORY_LEVEL = 8, STEP = 1 << 16 };
-    z_stream stream = {.next_in = (Bytef *)plain->str, .avail_in = (uInt)plain->len};
+    Bytef block[1 << 16];
+    stream->next_in = (Bytef *)g_bytes_get_data(piece, NULL);
+    stream->avail_in = (uInt)g_bytes_get_size(piece);
+    do {
+        stream->next_out = block;
+        stream->avail_out = sizeof block;
+        deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH);
+        g_string_append_len(out, (const char *)block, stream->next_out - block);
+    } while (!stream->avail_out);
+}
+
+static void gzip_body(Reply *reply)
+{
+    enum { GZIP_FORMAT = 16, MEMORY_LEVEL = 8 };
+    z_stream stream = {0};
     if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_FORMAT, MEMORY_LEVEL,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");
 
-    GString *out = g_string_new(NULL);
-    Bytef block[STEP];
-    for (int status = Z_OK; status == Z_OK;) {
-        stream.next_out = block;
-        stream.avail_out = sizeof block;
-        status = deflate(&stream, Z_FINISH);
-        g_string_append_len(out, (const char *)block, stream.next_out - block);
-    }
+    end_piece(reply);
+    const guint count = reply->pieces->len;
+    for (guint i = 0; i < count; i++)
+        deflate_into(reply->body, &stream, reply->pieces->pdata[i], i + 1 == count);
     deflateEnd(&stream);
-    return out;
+    drop_pieces(reply);
+    reply_header(reply, "Content-Encoding", "gzip");
 }
 
 static void encode_body(Reply *reply, const Request *request)
 {
     const char *pretty = request_param(request, "pretty");
     if (pretty && !g_str_equal(pretty, "0"))
-        replace_body(reply, indented(reply->body));
-    if (request->takes_gzip) {
-        replace_body(reply, gzipped(reply->body));
-        reply_header(reply, "Content-Encoding", "gzip");
-    }
+        indent_body(reply);
+    if (request->takes_gzip && reply->size + reply->body->len)
+        gzip_body(reply);
 }
 
 /* nginx sends the status line as it is given, and a line needs its reason. */
@@ -182,6 +232,9 @@ void reply_finish(Reply *reply, const Request *request)
 {
     if (request && reply->content_type == json_content && !reply->goes_on)
         encode_body(reply, request);
+    end_piece(reply);
+    g_string_free(g_steal_pointer(&reply->body), TRUE);
+
     if (request && g_str_has_prefix(request->path, "/v1/client/")) {
         reply_header(reply, "Vary", "Origin");
         if (request->origin)
@@ -194,12 +247,7 @@ void reply_finish(Reply *reply, const Request *request)
     if (reply->goes_on)
         g_string_append(reply->headers, "X-Accel-Buffering: no\r\n\r\n");
     else
-        g_string_append_printf(reply->headers, "Content-Length: %zu\r\n\r\n", reply->body->len);
-
-    /* A string doubles as it grows, and the cache counts only what it holds. */
-    if (reply->may_be_kept)
-        reply->body->str =
-            g_realloc(reply->body->str, reply->body->allocated_len = reply->body->len + 1);
+        g_string_append_printf(reply->headers, "Content-Length: %zu\r\n\r\n", reply->size);
 }
 
 size_t reply_stamp(const Reply *reply, Stamp stamp, char lines[STAMP_SIZE])

@@ -13,16 +13,16 @@ typedef struct {
     int status;
     const char *content_type; /* NULL with no body */
     GString *headers;         /* whole lines; once finished, the CGI head but for its stamp */
-    GString *body;
+    GPtrArray *pieces;        /* of GBytes: the body so far; once finished, all of it */
+    GString *body;            /* what follows the pieces; NULL once finished */
+    size_t size;              /* of the pieces */
     IndexKind index_kind;
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
     GPtrArray *topics; /* what could change this answer; see sql/api/changes.sql */
 
     /* For the cache. */
-    bool may_be_kept;
     const char *index_table; /* a constant: the table whose index it reports; may be NULL */
-    int64_t good_until;      /* when its caller's token expires; 0 for never */
     int senders;             /* the loop's count of connections that are being sent it */
 
     /* A piece of a stream. */
@@ -49,6 +49,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reply, reply_unref)
 
 /* Appends valid JSON, or a piece of it that cuts no string, to the body. */
 void reply_json(Reply *reply, const char *json);
+
+/* As reply_json, for compact JSON that many replies may hold, and none copies. Takes it. */
+void reply_share(Reply *reply, GBytes *json);
+
+/* Of the body. */
+Digest reply_digest(Reply *reply);
 
 /* Bytes that a header cannot carry are percent-encoded. */
 void reply_header(Reply *reply, const char *name, const char *value);

@@ -36,75 +36,64 @@ bool answer_is_old(const Reply *reply, const Plan *plan)
            !reply->unseen;
 }
 
-static void run_on(const Application *application, Answer *answer, Db *db)
+void answer_forget(Answer *answer)
 {
-    g_clear_pointer(&answer->reply, reply_unref);
-    Reply *reply = answer->reply = reply_new();
-    g_autoptr(GError) error = NULL;
-    if (!application->run(application->data, answer->request, &answer->plan, db, reply, &error) &&
-        !db_is_aborted(db))
-        report(reply, answer->request, error);
-    if (answer_is_old(reply, &answer->plan))
-        answer->digest = digest_of(reply->body->str, reply->body->len);
-    reply_finish(reply, answer->request);
+    g_clear_pointer(&answer->task.reply, reply_unref);
+    g_clear_pointer(&answer->task.rights, rights_unref);
+    g_clear_error(&answer->task.error);
+}
+
+static void run_on(const Application *application, Answer *const *answers, size_t count, Db *db)
+{
+    Task *tasks[MOST_IN_GROUP] = {0};
+    for (size_t i = 0; i < count; i++) {
+        answer_forget(answers[i]);
+        tasks[i] = &answers[i]->task;
+        tasks[i]->reply = reply_new();
+    }
+    application->run(application->data, tasks, count, db);
+    for (size_t i = 0; i < count; i++) {
+        const Task *task = tasks[i];
+        if (task->error)
+            report(task->reply, task->request, task->error);
+        if (answer_is_old(task->reply, &task->plan))
+            answers[i]->digest = reply_digest(task->reply);
+        reply_finish(task->reply, task->request);
+    }
+}
+
+static void try_replica(const Application *application, Answer *const *answers, size_t count,
+                        Databases *databases)
+{
+    if (!answers[0]->task.plan.stale || !databases->replica ||
+        clock_steady() < databases->shun_replica_until)
+        return;
+    if (db_connect(databases->replica, NULL))
+        run_on(application, answers, count, databases->replica);
+    if (!db_is_connected(databases->replica))
+        databases->shun_replica_until = clock_steady() + 5 * SECOND;
 }
 
 /* Only a 200 that is past the caller's index counts: anything else may be the replica's lag. */
-static bool try_replica(const Application *application, Answer *answer, Databases *databases)
+static bool is_good_from_replica(const Task *task)
 {
-    if (!answer->plan.stale || !databases->replica ||
-        clock_steady() < databases->shun_replica_until)
-        return false;
-    if (db_connect(databases->replica, NULL))
-        run_on(application, answer, databases->replica);
-    if (!db_is_connected(databases->replica))
-        databases->shun_replica_until = clock_steady() + 5 * SECOND;
-    const Reply *reply = answer->reply;
+    const Reply *reply = task->reply;
     return reply &&
            (reply->status == ERR_SLOW || (reply->status == 200 && reply->index_kind == INDEX_READ &&
-                                          reply->index > answer->plan.index));
+                                          reply->index > task->plan.index));
 }
 
-void answer_run(const Application *application, Answer *answer, Databases *databases)
+void answer_run(const Application *application, Answer *const *answers, size_t count,
+                Databases *databases)
 {
-    answer->is_from_replica = try_replica(application, answer, databases);
-    if (!answer->is_from_replica)
-        run_on(application, answer, databases->primary);
-}
-
-/* False if the transaction is known to have done nothing. */
-static bool try_together(const Application *application, Answer **answers, size_t count, Db *db)
-{
-    g_autoptr(GError) error = NULL;
-    g_autoptr(DbTransaction) transaction = db_begin(db, DB_WRITE, &error);
-    for (size_t i = 0; transaction && i < count && !db_is_aborted(db); i++)
-        run_on(application, answers[i], db);
-    if (db_is_aborted(db))
-        return false;
-    if (transaction && db_commit(transaction, &error))
-        return true;
-    for (size_t i = 0; i < count; i++) {
-        g_clear_pointer(&answers[i]->reply, reply_unref);
-        answers[i]->reply = answer_refusal(answers[i]->request, error);
-    }
-    return true;
-}
-
-void answer_together(const Application *application, Answer **answers, size_t count, Db *db)
-{
-    if (try_together(application, answers, count, db))
-        return;
-    /* Once the database is found busy, the rest would each wait as long to learn the same. */
-    g_autoptr(GError) busy = NULL;
-    for (size_t i = 0; i < count; i++) {
-        g_clear_pointer(&answers[i]->reply, reply_unref);
-        if (busy)
-            answers[i]->reply = answer_refusal(answers[i]->request, busy);
-        else
-            run_on(application, answers[i], db);
-        if (!busy && answers[i]->reply->status == ERR_UNAVAILABLE)
-            fail(&busy, ERR_UNAVAILABLE, "database unavailable: it is busy");
-    }
+    try_replica(application, answers, count, databases);
+    Answer *rest[MOST_IN_GROUP];
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!(answers[i]->is_from_replica = is_good_from_replica(&answers[i]->task)))
+            rest[left++] = answers[i];
+    if (left)
+        run_on(application, rest, left, databases->primary);
 }
 
 Reply *answer_refusal(const Request *request, const GError *error)

@@ -1,22 +1,20 @@
-/* Running the application for a request, and turning any failure into a reply. On any thread. */
+/* Running the application for requests, and turning any failure into a reply. On any thread. */
 #pragma once
 #include "server/application.h"
 #include "server/pool.h"
 
 typedef struct {
-    Request *request;
-    Plan plan;
-
-    Reply *reply; /* finished */
-    Digest
-        digest; /* if its index would leave the client waiting: of what it says, whatever that is */
+    Task task;     /* afterwards its reply is finished */
+    Digest digest; /* of the body, if the index would leave the client waiting */
     bool is_from_replica;
 } Answer;
 
-void answer_run(const Application *application, Answer *answer, Databases *databases);
+/* One, or a group whose plans agree on `stale`. */
+void answer_run(const Application *application, Answer *const *answers, size_t count,
+                Databases *databases);
 
-/* In one transaction. If one of them breaks it, nothing was done, and each is run by itself. */
-void answer_together(const Application *application, Answer **answers, size_t count, Db *db);
+/* Frees what a run gave. */
+void answer_forget(Answer *answer);
 
 /* A finished reply for a request that never reached its handler. `request` may be NULL. */
 Reply *answer_refusal(const Request *request, const GError *error);

@@ -1,8 +1,7 @@
 /* What a worker serves. The server knows no route, and the application knows no waiting. */
 #pragma once
 #include "db/chore.h"
-#include "http/plan.h"
-#include "http/reply.h"
+#include "http/task.h"
 
 typedef struct {
     const void *data;
@@ -10,9 +9,9 @@ typedef struct {
     /* On the loop, so it must not block. */
     bool (*plan)(const void *data, const Request *request, Plan *plan, GError **error);
 
-    /* On a pool thread, with that thread's connection. A read may be run many times. */
-    bool (*run)(const void *data, const Request *request, const Plan *plan, Db *db, Reply *reply,
-                GError **error);
+    /* On a pool thread, with that thread's connection. There are several only if their plans have
+     * one route, and gather. A read may be run many times. */
+    void (*run)(const void *data, Task *const *tasks, size_t count, Db *db);
 
     DbCheck check; /* of each new connection, once its schema is known to be right */
 

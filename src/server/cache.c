@@ -1,47 +1,95 @@
 #include "server/cache.h"
 
 #include "base/clock.h"
+#include "base/metrics.h"
 #include "server/parking.h"
 
 #include <string.h>
 
 /* An entry's structures, and for each topic its place in the index. */
-enum { ENTRY_OVERHEAD = 768, TOPIC_OVERHEAD = 192 };
+enum { ENTRY_OVERHEAD = 768, TOPIC_OVERHEAD = 384 };
 
+/* A piece of at least this size counts once, however many replies share it. */
+enum { LARGE_PIECE = 2048 };
+
+/* It has a reply or rights. */
 typedef struct {
-    Request *request;
+    Secret *key;
     Reply *reply;
-    size_t size; /* 0 for one that is too large to keep */
+    Rights *rights;
+    size_t overhead; /* all but a reply's pieces */
+    bool fits;
     GList link;
 } Entry;
 
 struct Cache {
-    size_t bytes, most_bytes;
-    GHashTable *entries; /* by request */
+    int64_t bytes;
+    size_t most_bytes;
+    GHashTable *holders;          /* a large piece to how many entries hold it */
+    GHashTable *replies, *tokens; /* of entries, by key */
     GQueue recent, oversized;
     Parking *by_topic;
     GHashTable *table_indexes; /* name to int64_t */
 };
+
+static guint hash_token(const void *token)
+{
+    return token ? g_str_hash(token) : 0;
+}
+
+static gboolean equal_tokens(const void *one, const void *other)
+{
+    return secret_equal(one, other);
+}
 
 Cache *cache_new(size_t most_bytes)
 {
     Cache *cache = g_new(Cache, 1);
     *cache =
         (Cache){.most_bytes = most_bytes,
-                .entries = g_hash_table_new(request_hash, request_equal),
+                .replies = g_hash_table_new(g_str_hash, g_str_equal),
+                .tokens = g_hash_table_new(hash_token, equal_tokens),
+                .holders = g_hash_table_new(NULL, NULL),
                 .by_topic = parking_new(),
                 .table_indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return cache;
 }
 
+/* Whether it is the first to hold the piece, or for -1 was the last. */
+static bool count_holder(Cache *cache, GBytes *piece, int change)
+{
+    const int before = GPOINTER_TO_INT(g_hash_table_lookup(cache->holders, piece));
+    if (before + change)
+        g_hash_table_insert(cache->holders, piece, GINT_TO_POINTER(before + change));
+    else
+        g_hash_table_remove(cache->holders, piece);
+    return !before || !(before + change);
+}
+
+/* `sign` is 1 as it comes, and -1 as it goes. */
+static void charge(Cache *cache, const Entry *entry, int sign)
+{
+    if (!entry->fits)
+        return;
+    size_t size = entry->overhead;
+    for (guint i = 0; entry->reply && i < entry->reply->pieces->len; i++) {
+        GBytes *piece = entry->reply->pieces->pdata[i];
+        if (g_bytes_get_size(piece) < LARGE_PIECE || count_holder(cache, piece, sign))
+            size += g_bytes_get_size(piece);
+    }
+    cache->bytes += sign * (int64_t)size;
+    metric_add(METRIC_CACHE_BYTES, sign * (int64_t)size);
+}
+
 static void drop(Cache *cache, Entry *entry)
 {
-    g_hash_table_remove(cache->entries, entry->request);
-    g_queue_unlink(entry->size ? &cache->recent : &cache->oversized, &entry->link);
+    g_hash_table_remove(entry->reply ? cache->replies : cache->tokens, entry->key);
+    g_queue_unlink(entry->fits ? &cache->recent : &cache->oversized, &entry->link);
     parking_remove(cache->by_topic, entry);
-    cache->bytes -= entry->size;
-    request_unref(entry->request);
-    reply_unref(entry->reply);
+    charge(cache, entry, -1);
+    g_clear_pointer(&entry->reply, reply_unref);
+    g_clear_pointer(&entry->rights, rights_unref);
+    secret_free(entry->key);
     g_free(entry);
 }
 
@@ -55,48 +103,76 @@ static void drop_touched(Cache *cache, const Changes *changes)
 void cache_free(Cache *cache)
 {
     drop_touched(cache, NULL);
-    g_hash_table_unref(cache->entries);
+    g_hash_table_unref(cache->replies);
+    g_hash_table_unref(cache->tokens);
+    g_hash_table_unref(cache->holders);
     g_hash_table_unref(cache->table_indexes);
     parking_free(cache->by_topic);
     g_free(cache);
 }
 
-Reply *cache_find(Cache *cache, const Request *request)
+static Entry *find(Cache *cache, GHashTable *table, const char *key)
 {
-    Entry *entry = g_hash_table_lookup(cache->entries, request);
-    if (!entry)
-        return NULL;
-    if (entry->reply->good_until && clock_now() >= entry->reply->good_until) {
-        drop(cache, entry);
-        return NULL;
-    }
-    if (entry->size) {
+    Entry *entry = g_hash_table_lookup(table, key);
+    if (entry && entry->fits) {
         g_queue_unlink(&cache->recent, &entry->link);
         g_queue_push_head_link(&cache->recent, &entry->link);
     }
-    return entry->reply;
+    return entry;
 }
 
-void cache_add(Cache *cache, Request *request, Reply *reply)
+/* Takes `made`, which has its key and its value. */
+static void add(Cache *cache, Entry made, GPtrArray *topics)
 {
-    const size_t size = ENTRY_OVERHEAD + TOPIC_OVERHEAD * reply->topics->len +
-                        3 * strlen(request->uri) + (request->token ? strlen(request->token) : 0) +
-                        reply->body->len;
-    Entry *entry = g_hash_table_lookup(cache->entries, request);
-    if (entry)
-        drop(cache, entry);
-    if (!cache->most_bytes)
-        return;
+    GHashTable *table = made.reply ? cache->replies : cache->tokens;
+    Entry *earlier = g_hash_table_lookup(table, made.key);
+    if (earlier)
+        drop(cache, earlier);
 
-    entry = g_new(Entry, 1);
-    *entry = (Entry){
-        request_ref(request), reply_ref(reply), size <= cache->most_bytes / 2 ? size : 0, {entry}};
-    while (cache->bytes + entry->size > cache->most_bytes)
+    Entry *entry = g_memdup2(&made, sizeof made);
+    entry->link.data = entry;
+    entry->overhead +=
+        ENTRY_OVERHEAD + TOPIC_OVERHEAD * topics->len + (made.key ? strlen(made.key) : 0);
+    entry->fits = entry->overhead + (made.reply ? made.reply->size : 0) <= cache->most_bytes / 2;
+    g_hash_table_insert(table, entry->key, entry);
+    g_queue_push_head_link(entry->fits ? &cache->recent : &cache->oversized, &entry->link);
+    parking_add(cache->by_topic, entry, topics);
+    charge(cache, entry, 1);
+    while (cache->bytes > (int64_t)cache->most_bytes)
         drop(cache, cache->recent.tail->data);
-    cache->bytes += entry->size;
-    g_hash_table_insert(cache->entries, request, entry);
-    g_queue_push_head_link(entry->size ? &cache->recent : &cache->oversized, &entry->link);
-    parking_add(cache->by_topic, entry, reply->topics);
+}
+
+Rights *cache_find_rights(Cache *cache, const Secret *token)
+{
+    Entry *entry = find(cache, cache->tokens, token);
+    if (entry && entry->rights->good_until && clock_now() >= entry->rights->good_until)
+        drop(cache, g_steal_pointer(&entry));
+    return entry ? entry->rights : NULL;
+}
+
+void cache_add_rights(Cache *cache, const Secret *token, Rights *rights)
+{
+    if (cache->most_bytes)
+        add(cache, (Entry){g_strdup(token), NULL, rights_ref(rights), rights->size},
+            rights->topics);
+}
+
+char *cache_key(const Rights *rights, const Request *request)
+{
+    return g_strconcat(rights->key.hex, request->takes_gzip ? "z" : "-", request->uri, NULL);
+}
+
+Reply *cache_find_reply(Cache *cache, const char *key)
+{
+    const Entry *entry = find(cache, cache->replies, key);
+    return entry ? entry->reply : NULL;
+}
+
+void cache_add_reply(Cache *cache, const char *key, Reply *reply)
+{
+    const size_t pointers = 2 * sizeof(GBytes *) * reply->pieces->len;
+    if (cache->most_bytes)
+        add(cache, (Entry){g_strdup(key), reply_ref(reply), NULL, pointers}, reply->topics);
 }
 
 void cache_evict(Cache *cache, const Changes *changes)
@@ -124,12 +200,8 @@ void cache_sweep(Cache *cache)
 {
     for (const GList *link = cache->oversized.head, *next; link; link = next) {
         next = link->next;
-        if (!((const Entry *)link->data)->reply->senders)
+        const Reply *reply = ((const Entry *)link->data)->reply;
+        if (!reply || !reply->senders)
             drop(cache, link->data);
     }
-}
-
-size_t cache_bytes(const Cache *cache)
-{
-    return cache->bytes;
 }

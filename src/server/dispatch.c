@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "server/answer.h"
-#include "server/cache.h"
+#include "server/barrier.h"
 #include "server/parking.h"
 #include "server/runs.h"
 
@@ -16,10 +16,9 @@ struct Dispatcher {
     Listener *listener;
     Runs *runs;
     Cache *cache;
+    Barrier *barrier;
     Parking *parking;
     GHashTable *waiters; /* a token to how many of its requests wait */
-    GQueue barrier;      /* in the order of their rounds */
-    int64_t ticks_at_barrier;
     uv_timer_t tick;
     int64_t seen; /* the counter, as last heard */
     bool hurrying;
@@ -33,10 +32,11 @@ typedef struct {
     Plan plan;
     int64_t began_at;
     enum { AT_BARRIER, IN_RUN, PARKED, SENDING } place;
-    Seat seat;     /* its link serves at the barrier too */
-    int64_t round; /* the catch-up that it waits for */
+    Place at_barrier;
+    Seat seat;
 
-    uv_timer_t *deadline; /* NULL until it has waited */
+    uv_timer_t *deadline; /* NULL unless it may wait */
+    bool is_waiter;       /* it has waited */
     bool expired;
     bool has_news;        /* while it was sending */
     bool from_the_future; /* it gave an index that no write has reached */
@@ -62,10 +62,11 @@ static int count_waiter(const Exchange *exchange, int change)
 
 static void end_exchange(Exchange *exchange)
 {
-    if (exchange->deadline) {
+    barrier_leave(exchange->dispatcher->barrier, &exchange->at_barrier);
+    if (exchange->is_waiter)
         count_waiter(exchange, -1);
+    if (exchange->deadline)
         uv_close((uv_handle_t *)exchange->deadline, (uv_close_cb)g_free);
-    }
     request_unref(exchange->request);
     g_free(exchange);
 }
@@ -74,7 +75,7 @@ static void finish(Exchange *exchange, Reply *reply, int64_t index)
 {
     const Application *application = exchange->dispatcher->application;
     metric_request(exchange->plan.name, reply->status,
-                   exchange->deadline ? -1 : clock_steady() - exchange->began_at);
+                   exchange->is_waiter ? -1 : clock_steady() - exchange->began_at);
     connection_reply(exchange->connection, reply, (Stamp){index, application->lag()});
     end_exchange(exchange);
 }
@@ -92,7 +93,7 @@ static void submit(Exchange *exchange)
     exchange->place = IN_RUN;
     exchange->plan.is_idle = exchange->plan.is_under_way && exchange->expired;
     if (!runs_join(exchange->dispatcher->runs, &exchange->seat, exchange->request, &exchange->plan,
-                   exchange->deadline))
+                   exchange->is_waiter))
         refuse(exchange, ERR_UNAVAILABLE, "too busy: this worker's queue is full");
 }
 
@@ -119,16 +120,25 @@ static void on_deadline(uv_timer_t *deadline)
     wake(exchange);
 }
 
-/* False if its token has too many waiting, and it has been refused. */
-static bool begin_waiting(Exchange *exchange, int64_t duration, int64_t repeat)
+static void set_deadline(Exchange *exchange, int64_t milliseconds, int64_t repeat)
 {
-    Dispatcher *dispatcher = exchange->dispatcher;
-    exchange->deadline = g_new(uv_timer_t, 1);
-    uv_timer_init(dispatcher->loop, exchange->deadline);
-    exchange->deadline->data = exchange;
-    uv_update_time(dispatcher->loop);
-    uv_timer_start(exchange->deadline, on_deadline, (uint64_t)MAX(duration, 0), (uint64_t)repeat);
-    if (count_waiter(exchange, 1) <= dispatcher->limits.most_waiters)
+    uv_loop_t *loop = exchange->dispatcher->loop;
+    if (!exchange->deadline) {
+        exchange->deadline = g_new(uv_timer_t, 1);
+        uv_timer_init(loop, exchange->deadline);
+        exchange->deadline->data = exchange;
+    }
+    uv_update_time(loop);
+    uv_timer_start(exchange->deadline, on_deadline, (uint64_t)milliseconds, (uint64_t)repeat);
+}
+
+/* False if its token has too many waiting, and it has been refused. */
+static bool count_as_waiter(Exchange *exchange)
+{
+    if (exchange->is_waiter)
+        return true;
+    exchange->is_waiter = true;
+    if (count_waiter(exchange, 1) <= exchange->dispatcher->limits.most_waiters)
         return true;
     refuse(exchange, ERR_TOO_MANY, "this token has too many requests waiting; see max-waiters");
     return false;
@@ -148,7 +158,7 @@ static bool should_wait(Exchange *exchange, const Result *result)
     if (exchange->expired || exchange->dispatcher->hurrying ||
         !answer_is_old(result->reply, &exchange->plan))
         return false;
-    if (!exchange->deadline) {
+    if (!exchange->is_waiter) {
         exchange->first_answer = result->digest;
         exchange->from_the_future =
             exchange->plan.index > MAX(exchange->dispatcher->seen, result->reply->index);
@@ -173,10 +183,12 @@ static void stream(Exchange *exchange, const Result *result)
         end_exchange(exchange);
         return;
     }
-    if (!exchange->deadline && !begin_waiting(exchange, HEARTBEAT_MS, HEARTBEAT_MS))
+    if (!count_as_waiter(exchange))
         return;
-    if (!exchange->plan.is_under_way)
+    if (!exchange->plan.is_under_way) {
+        set_deadline(exchange, HEARTBEAT_MS, HEARTBEAT_MS);
         metric_request(exchange->plan.name, reply->status, -1);
+    }
     exchange->plan.is_under_way = true;
     exchange->plan.cursor = reply->cursor;
     exchange->expired = false;
@@ -190,16 +202,11 @@ static void deliver(void *data, const Result *result)
 {
     Exchange *exchange = data;
     Reply *reply = result->reply;
-    if (result->is_first && result->may_keep && reply->may_be_kept && reply->status == 200 &&
-        !exchange->plan.index)
-        cache_add(exchange->dispatcher->cache, result->request, reply);
-
-    const int64_t left = exchange->plan.wait - (clock_steady() - exchange->began_at);
     if (reply->goes_on || exchange->plan.is_under_way)
         stream(exchange, result);
     else if (!should_wait(exchange, result))
         finish(exchange, reply, reply->index);
-    else if (!exchange->deadline && !begin_waiting(exchange, left / MILLISECOND + 1, TICK_MS))
+    else if (!count_as_waiter(exchange))
         return;
     else if (result->overtaken)
         submit(exchange);
@@ -207,55 +214,39 @@ static void deliver(void *data, const Result *result)
         park(exchange, reply);
 }
 
-static void answer_from_cache(Exchange *exchange)
+static void on_hit(void *exchange, Reply *reply, int64_t index)
 {
-    Cache *cache = exchange->dispatcher->cache;
-    g_autoptr(Reply) reply = cache_find(cache, exchange->request);
-    metric_add(reply ? METRIC_CACHE_HITS : METRIC_CACHE_MISSES, 1);
-    if (reply)
-        finish(exchange, reply_ref(reply), cache_index_of(cache, reply));
+    finish(exchange, reply, index);
+}
+
+static void on_miss(void *data, bool is_caught_up)
+{
+    Exchange *exchange = data;
+    exchange->plan.is_caught_up = is_caught_up;
+    submit(exchange);
+}
+
+static void begin(Exchange *exchange)
+{
+    const Plan *plan = &exchange->plan;
+    if (plan->index)
+        set_deadline(exchange, plan->wait / MILLISECOND + 1, TICK_MS);
+    if (plan->may_be_kept)
+        barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, plan->stale);
     else
         submit(exchange);
 }
 
-/* A consistent read may have a kept reply only after a catch-up that began after it arrived. A miss
- * needs none, since the handler reads the database itself. */
-static void begin(Exchange *exchange)
-{
-    Dispatcher *dispatcher = exchange->dispatcher;
-    const bool may_be_kept = exchange->plan.may_be_kept && !exchange->plan.index;
-    const bool is_kept = may_be_kept && listener_is_hearing(dispatcher->listener) &&
-                         cache_find(dispatcher->cache, exchange->request);
-    if (!is_kept) {
-        metric_add(METRIC_CACHE_MISSES, may_be_kept);
-        submit(exchange);
-    } else if (exchange->plan.stale) {
-        answer_from_cache(exchange);
-    } else {
-        exchange->place = AT_BARRIER;
-        exchange->round = listener_catch_up(dispatcher->listener);
-        g_queue_push_tail_link(&dispatcher->barrier, &exchange->seat.link);
-    }
-}
-
 void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded)
 {
-    dispatcher->ticks_at_barrier = 0;
-    for (Exchange *next;
-         (next = g_queue_peek_head(&dispatcher->barrier)) && next->round <= round;) {
-        g_queue_pop_head_link(&dispatcher->barrier);
-        (succeeded ? answer_from_cache : submit)(next);
-    }
+    barrier_lift(dispatcher->barrier, round, succeeded);
 }
 
-/* A listener whose connection has frozen is slow to find out, and reads need not wait for that. */
 static void on_tick(uv_timer_t *tick)
 {
     Dispatcher *dispatcher = tick->data;
-    if (dispatcher->barrier.length && ++dispatcher->ticks_at_barrier > 2)
-        dispatcher_caught_up(dispatcher, INT64_MAX, false);
+    barrier_tick(dispatcher->barrier);
     cache_sweep(dispatcher->cache);
-    metric_set(METRIC_CACHE_BYTES, (int64_t)cache_bytes(dispatcher->cache));
 }
 
 static void on_request(void *data, Connection *connection, char **variables, GBytes *body)
@@ -272,8 +263,13 @@ static void on_request(void *data, Connection *connection, char **variables, GBy
         return;
     }
     Exchange *exchange = g_new(Exchange, 1);
-    *exchange = (Exchange){dispatcher, connection,     g_steal_pointer(&request),
-                           plan,       clock_steady(), .seat.link.data = exchange};
+    *exchange = (Exchange){.dispatcher = dispatcher,
+                           .connection = connection,
+                           .request = request_ref(request),
+                           .plan = plan,
+                           .began_at = clock_steady(),
+                           .at_barrier = {request, {exchange}},
+                           .seat.link.data = exchange};
     connection_hold(connection, exchange);
     begin(exchange);
 }
@@ -282,9 +278,7 @@ static void on_hangup(void *holder)
 {
     Exchange *exchange = holder;
     Dispatcher *dispatcher = exchange->dispatcher;
-    if (exchange->place == AT_BARRIER)
-        g_queue_unlink(&dispatcher->barrier, &exchange->seat.link);
-    else if (exchange->place == IN_RUN)
+    if (exchange->place == IN_RUN)
         runs_leave(dispatcher->runs, &exchange->seat);
     else
         parking_remove(dispatcher->parking, exchange);
@@ -326,17 +320,20 @@ GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)
 {
     dispatcher->listener = listener;
+    dispatcher->barrier =
+        barrier_new(dispatcher->cache, listener, (BarrierCallbacks){on_hit, on_miss});
 }
 
 Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool,
                            DispatchLimits limits)
 {
     Dispatcher *dispatcher = g_new(Dispatcher, 1);
+    Cache *cache = cache_new(limits.cache_bytes);
     *dispatcher = (Dispatcher){.loop = loop,
                                .application = application,
                                .limits = limits,
-                               .runs = runs_new(application, pool, deliver),
-                               .cache = cache_new(limits.cache_bytes),
+                               .runs = runs_new(application, pool, cache, deliver),
+                               .cache = cache,
                                .parking = parking_new(),
                                .waiters = g_hash_table_new_full(g_str_hash, g_str_equal,
                                                                 (GDestroyNotify)secret_free, NULL)};
@@ -349,6 +346,7 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
 void dispatcher_free(Dispatcher *dispatcher)
 {
     runs_free(dispatcher->runs);
+    barrier_free(dispatcher->barrier);
     cache_free(dispatcher->cache);
     parking_free(dispatcher->parking);
     g_hash_table_unref(dispatcher->waiters);

@@ -1,4 +1,4 @@
-/* The life of a request, on the loop: the read barrier and the cache, a run of its handler, and
+/* The life of a request, on the loop: the way to the cache, a run of its handler, and
  * waiting or streaming. It does these once, for every route. */
 #pragma once
 #include "server/application.h"

@@ -2,6 +2,8 @@ liballocd_a_SOURCES += \
 	src/server/answer.c \
 	src/server/answer.h \
 	src/server/application.h \
+	src/server/barrier.c \
+	src/server/barrier.h \
 	src/server/cache.c \
 	src/server/cache.h \
 	src/server/changes.c \

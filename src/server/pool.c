@@ -18,6 +18,7 @@ struct Pool {
     int running[LANE_COUNT];
     GAsyncQueue *finished; /* of threads */
     uv_async_t signal;
+    uv_prepare_t starting; /* before the loop next waits */
     bool closing;
 };
 
@@ -75,6 +76,12 @@ static void start_jobs(Pool *pool)
     }
 }
 
+static void on_starting(uv_prepare_t *starting)
+{
+    uv_prepare_stop(starting);
+    start_jobs(starting->data);
+}
+
 static void drop_overdue(Pool *pool)
 {
     const int64_t overdue = clock_steady() - pool->database.timeout;
@@ -99,12 +106,16 @@ static void on_finished(uv_async_t *signal)
         job->on_end(job);
     }
 
-    if (pool->closing && (int)pool->idle.length == pool->count) {
+    if (!pool->closing)
+        return;
+    start_jobs(pool);
+    if ((int)pool->idle.length == pool->count) {
         for (int i = 0; i < pool->count; i++) {
             g_async_queue_push(pool->threads[i].inbox, &quit);
             g_thread_join(pool->threads[i].thread);
         }
         uv_close((uv_handle_t *)signal, NULL);
+        uv_close((uv_handle_t *)&pool->starting, NULL);
     }
 }
 
@@ -117,7 +128,8 @@ Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions repli
     pool->threads = g_new0(Thread, threads);
     pool->finished = g_async_queue_new();
     uv_async_init(loop, &pool->signal, on_finished);
-    pool->signal.data = pool;
+    uv_prepare_init(loop, &pool->starting);
+    pool->signal.data = pool->starting.data = pool;
 
     for (Thread *thread = pool->threads; thread < pool->threads + threads; thread++) {
         thread->pool = pool;
@@ -133,7 +145,7 @@ void pool_submit(Pool *pool, PoolJob *job)
     job->link = (GList){.data = job};
     job->queued_at = clock_steady();
     g_queue_push_tail_link(&pool->queued[job->lane], &job->link);
-    start_jobs(pool);
+    uv_prepare_start(&pool->starting, on_starting);
 }
 
 void pool_cancel(Pool *pool, PoolJob *job)

@@ -32,7 +32,7 @@ struct PoolJob {
 /* A job queues for at most the database's timeout. The replica's address may be NULL. */
 Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions replica);
 
-/* Never calls on_end before it returns. */
+/* The job starts once the loop has read all that has come, so that what comes with it can join. */
 void pool_submit(Pool *pool, PoolJob *job);
 
 /* Takes back a job that has not started. None of its callbacks is called. */

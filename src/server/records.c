@@ -9,55 +9,70 @@ struct Records {
     Reply *reply;
     int request_id;
     FCGI_Header *headers;
-    struct iovec *pieces; /* a header, then its content, for each record */
+    size_t header_count;
+    size_t room;          /* in the last record of output */
+    struct iovec *pieces; /* a header, then the pieces of its content, for each record */
     size_t count;         /* of pieces */
     size_t sent;
     char stamp[STAMP_SIZE];
 };
 
-static void add_record(Records *records, unsigned char type, const void *content, size_t size)
+static void add_header(Records *records, unsigned char type)
 {
-    FCGI_Header *header = &records->headers[records->count / 2];
+    FCGI_Header *header = &records->headers[records->header_count++];
     *header = (FCGI_Header){.version = FCGI_VERSION_1,
                             .type = type,
                             .requestIdB1 = (unsigned char)(records->request_id >> 8),
-                            .requestIdB0 = (unsigned char)records->request_id,
-                            .contentLengthB1 = (unsigned char)(size >> 8),
-                            .contentLengthB0 = (unsigned char)size};
+                            .requestIdB0 = (unsigned char)records->request_id};
     records->pieces[records->count++] = (struct iovec){header, sizeof *header};
-    records->pieces[records->count++] = (struct iovec){(void *)content, size};
+    records->room = FCGI_MAX_LENGTH;
 }
 
-static void add_output(Records *records, const GString *text)
+static void add_content(Records *records, const void *content, size_t size)
 {
-    for (size_t at = 0; at < text->len; at += FCGI_MAX_LENGTH)
-        add_record(records, FCGI_STDOUT, text->str + at, MIN(text->len - at, FCGI_MAX_LENGTH));
+    records->pieces[records->count++] = (struct iovec){(void *)content, size};
+    records->room -= size;
+    FCGI_Header *header = &records->headers[records->header_count - 1];
+    header->contentLengthB1 = (unsigned char)((FCGI_MAX_LENGTH - records->room) >> 8);
+    header->contentLengthB0 = (unsigned char)(FCGI_MAX_LENGTH - records->room);
+}
+
+static void add_output(Records *records, const char *text, size_t size)
+{
+    for (size_t part; size; text += part, size -= part) {
+        if (!records->room)
+            add_header(records, FCGI_STDOUT);
+        add_content(records, text, part = MIN(size, records->room));
+    }
 }
 
 Records *records_new(int request_id, Reply *reply, const Stamp *stamp, bool ends)
 {
     static const FCGI_EndRequestBody complete = {.protocolStatus = FCGI_REQUEST_COMPLETE};
 
-    /* Stamp, head and body may each end in a short record, and two more close the request. */
-    const size_t most = (reply ? reply->headers->len + reply->body->len : 0) / FCGI_MAX_LENGTH + 5;
+    /* The output ends in a short record, and two more close the request. Each may cut a piece. */
+    const size_t output = reply ? STAMP_SIZE + reply->headers->len + reply->size : 0;
+    const size_t most = output / FCGI_MAX_LENGTH + 3;
     Records *records = g_new(Records, 1);
-    *records = (Records){.reply = reply ? reply_ref(reply) : NULL,
-                         .request_id = request_id,
-                         .headers = g_new(FCGI_Header, most),
-                         .pieces = g_new(struct iovec, 2 * most)};
+    *records =
+        (Records){.reply = reply ? reply_ref(reply) : NULL,
+                  .request_id = request_id,
+                  .headers = g_new(FCGI_Header, most),
+                  .pieces = g_new(struct iovec, 2 * most + 2 + (reply ? reply->pieces->len : 0))};
     if (reply && stamp) {
-        const size_t size = reply_stamp(reply, *stamp, records->stamp);
-        if (size)
-            add_record(records, FCGI_STDOUT, records->stamp, size);
-        add_output(records, reply->headers);
+        add_output(records, records->stamp, reply_stamp(reply, *stamp, records->stamp));
+        add_output(records, reply->headers->str, reply->headers->len);
     }
     if (reply) {
         reply->senders++;
-        add_output(records, reply->body);
+        for (guint i = 0; i < reply->pieces->len; i++)
+            add_output(records, g_bytes_get_data(reply->pieces->pdata[i], NULL),
+                       g_bytes_get_size(reply->pieces->pdata[i]));
     }
     if (ends) {
-        add_record(records, FCGI_STDOUT, "", 0);
-        add_record(records, FCGI_END_REQUEST, &complete, sizeof complete);
+        add_header(records, FCGI_STDOUT);
+        add_header(records, FCGI_END_REQUEST);
+        add_content(records, &complete, sizeof complete);
     }
     return records;
 }

@@ -2,160 +2,236 @@
 
 #include "server/answer.h"
 
-enum { MOST_QUEUED = 2048, MOST_IN_TRANSACTION = 32 };
+enum { MOST_QUEUED = 2048 };
 
 struct Runs {
     const Application *application;
     Pool *pool;
+    Cache *cache;
     void (*deliver)(void *exchange, const Result *result);
-    GHashTable *joinable; /* the queued runs that an equal read may share */
-    GQueue running;
-    Run *gathering; /* the queued write that others may follow into its transaction */
+    GHashTable *joinable;  /* the queued runs that an equal read may share */
+    GHashTable *gathering; /* the first run of each queued group that has room */
+    GQueue running;        /* of groups */
     int queued[LANE_COUNT];
+    Heard heard;
 };
 
 struct Run {
-    PoolJob job;
     Runs *runs;
     Answer answer;
     GQueue seats;
+    struct Group *group;
+};
+
+/* What a thread is given. Most have one run. */
+typedef struct Group {
+    PoolJob job;
+    Run *members[MOST_IN_GROUP];
+    size_t count;
+    bool is_held;         /* back from the pool */
     GPtrArray *meanwhile; /* the changes heard since it started; NULL until then */
     GList link;
-    Run *next; /* in the same transaction */
-    int followers;
-};
+} Group;
+
+static const Task *task_of(const void *run)
+{
+    return &((const Run *)run)->answer.task;
+}
 
 static guint hash_run(const void *run)
 {
-    return request_hash(((const Run *)run)->answer.request);
+    return request_hash(task_of(run)->request);
 }
 
 static gboolean equal_runs(const void *one, const void *other)
 {
-    const Answer *a = &((const Run *)one)->answer, *b = &((const Run *)other)->answer;
+    const Task *a = task_of(one), *b = task_of(other);
     return request_equal(a->request, b->request) && a->plan.cursor == b->plan.cursor &&
-           a->plan.is_under_way == b->plan.is_under_way && a->plan.is_idle == b->plan.is_idle;
+           a->plan.is_under_way == b->plan.is_under_way && a->plan.is_idle == b->plan.is_idle &&
+           a->plan.is_caught_up == b->plan.is_caught_up;
 }
 
-static void leave_queue(Run *run)
+static guint hash_kind(const void *run)
 {
-    Runs *runs = run->runs;
-    if (g_hash_table_lookup(runs->joinable, run) == run)
-        g_hash_table_remove(runs->joinable, run);
-    if (runs->gathering == run)
-        runs->gathering = NULL;
-    runs->queued[run->job.lane] -= 1 + run->followers;
+    return g_direct_hash(task_of(run)->plan.route);
+}
+
+static gboolean equal_kinds(const void *one, const void *other)
+{
+    const Plan *a = &task_of(one)->plan, *b = &task_of(other)->plan;
+    return a->route == b->route && a->stale == b->stale;
+}
+
+/* A read whose caller is unknown would keep the others waiting for its gate. */
+static bool gathers(const Plan *plan)
+{
+    return plan->gathers && (!plan->read || (plan->is_caught_up && plan->lane == LANE_QUICK));
+}
+
+static void remove_if_there(GHashTable *table, const Run *run)
+{
+    if (g_hash_table_lookup(table, run) == run)
+        g_hash_table_remove(table, run);
+}
+
+static void leave_queue(const Group *group)
+{
+    Runs *runs = group->members[0]->runs;
+    remove_if_there(runs->gathering, group->members[0]);
+    for (size_t i = 0; i < group->count; i++)
+        remove_if_there(runs->joinable, group->members[i]);
+    runs->queued[group->job.lane] -= (int)group->count;
 }
 
 static void free_run(Run *run)
 {
-    request_unref(run->answer.request);
-    g_clear_pointer(&run->meanwhile, g_ptr_array_unref);
-    g_clear_pointer(&run->answer.reply, reply_unref);
+    request_unref(run->answer.task.request);
+    answer_forget(&run->answer);
     g_free(run);
 }
 
+/* The rights are taken only now, so that `meanwhile` has every change since. */
 static void on_start(PoolJob *job)
 {
-    Run *run = (Run *)job;
-    leave_queue(run);
-    run->meanwhile = g_ptr_array_new_with_free_func((GDestroyNotify)changes_unref);
-    g_queue_push_tail_link(&run->runs->running, &run->link);
+    Group *group = (Group *)job;
+    Runs *runs = group->members[0]->runs;
+    leave_queue(group);
+    group->meanwhile = g_ptr_array_new_with_free_func((GDestroyNotify)changes_unref);
+    g_queue_push_tail_link(&runs->running, &group->link);
+    for (size_t i = 0; i < group->count; i++) {
+        Task *task = &group->members[i]->answer.task;
+        if (!task->plan.is_caught_up)
+            continue;
+        Rights *known = cache_find_rights(runs->cache, task->request->token);
+        task->heard = runs->heard;
+        task->known = known ? rights_ref(known) : NULL;
+    }
 }
 
 static void work(PoolJob *job, Databases *databases)
 {
-    Run *first = (Run *)job;
-    Answer *answers[MOST_IN_TRANSACTION] = {&first->answer};
-    size_t count = 1;
-    for (Run *run = first->next; run; run = run->next)
-        answers[count++] = &run->answer;
-    if (count > 1)
-        answer_together(first->runs->application, answers, count, databases->primary);
-    else
-        answer_run(first->runs->application, &first->answer, databases);
-}
-
-static void enqueue(Run *run)
-{
-    Runs *runs = run->runs;
-    if (run->answer.plan.read && !g_hash_table_contains(runs->joinable, run))
-        g_hash_table_add(runs->joinable, run);
-    if (run->answer.plan.shares_transaction)
-        runs->gathering = run;
-    run->job.lane = run->answer.plan.lane;
-    runs->queued[run->job.lane]++;
-    pool_submit(runs->pool, &run->job);
+    const Group *group = (Group *)job;
+    Answer *answers[MOST_IN_GROUP];
+    for (size_t i = 0; i < group->count; i++)
+        answers[i] = &group->members[i]->answer;
+    answer_run(group->members[0]->runs->application, answers, group->count, databases);
 }
 
 /* A commit may have landed after the handler read, and been heard before its client is parked. */
-static bool was_overtaken(const Run *run)
+static bool was_overtaken(const Run *run, const GPtrArray *topics)
 {
-    for (guint i = 0; run->meanwhile && i < run->meanwhile->len; i++)
-        if (changes_touch(run->meanwhile->pdata[i], run->answer.reply->topics))
+    const GPtrArray *meanwhile = run->group->meanwhile;
+    for (guint i = 0; meanwhile && i < meanwhile->len; i++)
+        if (changes_touch(meanwhile->pdata[i], topics))
             return true;
     return false;
 }
 
-static void hand_out(Run *run)
+static void keep(const Run *run, bool overtaken)
 {
-    Answer *answer = &run->answer;
-    if (!answer->reply) {
-        g_autoptr(GError) error = NULL;
-        fail(&error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
-        answer->reply = answer_refusal(answer->request, error);
+    const Task *task = task_of(run);
+    if (!task->plan.may_be_kept || !task->rights || run->answer.is_from_replica)
+        return;
+    if (task->rights != task->known && !was_overtaken(run, task->rights->topics))
+        cache_add_rights(run->runs->cache, task->request->token, task->rights);
+    if (task->reply->status == 200 && !overtaken) {
+        g_autofree char *key = cache_key(task->rights, task->request);
+        cache_add_reply(run->runs->cache, key, task->reply);
     }
-    const bool overtaken = was_overtaken(run);
-    Result result = {answer->request,
-                     answer->reply,
-                     answer->digest,
-                     overtaken,
-                     !overtaken && !answer->is_from_replica,
-                     true};
-    for (GList *link; (link = g_queue_pop_head_link(&run->seats)); result.is_first = false) {
+}
+
+static void enqueue(Run *run);
+
+static void end_run(Run *run)
+{
+    Task *task = &run->answer.task;
+    if (!task->reply) {
+        fail(&task->error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
+        task->reply = answer_refusal(task->request, task->error);
+    }
+    const Result result = {task->reply, run->answer.digest,
+                           was_overtaken(run, task->reply->topics)};
+    keep(run, result.overtaken);
+    g_clear_pointer(&task->known, rights_unref);
+
+    if (task->reply->status == ERR_SLOW && run->seats.length) {
+        answer_forget(&run->answer);
+        task->plan.lane = LANE_SLOW;
+        enqueue(run);
+        return;
+    }
+    for (GList *link; (link = g_queue_pop_head_link(&run->seats));) {
         ((Seat *)((char *)link - offsetof(Seat, link)))->run = NULL;
         run->runs->deliver(link->data, &result);
     }
     free_run(run);
 }
 
-static void on_end(PoolJob *job)
+static void release(Group *group)
 {
-    Run *run = (Run *)job;
-    if (run->meanwhile)
-        g_queue_unlink(&run->runs->running, &run->link);
-    else
-        leave_queue(run);
-
-    if (run->answer.reply && run->answer.reply->status == ERR_SLOW && run->seats.length) {
-        g_clear_pointer(&run->meanwhile, g_ptr_array_unref);
-        g_clear_pointer(&run->answer.reply, reply_unref);
-        run->answer.plan.lane = LANE_SLOW;
-        enqueue(run);
-        return;
-    }
-    for (Run *next; run; run = next) {
-        next = run->next;
-        hand_out(run);
-    }
+    if (group->is_held)
+        pool_submit(group->members[0]->runs->pool, &group->job);
+    group->is_held = false;
 }
 
-static void follow(Run *leader, Run *run)
+static void on_end(PoolJob *job)
 {
-    Run *last = leader;
-    while (last->next)
-        last = last->next;
-    last->next = run;
-    leader->runs->queued[LANE_WRITE]++;
-    if (++leader->followers == MOST_IN_TRANSACTION - 1)
-        leader->runs->gathering = NULL;
+    Group *group = (Group *)job;
+    Runs *runs = group->members[0]->runs;
+    if (group->meanwhile)
+        g_queue_unlink(&runs->running, &group->link);
+    else
+        leave_queue(group);
+    const Run *next = g_hash_table_lookup(runs->gathering, group->members[0]);
+    if (next)
+        release(next->group);
+    for (size_t i = 0; i < group->count; i++)
+        end_run(group->members[i]);
+    g_clear_pointer(&group->meanwhile, g_ptr_array_unref);
+    g_free(group);
+}
+
+static bool is_its_kind_running(const Run *run)
+{
+    for (const GList *link = run->runs->running.head; link; link = link->next) {
+        const Run *other = ((const Group *)link->data)->members[0];
+        if (equal_kinds(run, other) && gathers(&task_of(other)->plan))
+            return true;
+    }
+    return false;
+}
+
+/* A call costs the database more than a row does. So while one group runs, the next of its kind
+ * goes on gathering, until it is full. */
+static void enqueue(Run *run)
+{
+    Runs *runs = run->runs;
+    const Plan *plan = &task_of(run)->plan;
+    if (plan->read && !g_hash_table_contains(runs->joinable, run))
+        g_hash_table_add(runs->joinable, run);
+    runs->queued[plan->lane]++;
+
+    const Run *first = gathers(plan) ? g_hash_table_lookup(runs->gathering, run) : NULL;
+    Group *group = run->group = first ? first->group : g_new0(Group, 1);
+    group->members[group->count++] = run;
+    if (group->count == MOST_IN_GROUP) {
+        g_hash_table_remove(runs->gathering, run);
+        release(group);
+    }
+    if (first)
+        return;
+    if (gathers(plan))
+        g_hash_table_add(runs->gathering, run);
+    group->job = (PoolJob){plan->lane, on_start, work, on_end};
+    group->link.data = group;
+    group->is_held = plan->read && gathers(plan) && is_its_kind_running(run);
+    if (!group->is_held)
+        pool_submit(runs->pool, &group->job);
 }
 
 bool runs_join(Runs *runs, Seat *seat, Request *request, const Plan *plan, bool waited)
 {
-    const Run wanted = {.job = {.on_start = on_start, .work = work, .on_end = on_end},
-                        .runs = runs,
-                        .answer = {request, *plan}};
+    const Run wanted = {.runs = runs, .answer.task = {request, *plan}};
     Run *shared = plan->read ? g_hash_table_lookup(runs->joinable, &wanted) : NULL;
     const int ahead = runs->queued[plan->lane] + (plan->read ? runs->queued[LANE_SLOW] : 0);
     if (!shared && !waited && ahead >= MOST_QUEUED)
@@ -163,44 +239,49 @@ bool runs_join(Runs *runs, Seat *seat, Request *request, const Plan *plan, bool 
 
     Run *run = seat->run = shared ? shared : g_memdup2(&wanted, sizeof wanted);
     g_queue_push_tail_link(&run->seats, &seat->link);
-    if (shared)
-        return true;
-    request_ref(request);
-    run->link.data = run;
-    if (plan->shares_transaction && runs->gathering)
-        follow(runs->gathering, run);
-    else
+    if (!shared) {
+        request_ref(request);
         enqueue(run);
+    }
     return true;
 }
 
-/* A write that has been queued is made, whether or not anyone waits for its answer. */
+/* A run that gathers is made whether or not anyone waits for its answer. */
 void runs_leave(Runs *runs, Seat *seat)
 {
     Run *run = g_steal_pointer(&seat->run);
     g_queue_unlink(&run->seats, &seat->link);
-    if (run->meanwhile || run->seats.length || run->answer.plan.shares_transaction)
+    if (run->group->meanwhile || run->seats.length || gathers(&task_of(run)->plan))
         return;
-    leave_queue(run);
-    pool_cancel(runs->pool, &run->job);
+    leave_queue(run->group);
+    pool_cancel(runs->pool, &run->group->job);
+    g_free(run->group);
     free_run(run);
 }
 
 void runs_hear(Runs *runs, Changes *changes)
 {
+    runs->heard = (Heard){changes->index, runs->heard.era + changes_include(changes, TOPIC_ALL)};
     for (const GList *link = runs->running.head; link; link = link->next)
-        g_ptr_array_add(((Run *)link->data)->meanwhile, changes_ref(changes));
+        g_ptr_array_add(((Group *)link->data)->meanwhile, changes_ref(changes));
 }
 
-Runs *runs_new(const Application *application, Pool *pool, void (*deliver)(void *, const Result *))
+Runs *runs_new(const Application *application, Pool *pool, Cache *cache,
+               void (*deliver)(void *, const Result *))
 {
     Runs *runs = g_new(Runs, 1);
-    *runs = (Runs){application, pool, deliver, g_hash_table_new(hash_run, equal_runs)};
+    *runs = (Runs){.application = application,
+                   .pool = pool,
+                   .cache = cache,
+                   .deliver = deliver,
+                   .joinable = g_hash_table_new(hash_run, equal_runs),
+                   .gathering = g_hash_table_new(hash_kind, equal_kinds)};
     return runs;
 }
 
 void runs_free(Runs *runs)
 {
     g_hash_table_unref(runs->joinable);
+    g_hash_table_unref(runs->gathering);
     g_free(runs);
 }

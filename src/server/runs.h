@@ -1,8 +1,8 @@
-/* Running handlers for exchanges. Equal reads that are still queued share one run, and writes that
- * queue together share a transaction. On the loop. */
+/* Running handlers for exchanges, and keeping what they give. Equal reads that are still queued
+ * share one run. Runs that gather, and queue together, go to one thread as a group. On the loop. */
 #pragma once
 #include "server/application.h"
-#include "server/changes.h"
+#include "server/cache.h"
 #include "server/pool.h"
 
 typedef struct Runs Runs;
@@ -15,16 +15,14 @@ typedef struct {
 } Seat;
 
 typedef struct {
-    Request *request;
     Reply *reply;
-    Digest digest;  /* see answer_run */
+    Digest digest;  /* see Answer */
     bool overtaken; /* a change to one of its topics was heard while it ran */
-    bool may_keep;  /* it is as new as all that was heard */
-    bool is_first;  /* of the exchanges that it is for */
 } Result;
 
 /* `deliver` gets a seat's `link.data`. */
-Runs *runs_new(const Application *application, Pool *pool, void (*deliver)(void *, const Result *));
+Runs *runs_new(const Application *application, Pool *pool, Cache *cache,
+               void (*deliver)(void *, const Result *));
 void runs_free(Runs *runs);
 
 /* False if the queue is full. One that has `waited` is let in all the same. */

@@ -90,7 +90,7 @@ def test_an_exec_that_is_abandoned_says_so(stack, alloc):
 
 
 def refuse_anonymously(stack, count):
-    stack.sql("""SELECT count(state.audit('{"Action": "gc", "Source": "test"}', false, 'no'))
+    stack.sql("""SELECT count(api.audit('{"Action": "gc", "Source": "test"}', false, 'no'))
                    FROM generate_series(1, %s)""", count)
 
 

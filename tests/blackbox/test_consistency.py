@@ -17,7 +17,8 @@ from waiters import Waiter, with_query
 SEED = int(os.environ.get("TEST_SEED", 1))
 WRITES = 80
 LISTENERS = "SELECT pid FROM pg_stat_activity WHERE application_name = 'allocd listener'"
-LISTS = ["/v1/allocations?namespace=*", "/v1/job/web/allocations",
+LISTS = ["/v1/allocations", "/v1/allocations?per_page=4", "/v1/allocations?prefix=-",
+         "/v1/allocations?namespace=*", "/v1/job/web/allocations",
          "/v1/allocations?filter=" + quote('JobID == "web"')]
 
 

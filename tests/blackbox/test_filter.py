@@ -151,7 +151,7 @@ def test_a_term_on_a_column_reads_only_the_rows_that_match(stack, member, value)
     assert len(ids_of(stack.get(path(f"{member} == {json.dumps(value)}")))) == 1
     window = (False, False, 0, str(uuid.UUID(int=0)), 2 ** 63 - 1, str(uuid.UUID("f" * 32)), False)
     (read,), = stack.sql("""
-        SELECT count(*) FROM api.alloc_list(%s, '{default}', %s, NULL, NULL, true, false);
+        SELECT count(*) FROM api.alloc_list(%s, '{default}', %s, NULL, NULL, NULL);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
         """, window, json.dumps({"member": member, "is": "=", "value": str(value)}))
     assert 1 <= read < 10

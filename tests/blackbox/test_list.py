@@ -138,19 +138,19 @@ def test_a_deep_page_reads_only_its_own_rows(stack, namespaces, backwards):
     window = (False, backwards, first, str(uuid.UUID(int=0)), last, str(uuid.UUID("f" * 32)),
               False)
     read = stack.sql("""
-        SELECT count(*) FROM api.alloc_list(%s, %s, NULL, 10, NULL, true, false);
+        SELECT count(*) FROM api.alloc_list(%s, %s, NULL, 10, NULL, NULL);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
         """, window, namespaces)
     assert 10 <= read[0][0] < 30
 
 
-@pytest.mark.parametrize("by_id", [False, True])
-def test_a_kept_plan_reads_only_the_rows_of_its_page(stack, by_id):
-    load(stack, [allocation(index) for index in range(1, 2001)])
-    window = (by_id, False, 1000, str(uuid.UUID("8" * 32)), 2 ** 63 - 1, str(uuid.UUID("f" * 32)),
-              False)
+def test_a_worker_that_follows_the_order_reads_only_the_rows_that_were_written(stack):
+    records = load(stack, [allocation(index) for index in range(1, 2001)])
+    (seen,), = stack.sql("SELECT last_index FROM state.counter")
+    for each in records[:10]:
+        stack.put(f"/v1/allocation/{each['ID']}/stop")
     read = stack.sql("""
-        SELECT count(*) FROM api.alloc_page(%s, 'default', 10, true, false);
+        SELECT count(*) FROM api.alloc_order_since(%s, 10000);
         SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
-        """, window)
+        """, seen)
     assert 10 <= read[0][0] < 30

@@ -3,8 +3,9 @@ import os
 import signal
 
 import processes
+from faults import frozen
 from records import RUNNING, load_samples
-from waiters import park
+from waiters import Waiter, park
 from waiting import wait_until
 
 ALLOC = f"/v1/allocation/{RUNNING}"
@@ -44,12 +45,17 @@ def test_the_first_write_after_the_sessions_were_cut_succeeds(stack):
 def test_a_frozen_database_gives_503(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "5s"})
     postmaster, = stack.pids("postgres")
-    frozen = [postmaster, *(child.pid for child in processes.children(postmaster))]
-    for pid in frozen:
-        os.kill(pid, signal.SIGSTOP)
-    try:
+    with frozen(postmaster):
         assert stack.get("/v1/allocations").status == 503
-    finally:
-        for pid in frozen:
-            os.kill(pid, signal.SIGCONT)
     wait_until(lambda: stack.get("/v1/allocations").status == 200)
+
+
+def test_a_waiter_that_comes_during_a_freeze_does_not_wait_out_the_databases_timeout(new_stack):
+    stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "1m"})
+    for _ in range(2):
+        assert stack.get("/v1/allocations").status == 200
+    postmaster, = stack.pids("postgres")
+    with frozen(postmaster):
+        waiter = Waiter(stack, "/v1/allocations", index=1, wait="1s")
+        assert waiter.answer().status == 503
+    assert "no answer within the wait" in stack.log()

@@ -58,5 +58,6 @@ def test_the_cache_stays_within_its_size(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_CACHE_SIZE": "1"})
     for each in load(stack, [allocation(ClientDescription="x" * 50_000) for _ in range(60)]):
         assert len(ok(stack.get(f"/v1/allocation/{each['ID']}")).body) > 50_000
+    assert len(ok(stack.get("/v1/allocations")).json()) == 60
     assert wait_until(lambda: (held := metrics(stack)["allocd_cache_bytes"]) > 2 ** 19
                       and held) <= 2 ** 20

@@ -6,6 +6,7 @@ import psycopg2
 import pytest
 
 from databases import Site, address
+from fake_node import FakeNode
 from faults import frozen
 from identities import put_variable
 from rights import ok
@@ -124,6 +125,17 @@ def test_while_the_synchronous_standby_is_down_writes_get_503_and_reads_go_on(si
     primary.stop()
     standby.promote()
     assert value(site.host(address(standby)).get(VARIABLE)) == "after"
+
+
+def test_heartbeats_need_no_synchronous_standby_but_a_registration_does(site, primary):
+    standby = primary.synchronous_standby()
+    host = site.host(address(primary), "--database-timeout", "5s")
+    node = FakeNode(host)
+    ok(node.register())
+    standby.stop()
+    ok(node.put("/heartbeat"))
+    assert FakeNode(host).register().status == 503
+    standby.start()
 
 
 def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(site, primary):

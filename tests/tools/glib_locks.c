@@ -22,6 +22,11 @@ WRAP(void, g_mutex_lock, (GMutex * mutex))
     __tsan_acquire(mutex);
 }
 
+WRAP(gboolean, g_mutex_trylock, (GMutex * mutex))
+{
+    return __real_g_mutex_trylock(mutex) && acquired(mutex);
+}
+
 WRAP(void, g_mutex_unlock, (GMutex * mutex))
 {
     __tsan_release(mutex);

@@ -37,14 +37,18 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
     g_autoptr(GBytes) body = g_bytes_new_static("{}", 2);
     g_autoptr(Request) request = request_new((char *[]){uri, verb, header, NULL}, body, NULL);
 
-    const ApiOptions options = {.region = "global"};
+    g_autoptr(PieceStore) pieces = piece_store_new(0);
+    const ApiOptions options = {.region = "global", .pieces = pieces};
     Plan plan = {0};
     cr_assert(api_plan(&options, request, &plan, NULL));
     cr_assert_eq(plan.route, route, "%s %s is hidden by another route", method, route->pattern);
 
     g_autoptr(Reply) reply = reply_new();
-    g_autoptr(GError) error = NULL;
-    return api_run(&options, request, &plan, db, reply, &error) ? 200 : error_status(error);
+    Task task = {request, plan, .reply = reply};
+    api_run(&options, (Task *[]){&task}, 1, db);
+    g_clear_pointer(&task.rights, rights_unref);
+    g_autoptr(GError) error = task.error;
+    return error ? error_status(error) : 200;
 }
 
 static void expect_refusals(const char *token)

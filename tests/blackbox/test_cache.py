@@ -1,0 +1,144 @@
+"""What a worker keeps (rights, replies, stubs, jobs, the order) never changes an answer."""
+import gzip
+import itertools
+import json
+import os
+import random
+
+import pytest
+
+from metrics import metrics
+from records import allocation, ids_of, load, new_id
+from rights import READ_DEFAULT, client, may, new_token, ok, put_namespace, put_policy
+from waiting import wait_until
+
+SEED = int(os.environ.get("TEST_SEED", 1))
+ADD = """INSERT INTO state.allocs (document, job_type, job_version, imported)
+         SELECT value - 'Job', 'service', 0, true FROM jsonb_array_elements(%s)"""
+CHANGE = "UPDATE state.allocs SET document = document || %s WHERE id = %s"
+TRUTH = """SELECT id::text, namespace, create_index, modify_index, document->>'ClientDescription'
+             FROM state.allocs ORDER BY create_index, id"""
+
+
+@pytest.fixture
+def one_worker(new_stack):
+    return lambda **env: new_stack(workers=1).start(env=env)
+
+
+def write_something(stack, chance, rows):
+    """Some touch so many that the log says only that all may have changed."""
+    alloc_id, kind = chance.choice(rows)[0] if rows else None, chance.random()
+    if kind < 0.35 or not rows:
+        stack.sql(ADD, json.dumps([allocation(Namespace=chance.choice(["default", "prod"]))
+                                   for _ in range(chance.choice([1, 1, 3, 3, 10, 550]))]))
+    elif kind < 0.6:
+        stack.sql(CHANGE, json.dumps({"ClientDescription": new_id()}), alloc_id)
+    elif kind < 0.7:
+        stack.sql(CHANGE, json.dumps({"Namespace": chance.choice(["default", "prod"])}), alloc_id)
+    elif kind < 0.9:
+        stack.sql("DELETE FROM state.allocs WHERE id = %s", alloc_id)
+    else:
+        stack.sql("DELETE FROM state.allocs WHERE id < %s", alloc_id)
+
+
+def expect_page(stack, query, rows, size, token_of):
+    reply = ok(stack.get(f"/v1/allocations?per_page={size}&{query}"))
+    assert [(each["ID"], each["Namespace"], each["CreateIndex"], each["ModifyIndex"],
+             each["ClientDescription"] or None) for each in reply.json()] == rows[:size], query
+    assert reply.headers["X-Nomad-NextToken"] == (token_of(rows[size]) if rows[size:] else None)
+    assert [(reply.index,)] == stack.sql("SELECT state.table_index('allocs')")
+
+
+# One megabyte has room for the order of about 700 allocations, so the trial passes that limit.
+@pytest.mark.parametrize("megabytes", ["256", "1", "0"])
+def test_pages_follow_random_writes(one_worker, megabytes):
+    stack, chance, rows = one_worker(ALLOCD_CACHE_SIZE=megabytes), random.Random(SEED), []
+    put_namespace(stack, "prod")
+    for _ in range(40):
+        write_something(stack, chance, rows)
+        rows = stack.sql(TRUTH)
+        for namespace, size in itertools.product(["default", "prod", "*"], [3, 2000]):
+            ours = [row for row in rows if namespace in (row[1], "*")]
+            start = chance.randrange(len(ours)) if ours else 0
+            token = f"{ours[start][2]}.{ours[start][0]}" if start else ""
+            expect_page(stack, f"namespace={namespace}&next_token={token}", ours[start:], size,
+                        lambda row: f"{row[2]}.{row[0]}")
+            prefix = f"{chance.randrange(16):x}"
+            expect_page(stack, f"namespace={namespace}&prefix={prefix}",
+                        sorted(row for row in ours if row[0][0] == prefix), size,
+                        lambda row: row[0])
+
+
+def test_each_form_of_a_list_has_its_own_stubs(stack):
+    states, resources = {"t": {"State": "running"}}, {"Shared": {"DiskMB": 5}}
+    load(stack, [allocation(TaskStates=states, AllocatedResources=resources) for _ in range(2)])
+    for number, (with_states, with_resources) in enumerate(
+            2 * list(itertools.product([True, False], repeat=2))):
+        stubs = ok(stack.get(f"/v1/allocations?task_states={with_states}&resources={with_resources}"
+                             f"&n={number}")).json()
+        assert [(each["TaskStates"], each.get("AllocatedResources")) for each in stubs] == \
+            2 * [(states if with_states else None, resources if with_resources else None)]
+
+
+@pytest.mark.parametrize("padding", [0, 65_000, 200_000])
+def test_a_list_of_shared_pieces_is_the_same_plain_pretty_and_gzipped(stack, padding):
+    records = load(stack, [allocation(index, ClientDescription="x" * (padding + index))
+                           for index in range(1, 12)])
+    plain = ok(stack.get("/v1/allocations"))
+    assert ids_of(plain) == [each["ID"] for each in records]
+    assert ok(stack.get("/v1/allocations?pretty")).json() == plain.json()
+    packed = ok(stack.get("/v1/allocations", headers={"Accept-Encoding": "gzip"}))
+    assert gzip.decompress(packed.body) == plain.body
+
+
+def test_a_get_has_its_own_copy_of_the_job(one_worker):
+    stack = one_worker()
+    records = [allocation() for _ in range(3)]
+    records[2]["Job"] = {**records[2]["Job"], "Priority": 70}
+    for each in 2 * load(stack, records):
+        assert ok(stack.get(f"/v1/allocation/{each['ID']}?n={new_id()}")).json() == each
+
+    newer = {**records[0], "ModifyIndex": 11, "Job": {**records[0]["Job"], "Version": 1}}
+    assert [ok(stack.get(f"/v1/allocation/{each['ID']}")).json()
+            for each in load(stack, [newer, records[1]])] == [newer, records[1]]
+
+
+def test_tokens_with_equal_rights_share_replies_and_no_others_do(one_worker):
+    stack = one_worker()
+    put_namespace(stack, "prod")
+    ours, theirs = load(stack, [allocation(), allocation(Namespace="prod")])
+    put_policy(stack, "readers", READ_DEFAULT)
+    first, second = (new_token(stack, "readers")["SecretID"] for _ in range(2))
+    other = client(stack, may("prod", "read-job")).secret
+    for token in first, second, other:
+        ok(stack.get("/v1/allocations?namespace=*&per_page=9", token=token))
+
+    path = "/v1/allocations?namespace=*"
+    assert [ids_of(stack.get(path, token=token)) for token in (first, second, other)] == \
+        [[ours["ID"]], [ours["ID"]], [theirs["ID"]]]
+    counts = wait_until(lambda: (found := metrics(stack))["allocd_cache_hits_total"]
+                        + found["allocd_cache_misses_total"] >= 6 and found)
+    assert counts["allocd_cache_hits_total"] == 1
+
+    put_policy(stack, "readers", may("prod", "read-job"))
+    assert ids_of(stack.get(path, token=second)) == [theirs["ID"]]
+    assert stack.get(f"/v1/allocation/{ours['ID']}", token=first).status == 404
+
+
+def test_kept_rights_end_with_their_token(one_worker):
+    stack = one_worker(ALLOCD_TOKEN_MIN_TTL="1s")
+    path = f"/v1/allocation/{load(stack, [allocation()])[0]['ID']}"
+    put_policy(stack, "readers", READ_DEFAULT)
+    lasting, brief = (new_token(stack, ExpirationTTL=ttl)["SecretID"] for ttl in ("1h", "3s"))
+    for token in lasting, brief, brief:
+        ok(stack.get(path, token=token))
+    wait_until(lambda: stack.get(path, token=brief).status == 403)
+    ok(stack.get(path, token=lasting))
+
+
+def test_a_blank_token_is_not_the_anonymous_caller(one_worker):
+    stack = one_worker()
+    put_policy(stack, "anonymous", READ_DEFAULT)
+    for _ in range(2):
+        ok(stack.get("/v1/allocations", token=None))
+    assert stack.get("/v1/allocations", token=",").status == 403

@@ -1,0 +1,125 @@
+"""Requests that queue together share a call to the database, and each has its own result."""
+import http.client
+import json
+from contextlib import closing
+
+import pytest
+
+from fake_node import add_node, place, sized
+from records import UNKNOWN, allocation, load
+from rights import READ_DEFAULT, client, ok, put_namespace
+from stack import Response, Stack
+from waiting import wait_until
+
+BLOCKED = """SELECT FROM pg_stat_activity
+              WHERE application_name = 'allocd serve' AND wait_event_type = 'Lock'"""
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """One worker, so that all share its queue."""
+    home = tmp_path_factory.mktemp("groups")
+    with closing(Stack(home / "data", home / "dev.log", workers=1).start()) as own:
+        yield own
+
+
+def together(stack, lock, requests):
+    """Sends each (method, path, token, body) while the first waits for a lock."""
+    def send(method, path, token, body=None):
+        link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=30)
+        link.request(method, path, body and json.dumps(body), {"X-Nomad-Token": token})
+        return link
+
+    with closing(stack.connect()) as holder:
+        holder.cursor().execute(lock)
+        links = [send(*requests[0])]
+        wait_until(lambda: stack.sql(BLOCKED))
+        links += [send(*each) for each in requests[1:]]
+        ok(stack.get("/v1/status/leader"))
+    replies = []
+    for link in links:
+        with closing(link):
+            reply = link.getresponse()
+            replies.append(Response(reply.status, reply.headers, reply.read()))
+    return replies
+
+
+def stop(stack, alloc_id, query="", token=None):
+    return "PUT", f"/v1/allocation/{alloc_id}/stop?{query}", token or stack.token
+
+
+def test_stops_share_a_transaction_and_each_has_its_own_index_and_evaluation(stack):
+    records = load(stack, [allocation(JobID=f"job{number}") for number in range(40)])
+    replies = together(stack, "SELECT state.write_index()",
+                       [stop(stack, each["ID"], f"reschedule={number % 2}")
+                        for number, each in enumerate(records)])
+
+    assert len({ok(reply).index for reply in replies}) == 40
+    for number, (record, reply) in enumerate(zip(records, replies)):
+        after = stack.get(f"/v1/allocation/{record['ID']}").json()
+        assert after["ModifyIndex"] == after["AllocModifyIndex"] == reply.index
+        assert after["DesiredTransition"]["Reschedule"] == bool(number % 2)
+        evaluation = stack.get(f"/v1/evaluation/{reply.json()['EvalID']}").json()
+        assert (evaluation["JobID"], evaluation["CreateIndex"]) == (record["JobID"], reply.index)
+    (rows, transactions), = stack.sql(
+        "SELECT count(*), count(DISTINCT xmin::text) FROM state.audit WHERE job_id LIKE 'job%'")
+    assert rows == 40 and transactions < 20
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_stop_that_fails_takes_no_other_with_it(stack, breaks):
+    first, twice, odd, denied, last = (
+        each["ID"] for each in load(stack, [allocation() for _ in range(5)]))
+    reader = client(stack, READ_DEFAULT).secret
+    stack.sql("ALTER TABLE state.allocs ADD CONSTRAINT odd CHECK (NOT %s OR id <> %s) NOT VALID",
+              breaks, odd)
+    try:
+        replies = together(stack, "SELECT state.write_index()", [
+            stop(stack, first), stop(stack, twice), stop(stack, UNKNOWN), stop(stack, odd),
+            stop(stack, denied, token=reader), stop(stack, denied, "reschedule=maybe"),
+            stop(stack, denied, token=UNKNOWN), stop(stack, "no-id"), stop(stack, twice.upper()),
+            stop(stack, last)])
+    finally:
+        stack.sql("ALTER TABLE state.allocs DROP CONSTRAINT odd")
+
+    assert [reply.status for reply in replies] == [
+        200, 200, 404, 500 if breaks else 200, 403, 400, 403, 400, 200, 200]
+    written = "SELECT count(*) - 1 FROM allocd.allocation_history WHERE alloc_id = %s"
+    audited = "SELECT count(*) FROM state.audit WHERE alloc_id = %s"
+    assert [(stack.sql(written, each)[0][0], stack.sql(audited, each)[0][0])
+            for each in (twice, odd, denied, last)] == [(2, 2), (1 - breaks, 1), (0, 3), (1, 1)]
+
+
+def test_gets_of_several_callers_each_keep_within_their_rights(stack):
+    put_namespace(stack, "prod")
+    records = load(stack, [allocation(Namespace=name) for name in 20 * ["default", "prod"]])
+    reader = client(stack, READ_DEFAULT).secret
+    for token in reader, stack.token:
+        ok(stack.get("/v1/allocations", token=token))
+
+    asked = [(each, token) for each in [*records, {"ID": UNKNOWN}]
+             for token in (reader, stack.token)]
+    replies = together(stack, "LOCK state.allocs",
+                       [("GET", f"/v1/allocation/{each['ID']}", token) for each, token in asked])
+    for (record, token), reply in zip(asked, replies):
+        if record.get("Namespace") in ({"default"} if token == reader else {"default", "prod"}):
+            assert ok(reply).json() == record
+        else:
+            assert (reply.status, reply.text) == (404, "alloc not found")
+
+
+def test_a_report_that_is_refused_takes_no_other_with_it(stack):
+    node = add_node(stack)
+    allocs = place(stack, sized(count=4, name="reported"))
+    stranger = add_node(stack)
+
+    def report(sender, alloc, status="running"):
+        return ("PUT", sender.path("/updates"), sender.secret,
+                {"Allocs": [{"ID": alloc["ID"], "ClientStatus": status}]})
+
+    replies = together(stack, "SELECT state.write_index()", [
+        report(node, allocs[0]), report(node, allocs[1]), report(stranger, allocs[2]),
+        report(node, allocs[2], "dozing"), report(node, allocs[3])])
+    assert [reply.status for reply in replies] == [200, 200, 403, 400, 200]
+    assert [stack.get(f"/v1/allocation/{each['ID']}").json()["ClientStatus"] for each in allocs] \
+        == ["running", "running", "pending", "running"]
