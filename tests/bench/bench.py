@@ -50,12 +50,12 @@ class Bench:
         return self.reference / "allocations.ndjson"
 
     @contextlib.contextmanager
-    def stack(self, *files):
+    def stack(self, *files, env=None):
         """`allocd dev` with its shipped settings and two workers, after importing the files."""
         with tempfile.TemporaryDirectory(prefix="allocd-bench-") as home:
             stack = Stack(Path(home, "data"), Path(home, "dev.log"))
             try:
-                stack.start()
+                stack.start(env=env)
                 for file in files:
                     done = stack.run("import", file, timeout=900)
                     assert done.returncode == 0, done.stderr

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from bench import memory_kb
 from cluster import job, register
 from identities import put_variable
-from records import RUNNING, load_samples
-from rights import ok
+from records import RUNNING, load_samples, new_id
+from rights import new_token, ok, put_policy
 from waiters import Waiter
 
 CLIENTS = 4
@@ -15,7 +15,7 @@ STRETCHES = 10
 
 
 def one_round(stack, name):
-    """It leaves as much behind as it found, and repeats its URIs, so the cache has an end."""
+    """Its new tokens and URIs keep the cache turning over."""
     path = f"/v1/var/{name}"
     index = put_variable(stack, name, v="1")["ModifyIndex"]
     woken, abandoned = Waiter(stack, path, index), Waiter(stack, "/v1/nodes")
@@ -26,6 +26,13 @@ def one_round(stack, name):
                  "/v1/allocations?filter=Name+matches+%22i.*%22", "/v1/job/web",
                  "/v1/nodes?index=1&wait=1ms", "/v1/metrics?format=prometheus"]:
         ok(stack.get(read))
+    token = new_token(stack)
+    ok(stack.put(f"/v1/allocation/{RUNNING}/stop"))
+    for read in [f"/v1/allocation/{RUNNING}?", "/v1/allocations?per_page=5&"]:
+        for encoding in "gzip", "identity":
+            ok(stack.get(f"{read}n={new_id()}", token=token["SecretID"],
+                         headers={"Accept-Encoding": encoding}))
+    ok(stack.delete(f"/v1/acl/token/{token['AccessorID']}"))
     assert stack.get(path, token=None).status == 403
     assert stack.put("/v1/jobs", "{").status == 400
     assert stack.delete(path).status == 204
@@ -47,7 +54,8 @@ def load(stack, seconds):
 
 def run(bench):
     seconds = float(os.environ.get("SOAK_SECONDS", 600))
-    with bench.stack() as stack:
+    with bench.stack(env={"ALLOCD_CACHE_SIZE": "4"}) as stack:
+        put_policy(stack, "readers")
         load_samples(stack)
         register(stack, job())
         workers = stack.pids("worker")
