@@ -134,6 +134,12 @@ static bool limit_statements(Db *db, GError **error)
                       error);
 }
 
+/* The server's own setting could keep from on_notice what it must hear. */
+static bool ask_for_warnings(Db *db, GError **error)
+{
+    return db_execute(db, "SET client_min_messages = warning", error);
+}
+
 static bool open_link(Db *db, GError **error)
 {
     if (!check_address(db->options.address, error))
@@ -155,7 +161,7 @@ static bool open_link(Db *db, GError **error)
     if (g_strcmp0(encoding, "UTF8") != 0)
         return fail(error, ERR_CONFLICT,
                     "the database's encoding is %s; create it with ENCODING 'UTF8'", encoding);
-    return limit_statements(db, error) &&
+    return ask_for_warnings(db, error) && limit_statements(db, error) &&
            (!db->options.check || db->options.check(db->options.check_data, db, error));
 }
 
@@ -281,8 +287,10 @@ static Rows *take_result(Db *db, GError **error)
         !db->options.standby && !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "25006");
     if (is_demoted)
         shutdown(PQsocket(db->link), SHUT_RDWR);
+
+    /* A failure that leaves the connection open tells the caller that nothing was written. */
     if (db->unreplicated) {
-        db->unreplicated = false;
+        disconnect(db);
         fail(error, ERR_UNAVAILABLE, "database unavailable: no standby has confirmed the write");
         return NULL;
     }

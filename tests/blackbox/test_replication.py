@@ -1,4 +1,5 @@
 """Several hosts, standbys and poolers."""
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -9,6 +10,7 @@ from databases import Site, address
 from fake_node import FakeNode
 from faults import frozen
 from identities import put_variable
+from records import allocation
 from rights import ok
 from stack import run_allocd
 from traffic import Traffic
@@ -138,7 +140,10 @@ def test_heartbeats_need_no_synchronous_standby_but_a_registration_does(site, pr
     standby.start()
 
 
-def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(site, primary):
+@pytest.mark.parametrize("least_message", ["notice", "error"])
+def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(site, primary,
+                                                                             least_message):
+    primary.set("client_min_messages", least_message)
     standby = primary.synchronous_standby()
     host = site.host(address(primary), "--database-timeout", "60s")
     standby.stop()
@@ -152,6 +157,28 @@ def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(sit
         wait_until(has_ended)
     standby.start()
     assert writing.result().status == 503
+
+
+@pytest.mark.parametrize("interrupt", ["pg_cancel_backend", "pg_terminate_backend"])
+def test_a_stop_whose_commit_is_interrupted_is_made_and_audited_once(site, primary, interrupt):
+    done = run_allocd("import", "--database", primary.owner, "-", input=json.dumps([allocation()]))
+    assert done.returncode == 0, done.stderr
+    (alloc_id,), = primary.sql("SELECT id FROM allocd.allocations")
+    standby = primary.synchronous_standby()
+    host = site.host(address(primary), "--database-timeout", "60s")
+    standby.stop()
+    with ThreadPoolExecutor() as pool:
+        stopping = pool.submit(host.put, f"/v1/allocation/{alloc_id}/stop")
+
+        def has_ended():
+            for pid, in awaiting_standby(primary):
+                primary.sql(f"SELECT {interrupt}(%s)", pid)
+            return stopping.done()
+        wait_until(has_ended)
+    standby.start()
+    assert stopping.result().status == 503
+    assert primary.sql("SELECT allowed, outcome FROM allocd.audit") == [(True, "ok")]
+    assert primary.sql("SELECT count(*) FROM state.evals") == [(1,)]
 
 
 def test_workers_follow_the_promotion_of_a_synchronous_standby_and_lose_nothing(site, primary):
