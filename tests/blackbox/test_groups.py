@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from fake_node import add_node, place, sized
+from metrics import metrics
 from records import UNKNOWN, allocation, load
 from rights import READ_DEFAULT, client, ok, put_namespace
 from stack import Response, Stack
@@ -17,14 +18,15 @@ BLOCKED = """SELECT FROM pg_stat_activity
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    """One worker, so that all share its queue."""
+    """One worker, so that all share its queue. Three groups and a chore may wait for a lock at
+    once, and must leave it a thread."""
     home = tmp_path_factory.mktemp("groups")
-    with closing(Stack(home / "data", home / "dev.log", workers=1).start()) as own:
-        yield own
+    with closing(Stack(home / "data", home / "dev.log", workers=1)) as own:
+        yield own.start(env={"ALLOCD_THREADS": "8"})
 
 
 def together(stack, lock, requests):
-    """Sends each (method, path, token, body) while the first waits for a lock."""
+    """Sends each (method, path, token, body) while the first waits for a lock; then commits."""
     def send(method, path, token, body=None):
         link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=30)
         link.request(method, path, body and json.dumps(body), {"X-Nomad-Token": token})
@@ -36,6 +38,7 @@ def together(stack, lock, requests):
         wait_until(lambda: stack.sql(BLOCKED))
         links += [send(*each) for each in requests[1:]]
         ok(stack.get("/v1/status/leader"))
+        holder.commit()
     replies = []
     for link in links:
         with closing(link):
@@ -94,8 +97,13 @@ def test_gets_of_several_callers_each_keep_within_their_rights(stack):
     put_namespace(stack, "prod")
     records = load(stack, [allocation(Namespace=name) for name in 20 * ["default", "prod"]])
     reader = client(stack, READ_DEFAULT).secret
-    for token in reader, stack.token:
+
+    # Only the gets of a caller whose rights the worker has kept are grouped.
+    def is_kept(token):
+        hits = metrics(stack).get("allocd_cache_hits_total", 0)
         ok(stack.get("/v1/allocations", token=token))
+        return metrics(stack).get("allocd_cache_hits_total", 0) > hits
+    wait_until(lambda: is_kept(reader) and is_kept(stack.token))
 
     asked = [(each, token) for each in [*records, {"ID": UNKNOWN}]
              for token in (reader, stack.token)]
@@ -109,6 +117,7 @@ def test_gets_of_several_callers_each_keep_within_their_rights(stack):
 
 
 def test_a_report_that_is_refused_takes_no_other_with_it(stack):
+    stack.empty()
     node = add_node(stack)
     allocs = place(stack, sized(count=4, name="reported"))
     stranger = add_node(stack)
@@ -123,3 +132,21 @@ def test_a_report_that_is_refused_takes_no_other_with_it(stack):
     assert [reply.status for reply in replies] == [200, 200, 403, 400, 200]
     assert [stack.get(f"/v1/allocation/{each['ID']}").json()["ClientStatus"] for each in allocs] \
         == ["running", "running", "pending", "running"]
+
+
+def test_reports_of_one_allocation_in_a_group_each_leave_their_state_and_events(stack):
+    stack.empty()
+    node = add_node(stack)
+    alloc, = place(stack, sized(name="often"))
+    replies = together(stack, "SELECT state.write_index()", [
+        ("PUT", node.path("/updates"), node.secret, {"Allocs": [{
+            "ID": alloc["ID"], "ClientStatus": "running",
+            "TaskStates": {"t": {"Events": [{"Type": "Started", "Time": time}]}}}]})
+        for time in range(1, 9)])
+
+    indexes = sorted(ok(reply).index for reply in replies)
+    assert stack.sql("""SELECT modify_index FROM state.alloc_history
+                         WHERE alloc_id = %s AND client_status = 'running' ORDER BY id""",
+                     alloc["ID"]) == [(index,) for index in indexes]
+    assert stack.sql("SELECT count(*) FROM allocd.task_events WHERE alloc_id = %s",
+                     alloc["ID"]) == [(8,)]
