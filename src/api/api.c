@@ -173,10 +173,22 @@ static bool serve(Call *call, const Route *route)
     return false;
 }
 
+/* A write that was cut off may have been made, and its row with it. The refusals beside it get
+ * theirs on a new connection, unless that fails too: each would wait as long. */
+static void audit_failures(Call *calls, size_t count, const Db *db)
+{
+    const bool was_cut_off = !db_is_connected(db);
+    for (Call *call = calls; call < calls + count; call++) {
+        if (!call->error || (was_cut_off && error_status(call->error) == ERR_UNAVAILABLE))
+            continue;
+        audit_failure(call, call->error);
+        if (!db_is_connected(db))
+            return;
+    }
+}
+
 static void end_call(Call *call, Task *task)
 {
-    if (call->error)
-        audit_failure(call, call->error);
     task->error = call->error;
     task->rights = call->caller ? rights_ref(&call->caller->rights) : NULL;
     gate_release(call);
@@ -208,6 +220,7 @@ void api_run(const void *options, Task *const *tasks, size_t count, Db *db)
             admitted[admitted_count++] = &calls[i];
     }
     group_serve(route->for_group, admitted, admitted_count);
+    audit_failures(calls, count, db);
     for (size_t i = 0; i < count; i++)
         end_call(&calls[i], tasks[i]);
 }

@@ -93,6 +93,27 @@ def test_a_stop_that_fails_takes_no_other_with_it(stack, breaks):
             for each in (twice, odd, denied, last)] == [(2, 2), (1 - breaks, 1), (0, 3), (1, 1)]
 
 
+def outcomes(stack, alloc_id):
+    return [outcome for outcome, in stack.sql(
+        "SELECT outcome FROM state.audit WHERE alloc_id = %s ORDER BY id", alloc_id)]
+
+
+def test_a_refusal_is_audited_though_its_group_loses_the_connection(stack):
+    first, fatal, denied = (each["ID"] for each in load(stack, [allocation() for _ in range(3)]))
+    reader = client(stack, READ_DEFAULT).secret
+    stack.sql("""ALTER TABLE state.allocs ADD CONSTRAINT fatal CHECK (
+                     CASE WHEN id = %s THEN pg_terminate_backend(pg_backend_pid()) END) NOT VALID
+              """, fatal)
+    try:
+        replies = together(stack, "SELECT state.write_index()", [
+            stop(stack, first), stop(stack, denied, token=UNKNOWN),
+            stop(stack, denied, token=reader), stop(stack, fatal)])
+    finally:
+        stack.sql("ALTER TABLE state.allocs DROP CONSTRAINT fatal")
+    assert [reply.status for reply in replies[1:]] == [403, 403, 503]
+    assert [each[:3] for each in outcomes(stack, denied)] == ["403", "403"]
+
+
 def test_gets_of_several_callers_each_keep_within_their_rights(stack):
     put_namespace(stack, "prod")
     records = load(stack, [allocation(Namespace=name) for name in 20 * ["default", "prod"]])
