@@ -30,10 +30,10 @@ BEGIN
                  FROM state.allocs AS a
                  LEFT JOIN LATERAL (SELECT document || '{}' FROM state.job_copies
                                      WHERE id = a.job_copy OFFSET 0) AS j (job) ON true
-                WHERE a.id = "AllocID"))
+                WHERE a.id = "AllocID" AND a.namespace = coalesce("Namespace", a.namespace)))
       INTO ids, transitions, evals
       FROM jsonb_to_recordset(stops)
-           AS ("AllocID" uuid, "NoShutdownDelay" boolean, "Reschedule" boolean);
+           AS ("AllocID" uuid, "Namespace" text, "NoShutdownDelay" boolean, "Reschedule" boolean);
     PERFORM state.audit(stops, true, 'ok');
 
     zeroth := CASE WHEN with_own_indexes THEN state.take_indexes(cardinality(ids))
@@ -45,9 +45,9 @@ BEGIN
                           state.transition_members(a.document, transitions[place], zeroth + place)
                           || jsonb_build_object('ModifyIndex', zeroth + place, 'ModifyTime', moment))
                  FROM (SELECT array_position(ids, a.id)) AS found (place))
-     WHERE a.id = ANY (ids);
+     WHERE a.id = ANY (ids) AND a.namespace = evals[array_position(ids, a.id)]->>'Namespace';
     GET DIAGNOSTICS stopped = ROW_COUNT;
-    IF stopped < cardinality(ids) OR array_position(evals, NULL) > 0 THEN
+    IF stopped < cardinality(ids) THEN
         PERFORM state.fail(404, 'allocation not found');
     END IF;
 
@@ -61,7 +61,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION state.stop_allocs IS
     'Each stop is an audit entry with NoShutdownDelay and Reschedule, for an allocation of its own, '
-    'and gets a row. One alone may have the index of its transaction.';
+    'and gets a row. With a Namespace, the allocation must still be in it. One stop alone may have '
+    'the index of its transaction.';
 
 CREATE FUNCTION api.allocs_stop(stops jsonb) RETURNS TABLE (index bigint, eval_id uuid)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$

@@ -27,6 +27,7 @@ static Json *read_stop(Call *call, const char *namespace, GError **error)
     }
 
     Json *stop = js_parse(audit_entry(call));
+    js_set_string(stop, "Namespace", call->namespace);
     js_set_bool(stop, "NoShutdownDelay", no_shutdown_delay);
     js_set_bool(stop, "Reschedule", reschedule);
     return stop;

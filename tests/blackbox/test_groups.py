@@ -114,6 +114,18 @@ def test_a_refusal_is_audited_though_its_group_loses_the_connection(stack):
     assert [each[:3] for each in outcomes(stack, denied)] == ["403", "403"]
 
 
+def test_a_stop_does_not_follow_its_allocation_into_another_namespace(stack):
+    put_namespace(stack, "prod")
+    record, = load(stack, [allocation()])
+    operator = client(stack, 'namespace "default" { capabilities = ["alloc-lifecycle"] }').secret
+    reply, = together(
+        stack, f"""UPDATE state.allocs SET document = document || '{{"Namespace": "prod"}}'
+                    WHERE id = '{record["ID"]}'""", [stop(stack, record["ID"], token=operator)])
+    assert reply.status == 404
+    assert "DesiredTransition" not in stack.get(f"/v1/allocation/{record['ID']}").json()
+    assert outcomes(stack, record["ID"]) == ["404 allocation not found"]
+
+
 def test_gets_of_several_callers_each_keep_within_their_rights(stack):
     put_namespace(stack, "prod")
     records = load(stack, [allocation(Namespace=name) for name in 20 * ["default", "prod"]])
