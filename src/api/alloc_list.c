@@ -11,8 +11,13 @@ static bool list_where(Call *call, const char *member, const char *value, GError
         !request_bool(call->request, "task_states", &task_states, error) ||
         !page_open(&page, call, &alloc_filter_shape, error) ||
         !page_window(&page, "alloc", &query.window, error) ||
-        !request_bool(call->request, "collected", &query.window.with_collected, error) ||
-        !page_seek(&page, &query.window, error))
+        !request_bool(call->request, "collected", &query.window.with_collected, error))
+        return false;
+
+    /* Any row can move the start of a malformed token, whatever the list is narrowed to. */
+    if (query.window.loose_token)
+        page_watch(call, "allocs");
+    if (!page_seek(&page, &query.window, error))
         return false;
 
     query.form = (task_states ? PIECE_TASK_STATES : 0) | (resources ? PIECE_RESOURCES : 0);

@@ -10,6 +10,7 @@ import pytest
 from metrics import metrics
 from records import allocation, ids_of, load, new_id
 from rights import READ_DEFAULT, client, may, new_token, ok, put_namespace, put_policy
+from waiters import park
 from waiting import wait_until
 
 SEED = int(os.environ.get("TEST_SEED", 1))
@@ -142,3 +143,17 @@ def test_a_blank_token_is_not_the_anonymous_caller(one_worker):
     for _ in range(2):
         ok(stack.get("/v1/allocations", token=None))
     assert stack.get("/v1/allocations", token=",").status == 403
+
+
+@pytest.mark.parametrize("path", ["/v1/job/web/allocations?next_token=2",
+                                  "/v1/allocations?next_token=2&filter=JobID==web"])
+def test_a_list_of_one_job_follows_the_row_at_which_a_malformed_token_starts(one_worker, path):
+    """Such a token is compared as text, and with the rows of every job."""
+    stack = one_worker()
+    start, ours = load(stack, [allocation(20, JobID="other"), allocation(100)])
+    for _ in range(2):
+        assert ids_of(stack.get(path)) == [ours["ID"]]
+    waiter = park(stack, path)
+    stack.sql("DELETE FROM state.allocs WHERE id = %s", start["ID"])
+    assert ids_of(stack.get(path)) == []
+    assert ids_of(waiter.answer()) == []
