@@ -246,6 +246,7 @@ static void on_tick(uv_timer_t *tick)
 {
     Dispatcher *dispatcher = tick->data;
     barrier_tick(dispatcher->barrier);
+    runs_tick(dispatcher->runs);
     cache_sweep(dispatcher->cache);
 }
 

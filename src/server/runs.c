@@ -29,6 +29,7 @@ typedef struct Group {
     Run *members[MOST_IN_GROUP];
     size_t count;
     bool is_held;         /* back from the pool */
+    bool holds_none;      /* it has run for too long for others to wait for it */
     GPtrArray *meanwhile; /* the changes heard since it started; NULL until then */
     GList link;
 } Group;
@@ -174,6 +175,13 @@ static void release(Group *group)
     group->is_held = false;
 }
 
+static void release_next_of_kind(const Group *group)
+{
+    const Run *next = g_hash_table_lookup(group->members[0]->runs->gathering, group->members[0]);
+    if (next)
+        release(next->group);
+}
+
 static void on_end(PoolJob *job)
 {
     Group *group = (Group *)job;
@@ -182,9 +190,7 @@ static void on_end(PoolJob *job)
         g_queue_unlink(&runs->running, &group->link);
     else
         leave_queue(group);
-    const Run *next = g_hash_table_lookup(runs->gathering, group->members[0]);
-    if (next)
-        release(next->group);
+    release_next_of_kind(group);
     for (size_t i = 0; i < group->count; i++)
         end_run(group->members[i]);
     g_clear_pointer(&group->meanwhile, g_ptr_array_unref);
@@ -194,8 +200,9 @@ static void on_end(PoolJob *job)
 static bool is_its_kind_running(const Run *run)
 {
     for (const GList *link = run->runs->running.head; link; link = link->next) {
-        const Run *other = ((const Group *)link->data)->members[0];
-        if (equal_kinds(run, other) && gathers(&task_of(other)->plan))
+        const Group *group = link->data;
+        const Run *other = group->members[0];
+        if (!group->holds_none && equal_kinds(run, other) && gathers(&task_of(other)->plan))
             return true;
     }
     return false;
@@ -264,6 +271,16 @@ void runs_hear(Runs *runs, Changes *changes)
     runs->heard = (Heard){changes->index, runs->heard.era + changes_include(changes, TOPIC_ALL)};
     for (const GList *link = runs->running.head; link; link = link->next)
         g_ptr_array_add(((Group *)link->data)->meanwhile, changes_ref(changes));
+}
+
+/* A group that is stuck on its connection must not keep the next from the threads that are idle. */
+void runs_tick(Runs *runs)
+{
+    for (const GList *link = runs->running.head; link; link = link->next) {
+        Group *group = link->data;
+        group->holds_none = true;
+        release_next_of_kind(group);
+    }
 }
 
 Runs *runs_new(const Application *application, Pool *pool, Cache *cache,

@@ -31,3 +31,6 @@ bool runs_join(Runs *runs, Seat *seat, Request *request, const Plan *plan, bool 
 void runs_leave(Runs *runs, Seat *seat);
 
 void runs_hear(Runs *runs, Changes *changes);
+
+/* Four times a second. */
+void runs_tick(Runs *runs);

@@ -4,6 +4,8 @@ import itertools
 import json
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -157,3 +159,23 @@ def test_a_list_of_one_job_follows_the_row_at_which_a_malformed_token_starts(one
     stack.sql("DELETE FROM state.allocs WHERE id = %s", start["ID"])
     assert ids_of(stack.get(path)) == []
     assert ids_of(waiter.answer()) == []
+
+
+def test_a_get_that_is_stuck_in_the_database_holds_up_no_other(one_worker):
+    # The timeout is longer than the gets' patience, so it cannot be what frees them.
+    stack = one_worker(ALLOCD_DATABASE_TIMEOUT="60s")
+    others = load(stack, [allocation() for _ in range(4)])
+    stuck = allocation()
+    stack.sql(ADD, json.dumps([stuck]))
+    stack.sql("""CREATE OR REPLACE FUNCTION state.job_outline(a state.allocs) RETURNS jsonb
+                 LANGUAGE plpgsql STABLE SET lock_timeout = 0 AS $$
+                 BEGIN PERFORM pg_advisory_xact_lock(1); RETURN '{}'; END $$""")
+    ok(stack.get("/v1/allocations"))
+    with ThreadPoolExecutor() as pool, closing(stack.connect()) as holder:
+        holder.cursor().execute("SELECT pg_advisory_xact_lock(1)")
+        reading = pool.submit(stack.get, f"/v1/allocation/{stuck['ID']}")
+        wait_until(lambda: stack.sql("SELECT FROM pg_stat_activity WHERE wait_event = 'advisory'"))
+        for each in others:
+            assert ok(stack.get(f"/v1/allocation/{each['ID']}", timeout=20)).json() == each
+        holder.rollback()
+        ok(reading.result())
