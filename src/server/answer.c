@@ -36,6 +36,11 @@ bool answer_is_old(const Reply *reply, const Plan *plan)
            !reply->unseen;
 }
 
+bool answer_is_missing(const Reply *reply, const Plan *plan)
+{
+    return plan->index > 0 && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
+}
+
 void answer_forget(Answer *answer)
 {
     g_clear_pointer(&answer->task.reply, reply_unref);
@@ -56,7 +61,7 @@ static void run_on(const Application *application, Answer *const *answers, size_
         const Task *task = tasks[i];
         if (task->error)
             report(task->reply, task->request, task->error);
-        if (answer_is_old(task->reply, &task->plan))
+        if (answer_is_old(task->reply, &task->plan) || answer_is_missing(task->reply, &task->plan))
             answers[i]->digest = reply_digest(task->reply);
         reply_finish(task->reply, task->request);
     }

@@ -5,7 +5,7 @@
 
 typedef struct {
     Task task;     /* afterwards its reply is finished */
-    Digest digest; /* of the body, if the index would leave the client waiting */
+    Digest digest; /* of the body, if the answer is old or missing */
     bool is_from_replica;
 } Answer;
 
@@ -21,3 +21,6 @@ Reply *answer_refusal(const Request *request, const GError *error);
 
 /* Whether a client that gave this plan has seen the reply already. */
 bool answer_is_old(const Reply *reply, const Plan *plan);
+
+/* Whether it is a 404 that a client with this plan could wait out. */
+bool answer_is_missing(const Reply *reply, const Plan *plan);

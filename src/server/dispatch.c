@@ -150,13 +150,21 @@ static void park(Exchange *exchange, const Reply *reply)
     parking_add(exchange->dispatcher->parking, exchange, reply->topics);
 }
 
+/* A 404's index is its table's. A write to what is concealed from the caller raises it too, and an
+ * early answer would tell of that. */
+static bool is_still_missing(const Exchange *exchange, const Result *result)
+{
+    return exchange->is_waiter && answer_is_missing(result->reply, &exchange->plan) &&
+           g_str_equal(exchange->first_answer.hex, result->digest.hex);
+}
+
 /* An answer can change while its index does not rise: an import brings its own, older indexes, and
  * a 404 may have none. So the answer itself is compared too, unless the client asked for a future
  * index. */
 static bool should_wait(Exchange *exchange, const Result *result)
 {
     if (exchange->expired || exchange->dispatcher->hurrying ||
-        !answer_is_old(result->reply, &exchange->plan))
+        !(answer_is_old(result->reply, &exchange->plan) || is_still_missing(exchange, result)))
         return false;
     if (!exchange->is_waiter) {
         exchange->first_answer = result->digest;

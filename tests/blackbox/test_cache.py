@@ -12,7 +12,7 @@ import pytest
 from metrics import metrics
 from records import allocation, ids_of, load, new_id
 from rights import READ_DEFAULT, client, may, new_token, ok, put_namespace, put_policy
-from waiters import park
+from waiters import park, still_waiting
 from waiting import wait_until
 
 SEED = int(os.environ.get("TEST_SEED", 1))
@@ -179,3 +179,17 @@ def test_a_get_that_is_stuck_in_the_database_holds_up_no_other(one_worker):
             assert ok(stack.get(f"/v1/allocation/{each['ID']}", timeout=20)).json() == each
         holder.rollback()
         ok(reading.result())
+
+
+def test_a_waiter_hears_of_an_allocation_only_once_it_may_see_it(one_worker):
+    stack, record = one_worker(), allocation(Namespace="prod")
+    put_namespace(stack, "prod")
+    path, token = f"/v1/allocation/{record['ID']}", client(stack, READ_DEFAULT).secret
+    before = park(stack, path, token=token)
+    load(stack, [record])
+    stack.sql(CHANGE, json.dumps({"ClientDescription": "unseen"}), record["ID"])
+    after = park(stack, path, token=token)
+    assert still_waiting(stack, before)
+
+    stack.sql(CHANGE, json.dumps({"Namespace": "default"}), record["ID"])
+    assert [each.answer().status for each in (before, after)] == [200, 200]
