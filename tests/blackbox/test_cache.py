@@ -9,8 +9,9 @@ from contextlib import closing
 
 import pytest
 
+from databases import Site, address
 from metrics import metrics
-from records import allocation, ids_of, load, new_id
+from records import UNKNOWN, allocation, ids_of, load, new_id
 from rights import READ_DEFAULT, client, may, new_token, ok, put_namespace, put_policy
 from waiters import park, still_waiting
 from waiting import wait_until
@@ -19,6 +20,7 @@ SEED = int(os.environ.get("TEST_SEED", 1))
 ADD = """INSERT INTO state.allocs (document, job_type, job_version, imported)
          SELECT value - 'Job', 'service', 0, true FROM jsonb_array_elements(%s)"""
 CHANGE = "UPDATE state.allocs SET document = document || %s WHERE id = %s"
+COUNTER = "SELECT last_index FROM state.counter"
 TRUTH = """SELECT id::text, namespace, create_index, modify_index, document->>'ClientDescription'
              FROM state.allocs ORDER BY create_index, id"""
 
@@ -193,3 +195,32 @@ def test_a_waiter_hears_of_an_allocation_only_once_it_may_see_it(one_worker):
 
     stack.sql(CHANGE, json.dumps({"Namespace": "default"}), record["ID"])
     assert [each.answer().status for each in (before, after)] == [200, 200]
+
+
+def test_nothing_of_a_lost_primary_is_served_where_its_indexes_come_again():
+    def look(host):
+        paths = ["/v1/allocations", "/v1/allocations?prefix=f", "/v1/job/web/allocations"]
+        rows = [row for path in paths for row in ok(host.get(path)).json()]
+        rows.append(ok(host.get(f"/v1/allocation/{kept['ID']}")).json())
+        return {(row["ID"], row["ClientDescription"]) for row in rows}
+
+    def diverge(server, name):
+        added = allocation(ID="f" + new_id()[1:], ClientDescription=name)
+        server.sql(ADD, json.dumps([added]))
+        server.sql(CHANGE, json.dumps({"ClientDescription": name}), kept["ID"])
+        return {(kept["ID"], name), (added["ID"], name)}
+
+    with Site() as site:
+        primary, kept = site.primary(), allocation(ID=UNKNOWN)
+        standby = primary.standby()
+        host = site.host(address(primary, standby))
+        primary.sql(ADD, json.dumps([kept]))
+        standby.await_replay(primary)
+        standby.promote()
+        lost, anew = diverge(primary, "lost"), diverge(standby, "anew")
+        assert primary.sql(COUNTER) == standby.sql(COUNTER)
+        assert look(host) == look(host) == lost
+
+        primary.stop()
+        wait_until(lambda: "hearing the database's changes again" in host.log())
+        assert look(host) == look(host) == anew
