@@ -37,8 +37,8 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
     g_autoptr(GBytes) body = g_bytes_new_static("{}", 2);
     g_autoptr(Request) request = request_new((char *[]){uri, verb, header, NULL}, body, NULL);
 
-    g_autoptr(PieceStore) pieces = piece_store_new(0);
-    const ApiOptions options = {.region = "global", .pieces = pieces};
+    g_autoptr(PieceStore) store = piece_store_new(0);
+    const ApiOptions options = {.region = "global", .pieces = store};
     Plan plan = {0};
     cr_assert(api_plan(&options, request, &plan, NULL));
     cr_assert_eq(plan.route, route, "%s %s is hidden by another route", method, route->pattern);
