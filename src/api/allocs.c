@@ -53,10 +53,6 @@ static size_t get_allocs(Call *const *calls, size_t count, GError **error)
             g_string_truncate(call->reply->body, call->reply->body->len - 1);
             reply_share(call->reply, g_bytes_ref(jobs->pdata[row]));
         }
-        if (call->concealed) { /* it may move into the caller's sight */
-            g_autofree char *id = g_ascii_strdown(call->subject, -1);
-            reply_watch(call->reply, "alloc/%s", id);
-        }
     }
     return rows ? count : 0;
 }

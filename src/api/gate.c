@@ -120,7 +120,6 @@ static bool admit_on_object(Call *call, const Need *need, const char *namespace)
         keep_within(call, namespace);
         return true;
     }
-    call->concealed = namespace != NULL;
     return !namespace || need->conceals;
 }
 

@@ -15,11 +15,10 @@ static bool notice_import(Call *call, int64_t written_index, GError **error)
 
 bool lookup_answer(Call *call, const char *kind, const Rows *records, int row, GError **error)
 {
-    /* Before the 404: a client may wait for the record to appear. */
+    /* Before the 404: a client may wait for the record to appear, or to come into its sight. */
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     const char *body = call->namespace ? rows_text(records, row, "body") : NULL;
-    if (!call->concealed)
-        reply_watch(call->reply, "%s/%s", kind, id);
+    reply_watch(call->reply, "%s/%s", kind, id);
     reply_read_at(call->reply, rows_int(records, row, body ? "index" : "missing_index"));
     if (!body)
         return fail(error, ERR_NOT_FOUND, "%s not found", kind);

@@ -30,8 +30,7 @@ typedef struct {
     Caller *caller; /* NULL if it is unknown */
     char *namespace;
     char **namespaces;
-    bool concealed; /* the object exists, and the caller must not learn so */
-    int64_t as_of;  /* the gate's own: the index at which it found something not to exist */
+    int64_t as_of; /* the gate's own: the index at which it found something not to exist */
 
     Json *audit; /* see audit.h */
     bool is_audited;
