@@ -59,6 +59,9 @@ BEGIN
         INSERT INTO state.collected_allocs SELECT a.*, clock_timestamp();
     ELSIF TG_OP = 'INSERT' THEN
         DELETE FROM state.collected_allocs WHERE id = a.id;
+        IF FOUND THEN
+            PERFORM state.log_change('allocs', '{collected}');
+        END IF;
     END IF;
 
     -- Clocks may disagree, but no state ends before it began.

@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from databases import Site, address
+from histories import change, drop
 from metrics import metrics
 from records import UNKNOWN, allocation, ids_of, load, new_id
 from rights import READ_DEFAULT, client, may, new_token, ok, put_namespace, put_policy
@@ -224,3 +225,14 @@ def test_nothing_of_a_lost_primary_is_served_where_its_indexes_come_again():
         primary.stop()
         wait_until(lambda: "hearing the database's changes again" in host.log())
         assert look(host) == look(host) == anew
+
+
+def test_a_collected_allocation_that_comes_back_elsewhere_leaves_its_old_list(one_worker):
+    stack, path = one_worker(), "/v1/allocations?collected=true"
+    put_namespace(stack, "prod")
+    record, = load(stack, [allocation()])
+    drop(stack, record)
+    for _ in range(2):
+        assert ids_of(stack.get(path)) == [record["ID"]]
+    change(stack, record, Namespace="prod")
+    assert ids_of(stack.get(path)) == []
