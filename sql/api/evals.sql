@@ -12,7 +12,7 @@ BEGIN
     NEW.job_id := NEW.document->>'JobID';
     NEW.status := NEW.document->>'Status';
     NEW.modify_time := coalesce(NEW.document->'ModifyTime', '0');
-    NEW.wait_until := NEW.document->>'WaitUntil';
+    NEW.wait_until := state.parse_time(NEW.document->>'WaitUntil');
     RETURN NEW;
 END $$;
 

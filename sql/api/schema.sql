@@ -50,3 +50,10 @@ LANGUAGE sql VOLATILE RETURN (extract(epoch FROM clock_timestamp()) * 1e9)::bigi
 CREATE OR REPLACE FUNCTION state.to_timestamp(nanoseconds bigint) RETURNS timestamptz
 LANGUAGE sql STABLE
 RETURN timestamptz 'epoch' + nullif(nanoseconds, 0) / 1000 * interval '1 microsecond';
+
+CREATE OR REPLACE FUNCTION state.parse_time(given text) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN (substring(given FROM '^.{19}(?:\.\d{1,9})?')::timestamp
+        - coalesce(substring(given FROM '[+-]\d\d:\d\d$'), '00:00')::interval) AT TIME ZONE 'UTC';
+COMMENT ON FUNCTION state.parse_time IS
+    'Reads RFC 3339, which allows larger offsets and longer fractions than a cast does.';

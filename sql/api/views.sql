@@ -75,8 +75,8 @@ SELECT a.id AS alloc_id, t.key AS task, a.namespace, a.job_id,
              ELSE 'other' END)::allocd.task_state AS state,
        coalesce(t.value->'Failed' = 'true', false) AS failed,
        coalesce((t.value->>'Restarts')::numeric, 0) AS restarts,
-       nullif(t.value->>'StartedAt', '0001-01-01T00:00:00Z')::timestamptz AS started_at,
-       nullif(t.value->>'FinishedAt', '0001-01-01T00:00:00Z')::timestamptz AS finished_at,
+       state.parse_time(nullif(t.value->>'StartedAt', '0001-01-01T00:00:00Z')) AS started_at,
+       state.parse_time(nullif(t.value->>'FinishedAt', '0001-01-01T00:00:00Z')) AS finished_at,
        a.collected
   FROM (SELECT id, namespace, job_id, document, false AS collected FROM state.allocs
          UNION ALL

@@ -1,5 +1,5 @@
 """The views, the role that reads them, and the cookbook of docs/sql.md."""
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 import psycopg2.errors
 import pytest
@@ -8,6 +8,7 @@ from fake_node import add_node, place, sized
 from histories import (SECOND, as_reader, change, cookbook, drop, hours_ago, task_states,
                        with_variables)
 from records import allocation, load, new_id
+from rights import ok
 
 VIEWS = ["allocation_history", "allocations", "audit", "nodes", "services", "task_events",
          "task_states"]
@@ -35,6 +36,21 @@ def test_no_view_shows_a_jobs_env(stack):
     for view in VIEWS:
         rows = as_reader(stack, f"TABLE allocd.{view}")
         assert (rows or view == "audit") and "MARKER" not in str(rows), view
+
+
+@pytest.mark.parametrize("time", ["2030-01-02T12:00:00.25Z", "2030-01-03T11:00:00.25+23:00",
+                                  "2030-01-01T19:30:00.25-16:30",
+                                  f"2030-01-02T12:00:00.25{'0' * 200}Z"])
+def test_any_time_of_rfc_3339_is_read(stack, time):
+    moment = datetime(2030, 1, 2, 12, 0, 0, 250_000, timezone.utc)
+    alloc, = load(stack, [allocation(
+        TaskStates=task_states(StartedAt=time, FinishedAt="0001-01-01T00:00:00Z"))])
+    assert as_reader(stack, """SET TIME ZONE 'Asia/Tokyo';
+        SELECT started_at, finished_at FROM allocd.task_states""") == [(moment, None)]
+
+    ok(stack.put("/v1/allocations/desired-transition", {
+        "Allocs": {alloc["ID"]: {}}, "Evals": [{"ID": new_id(), "JobID": "j", "WaitUntil": time}]}))
+    assert stack.sql("SELECT wait_until FROM state.evals") == [(moment,)]
 
 
 def test_the_cookbook_answers_its_questions(stack):
