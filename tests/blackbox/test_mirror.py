@@ -5,8 +5,10 @@ import os
 import shutil
 import ssl
 import subprocess
+import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -164,6 +166,34 @@ def test_converges_after_a_kill_and_a_burst_past_the_event_buffer(stack, real, m
     assert oldest["Index"] > real.allocs(ended["JobID"])[0]["ModifyIndex"]
     assert reads(stack) != reads(real)
     new_mirror()
+    await_equal(stack, real)
+
+
+@newest_only
+def test_kills_while_nomad_is_writing_lose_nothing(stack, real, mirror, new_mirror):
+    job, over = real.run()["JobID"], threading.Event()
+
+    def replace_its_allocations():
+        for number in range(300):
+            real.register(job, count=2, meta={"number": str(number)})
+            if over.wait(0.05):
+                return
+
+    def await_a_new_allocation():
+        before = set(held(stack))
+        wait_until(lambda: set(held(stack)) - before)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(replace_its_allocations)
+        try:
+            for _ in range(3):
+                await_a_new_allocation()
+                mirror.kill()
+                mirror = new_mirror().await_log(UP_TO_DATE)
+        finally:
+            over.set()
+    writing.result()
+    real.end(job)
     await_equal(stack, real)
 
 
