@@ -140,12 +140,16 @@ def test_heartbeats_need_no_synchronous_standby_but_a_registration_does(site, pr
     standby.start()
 
 
-@pytest.mark.parametrize("least_message", ["notice", "error"])
-def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(site, primary,
-                                                                             least_message):
+@pytest.mark.parametrize("least_message, is_pooled",
+                         [("notice", False), ("error", False), ("error", True)])
+def test_a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged(
+        site, primary, least_message, is_pooled):
     primary.set("client_min_messages", least_message)
+    if is_pooled:
+        primary.sql("ALTER ROLE worker SET client_min_messages = warning")
     standby = primary.synchronous_standby()
-    host = site.host(address(primary), "--database-timeout", "60s")
+    host = site.host(address(primary.pooler() if is_pooled else primary),
+                     "--listen-database", address(primary), "--database-timeout", "60s")
     standby.stop()
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(host.put, VARIABLE, {"Items": {"v": "only on the primary"}})
