@@ -38,4 +38,5 @@ embedded += \
 	sql/api/mirror.sql \
 	sql/api/metrics.sql \
 	sql/api/views.sql \
+	sql/api/plans.sql \
 	sql/api/grants.sql

@@ -133,7 +133,7 @@ END $$;
 
 CREATE FUNCTION api.changes_since(seen bigint)
 RETURNS TABLE (index bigint, topic text) LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     most_topics CONSTANT integer := 20000;
     topics text[] := '{*}';

@@ -103,7 +103,10 @@ COMMENT ON FUNCTION state.node_changed IS
 CREATE TRIGGER schedule_on_change AFTER INSERT OR UPDATE OR DELETE ON state.nodes FOR EACH ROW
     EXECUTE FUNCTION state.node_changed();
 
-CREATE FUNCTION api.eval_next(OUT milliseconds bigint) LANGUAGE plpgsql STABLE AS $$
+-- The index of pending evaluations holds mostly dead entries, and only a plain index scan marks
+-- those that it passes. So this and api.eval_claim allow no other scan.
+CREATE FUNCTION api.eval_next(OUT milliseconds bigint) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
     milliseconds := (SELECT ceil(1000 * extract(epoch FROM min(greatest(wait_until, now())) - now()))
                        FROM state.evals WHERE status = 'pending');
@@ -144,7 +147,8 @@ BEGIN
           FROM state.nodes AS n WHERE n.status = 'ready');
 END $$;
 
-CREATE FUNCTION api.eval_claim(OUT claimed uuid[], OUT situation json) LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.eval_claim(OUT claimed uuid[], OUT situation json) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     job state.jobs;
     triggers json;
@@ -155,11 +159,11 @@ BEGIN
 
     -- The job is purged, or is Nomad's: there is nothing to place.
     UPDATE state.evals SET document = document || '{"Status": "complete"}'
-     WHERE id IN (SELECT id FROM state.evals AS e
-                   WHERE state.is_due(e)
-                     AND NOT EXISTS (SELECT FROM state.jobs
-                                      WHERE namespace = e.namespace AND id = e.job_id)
-                   LIMIT 200);
+     WHERE id = ANY (ARRAY(SELECT id FROM state.evals AS e
+                            WHERE state.is_due(e)
+                              AND NOT EXISTS (SELECT FROM state.jobs
+                                               WHERE namespace = e.namespace AND id = e.job_id)
+                            LIMIT 200));
 
     -- By modify_index, so that a job with much to place lets others have their turn.
     SELECT j.* INTO job

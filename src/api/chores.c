@@ -43,6 +43,13 @@ static bool prune_history(const void *data, Db *db, int64_t *pause, GError **err
     return row != NULL;
 }
 
+static bool analyze(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
+{
+    g_autoptr(Rows) row = db_call(db, "api.analyze_grown", DB_NO_ARGS, error);
+    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND : *pause;
+    return row != NULL;
+}
+
 static bool follow_mirror(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
 {
     *pause = upstream_is_set() ? SECOND / 2 : *pause;
@@ -66,6 +73,7 @@ static bool trim(G_GNUC_UNUSED const void *options, G_GNUC_UNUSED Db *db,
 const Chore api_chores[] = {
     {"give back freed memory", 5 * SECOND, trim, .is_unordered = true},
     {"prune history", SECOND, prune_history},
+    {"analyze tables that have grown", SECOND, analyze, .is_unordered = true},
     {"follow the mirror", 2 * SECOND, follow_mirror, "mirror", .is_unordered = true},
     {"report metrics", 5 * SECOND, report, .is_unordered = true},
     {"prune old changes and expired tokens", MINUTE, prune},
