@@ -41,7 +41,6 @@ void audit_failure(Call *call, const GError *failure)
     g_autofree char *outcome = g_strdup_printf(
         "%d %s", status, status < ERR_INTERNAL ? failure->message : "the server failed");
     g_autoptr(GError) error = NULL;
-    if (route->audited && !call->is_audited && !db_is_aborted(call->db) &&
-        !audit_write(call, false, outcome, &error))
+    if (route->audited && !call->is_audited && !audit_write(call, false, outcome, &error))
         log_error("an audit row is lost", "path", call->request->path, "cause", error->message);
 }

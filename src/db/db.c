@@ -53,11 +53,6 @@ bool db_is_connected(const Db *db)
     return db->link != NULL;
 }
 
-bool db_is_aborted(const Db *db)
-{
-    return db->link && PQtransactionStatus(db->link) == PQTRANS_INERROR;
-}
-
 bool db_may_be_standby(const Db *db)
 {
     return db->options.standby != NULL;

@@ -44,10 +44,7 @@ G_GNUC_WARN_UNUSED_RESULT bool db_connect(Db *db, GError **error);
 bool db_is_connected(const Db *db);
 bool db_may_be_standby(const Db *db);
 
-/* Whether a statement has failed in the open transaction, which can now only roll back. */
-bool db_is_aborted(const Db *db);
-
-/* Calls a function, such as "api.alloc_get", and gives all its columns. A function that returns
+/* Calls a function, such as "api.eval_get", and gives all its columns. A function that returns
  * a single value names the column after itself. The caller owns the result. */
 G_GNUC_WARN_UNUSED_RESULT
 Rows *db_call(Db *db, const char *function, DbArgs args, GError **error);
