@@ -23,31 +23,31 @@ static bool expire_nodes(const void *data, Db *db, G_GNUC_UNUSED int64_t *pause,
     return db_perform(db, "api.nodes_expire", DB_ARGS(DB_INT(options->heartbeat_ttl)), error);
 }
 
+/* For a chore that works in batches. Takes its row, which is NULL after a failure. */
+static bool pace(Rows *given, int64_t rest, int64_t *pause)
+{
+    g_autoptr(Rows) row = given;
+    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND : rest;
+    return row != NULL;
+}
+
 static bool collect(const void *data, Db *db, int64_t *pause, GError **error)
 {
-    const ApiOptions *options = data;
-    g_autoptr(Rows) row =
-        db_call(db, "api.collect", DB_ARGS(DB_INT(options->collect_after), "false"), error);
-    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND
-                                              : CLAMP(options->collect_after / 4, SECOND, MINUTE);
-    return row != NULL;
+    const int64_t age = ((const ApiOptions *)data)->collect_after;
+    return pace(db_call(db, "api.collect", DB_ARGS(DB_INT(age), "false"), error),
+                CLAMP(age / 4, SECOND, MINUTE), pause);
 }
 
 static bool prune_history(const void *data, Db *db, int64_t *pause, GError **error)
 {
-    const ApiOptions *options = data;
-    g_autoptr(Rows) row =
-        db_call(db, "api.history_prune", DB_ARGS(DB_INT(options->retention)), error);
-    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND
-                                              : CLAMP(options->retention / 4, SECOND, MINUTE);
-    return row != NULL;
+    const int64_t age = ((const ApiOptions *)data)->retention;
+    return pace(db_call(db, "api.history_prune", DB_ARGS(DB_INT(age)), error),
+                CLAMP(age / 4, SECOND, MINUTE), pause);
 }
 
 static bool analyze(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
 {
-    g_autoptr(Rows) row = db_call(db, "api.analyze_grown", DB_NO_ARGS, error);
-    *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND : *pause;
-    return row != NULL;
+    return pace(db_call(db, "api.analyze_grown", DB_NO_ARGS, error), *pause, pause);
 }
 
 static bool follow_mirror(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
