@@ -32,6 +32,14 @@ COMMENT ON FUNCTION state.write_index IS
     'This transaction''s index, lifted past `above`. The first call locks the counter until '
     'commit, so a writer that calls it before it reads decides on state that cannot change.';
 
+CREATE FUNCTION state.commit_upkeep_locally() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('synchronous_commit', 'local', true) FROM state.counter
+     WHERE taken_by IS DISTINCT FROM pg_current_xact_id();
+END $$;
+COMMENT ON FUNCTION state.commit_upkeep_locally IS
+    'Last in a transaction: unless it wrote what the API serves, it waits for no standby.';
+
 CREATE OR REPLACE FUNCTION state.is_stamped(document jsonb, modify_index bigint, previous bigint)
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN modify_index > coalesce(previous, 0) AND modify_index = (document->'ModifyIndex')::bigint;

@@ -27,14 +27,6 @@ RETURN document || jsonb_build_object(
             'Subsystem', 'Cluster', 'Timestamp', date_trunc('second', now())),
         '$[last - 9 to last]'));
 
-CREATE FUNCTION state.commit_upkeep_locally() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM set_config('synchronous_commit', 'local', true) FROM state.counter
-     WHERE taken_by IS DISTINCT FROM pg_current_xact_id();
-END $$;
-COMMENT ON FUNCTION state.commit_upkeep_locally IS
-    'Last in a transaction: unless it wrote what the API serves, it waits for no standby.';
-
 CREATE FUNCTION api.node_heartbeat(node uuid, ttl bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- The counter comes before the heartbeat's row, as in api.nodes_expire.
