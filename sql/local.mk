@@ -35,6 +35,8 @@ embedded += \
 	sql/api/identities.sql \
 	sql/api/variables.sql \
 	sql/api/history.sql \
+	sql/api/events.sql \
+	sql/api/retention.sql \
 	sql/api/mirror.sql \
 	sql/api/metrics.sql \
 	sql/api/views.sql \
