@@ -6,7 +6,12 @@ embedded += \
 	sql/migrations/0005_identities.sql \
 	sql/migrations/0006_history.sql \
 	sql/migrations/0007_metrics.sql \
-	sql/migrations/0008_stub_digests.sql
+	sql/migrations/0008_stub_digests.sql \
+	sql/migrations/0009_nodes.sql \
+	sql/migrations/0010_signing_keys.sql \
+	sql/migrations/0011_restores.sql \
+	sql/migrations/0012_deleted_namespaces.sql \
+	sql/migrations/0013_task_events.sql
 
 # In the order in which they load.
 embedded += \
