@@ -15,10 +15,11 @@ Json *js_parse(const char *text)
     return text ? json_tokener_parse_ex(tokener, text, -1) : NULL;
 }
 
-Json *js_parse_bytes(const char *text, size_t size, size_t *fault, GError **error)
+Json *js_parse_within(const char *text, size_t size, size_t most_memory, size_t *fault,
+                      GError **error)
 {
     g_autoptr(GString) checked = g_string_sized_new(size);
-    if (!js_check(text, size, checked, fault, error))
+    if (!js_check_within(text, size, most_memory, checked, fault, error))
         return NULL;
 
     Json *value = js_parse(checked->str);
@@ -28,6 +29,11 @@ Json *js_parse_bytes(const char *text, size_t size, size_t *fault, GError **erro
         fail(error, ERR_INVALID, "expected a JSON object, found null");
     }
     return value;
+}
+
+Json *js_parse_bytes(const char *text, size_t size, size_t *fault, GError **error)
+{
+    return js_parse_within(text, size, SIZE_MAX, fault, error);
 }
 
 const char *js_text(Json *value)

@@ -15,6 +15,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Json, json_object_put)
 G_GNUC_WARN_UNUSED_RESULT
 Json *js_parse_bytes(const char *text, size_t size, size_t *fault, GError **error);
 
+/* As js_parse_bytes, for what js_check_within accepts: a tree that is too large is never built.
+ * While it parses, it also holds a copy of the text, and one of its longest string. */
+G_GNUC_WARN_UNUSED_RESULT
+Json *js_parse_within(const char *text, size_t size, size_t most_memory, size_t *fault,
+                      GError **error);
+
 /* Parses JSON that allocd or its database wrote, keeping the stand-in for NUL. */
 Json *js_parse(const char *text);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdint.h>
 #include <string.h>
 
 /* PostgreSQL writes numbers out in full, so a short text must not stand for a huge one. */
@@ -10,12 +11,28 @@ enum { MAX_NUMBER_LENGTH = 400, MAX_EXPONENT = 400 };
 enum { STAND_IN = 0xfdd0, REPLACEMENT = 0xfffd };
 enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, SURROGATES_END = 0xe000 };
 
+/* The most bytes that json-c takes for each part of a tree, besides the part's own text. An object
+ * begins with room for a few members, and its table doubles from there. */
+enum { OBJECT_COST = 800, ARRAY_COST = 160, SCALAR_COST = 80, FRACTION_COST = 32 };
+enum { NAME_COST = 32, MEMBERS_WITH_ROOM = 10, MEMBER_COST = 184, ITEM_COST = 16 };
+
 typedef struct {
     const char *at, *end;
     const char *copied; /* the text before this is in `out` */
     GString *out;
+    size_t cost, most_cost; /* of the tree so far, in bytes */
     GError **error;
 } Scan;
+
+static bool charge(Scan *scan, size_t cost)
+{
+    scan->cost += cost;
+    return scan->cost <= scan->most_cost ||
+           fail(
+               scan->error, ERR_TOO_LARGE,
+               "the JSON holds too many values: they need more than the limit of %zu MiB of memory",
+               scan->most_cost >> 20);
+}
 
 static int peek(const Scan *scan)
 {
@@ -125,8 +142,9 @@ static bool scan_multibyte(Scan *scan)
 }
 
 /* From after the opening quote. */
-static bool scan_string(Scan *scan)
+static bool scan_string(Scan *scan, size_t cost)
 {
+    const char *start = scan->at;
     for (int next; (next = peek(scan)) != '"';) {
         if (next < ' ')
             return expected(scan, "the string's closing quote");
@@ -136,7 +154,7 @@ static bool scan_string(Scan *scan)
             return false;
     }
     scan->at++;
-    return true;
+    return charge(scan, cost + (size_t)(scan->at - start));
 }
 
 static bool scan_digits(Scan *scan)
@@ -176,6 +194,7 @@ static bool scan_number(Scan *scan)
     take(scan, '-');
     if (!take(scan, '0') && !scan_digits(scan))
         return false;
+    const char *whole_end = scan->at;
     if (take(scan, '.') && !scan_digits(scan))
         return false;
     if (take(scan, 'e') || take(scan, 'E')) {
@@ -183,8 +202,9 @@ static bool scan_number(Scan *scan)
         if (!scan_digits(scan))
             return false;
     }
-    if (number_fits(start, (size_t)(scan->at - start)))
-        return true;
+    const size_t length = (size_t)(scan->at - start);
+    if (number_fits(start, length))
+        return charge(scan, SCALAR_COST + (scan->at == whole_end ? 0 : FRACTION_COST + length));
     scan->at = start;
     return fail(scan->error, ERR_INVALID, "the number does not fit in 64 bits");
 }
@@ -194,7 +214,7 @@ static bool scan_name(Scan *scan)
     skip_space(scan);
     if (!take(scan, '"'))
         return expected(scan, "a member's name in double quotes");
-    if (!scan_string(scan))
+    if (!scan_string(scan, NAME_COST))
         return false;
     skip_space(scan);
     return take(scan, ':') || expected(scan, "':'");
@@ -210,11 +230,15 @@ static bool scan_container(Scan *scan, int depth)
 
     const bool object = *scan->at++ == '{';
     const char closer = object ? '}' : ']';
+    if (!charge(scan, object ? OBJECT_COST : ARRAY_COST))
+        return false;
     skip_space(scan);
     if (take(scan, closer))
         return true;
+    size_t count = 0;
     do {
-        if ((object && !scan_name(scan)) || !scan_value(scan, depth))
+        const size_t slot = !object ? ITEM_COST : ++count > MEMBERS_WITH_ROOM ? MEMBER_COST : 0;
+        if (!charge(scan, slot) || (object && !scan_name(scan)) || !scan_value(scan, depth))
             return false;
         skip_space(scan);
     } while (take(scan, ','));
@@ -228,11 +252,12 @@ static bool scan_value(Scan *scan, int depth)
     if (next == '{' || next == '[')
         return scan_container(scan, depth + 1);
     if (take(scan, '"'))
-        return scan_string(scan);
+        return scan_string(scan, SCALAR_COST);
     if (next == '-' || g_ascii_isdigit(next))
         return scan_number(scan);
-    return take_word(scan, "null") || take_word(scan, "false") || take_word(scan, "true") ||
-           expected(scan, "a JSON value");
+    if (take_word(scan, "false") || take_word(scan, "true"))
+        return charge(scan, SCALAR_COST);
+    return take_word(scan, "null") || expected(scan, "a JSON value");
 }
 
 static bool scan_end(Scan *scan)
@@ -241,10 +266,16 @@ static bool scan_end(Scan *scan)
     return scan->at == scan->end || expected(scan, "nothing after the JSON value");
 }
 
-bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error)
+bool js_check_within(const char *text, size_t size, size_t most_memory, GString *out, size_t *fault,
+                     GError **error)
 {
     text = size ? text : ""; /* an empty GBytes has NULL */
-    Scan scan = {.at = text, .end = text + size, .copied = text, .out = out, .error = error};
+    Scan scan = {.at = text,
+                 .end = text + size,
+                 .copied = text,
+                 .out = out,
+                 .most_cost = most_memory,
+                 .error = error};
     if (!scan_value(&scan, 0) || !scan_end(&scan)) {
         if (fault)
             *fault = (size_t)(scan.at - text);
@@ -252,6 +283,11 @@ bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError
     }
     g_string_append_len(out, scan.copied, scan.end - scan.copied);
     return true;
+}
+
+bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error)
+{
+    return js_check_within(text, size, SIZE_MAX, out, fault, error);
 }
 
 /* The byte after the string that opens at `quote`. */

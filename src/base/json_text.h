@@ -16,6 +16,13 @@ enum { JS_MAX_DEPTH = 64 };
 G_GNUC_WARN_UNUSED_RESULT
 bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error);
 
+/* As js_check, and fails with ERR_TOO_LARGE if the tree of the text would take more than
+ * `most_memory` bytes, which is a whole number of MiB. Besides its text, an object counts as about
+ * 800 bytes, an array as 160, and any other value as 100 to 300. */
+G_GNUC_WARN_UNUSED_RESULT
+bool js_check_within(const char *text, size_t size, size_t most_memory, GString *out, size_t *fault,
+                     GError **error);
+
 /* Appends valid JSON as clients get it: without white space, and with NUL restored. */
 void js_compact(GString *out, const char *json);
 
