@@ -12,7 +12,8 @@ relocate = $(SED) -E \
 	-e 's|^( *include )([a-z]+-tls)\*?\.conf;|\1$(pkgsysconfdir)/nginx/\2.conf;|' \
 	-e 's|^( *include )([a-z]+\.conf;)|\1$(pkgdatadir)/nginx/\2|'
 
-units = allocd.socket allocd-worker@.service allocd-agent.service allocd-mirror.service
+units = allocd.socket allocd-worker@.service allocd-agent.service allocd-mirror.service \
+	allocd-errorlog.socket allocd-errorlog.service
 site_files = nginx/http.conf nginx/node.conf nginx/site.conf
 
 # The operator edits these, so one that exists is neither replaced nor, once changed, removed.

@@ -22,6 +22,7 @@ bool fail_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 extern const Command agent_command;
 extern const Command dev_command;
+extern const Command errorlog_command;
 extern const Command import_command;
 extern const Command keygen_command;
 extern const Command migrate_command;

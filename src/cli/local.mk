@@ -21,6 +21,7 @@ liballocd_a_SOURCES += \
 	src/cli/dev/workers.h \
 	src/cli/dev/workspace.c \
 	src/cli/dev/workspace.h \
+	src/cli/errorlog.c \
 	src/cli/import.c \
 	src/cli/keygen.c \
 	src/cli/migrate.c \

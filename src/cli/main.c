@@ -10,7 +10,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
     &serve_command,  &agent_command,  &dev_command,    &migrate_command,
-    &import_command, &mirror_command, &keygen_command,
+    &import_command, &mirror_command, &keygen_command, &errorlog_command,
 };
 
 static void print_help(FILE *to)

@@ -16,7 +16,7 @@ static Fd open_socket(const char *path, GError **error)
     if (inherited >= 0)
         return inherited;
     if (path)
-        return unix_socket_listen(path, error);
+        return unix_socket_listen(path, SOCK_STREAM, error);
     fail_usage(error, "give --socket, or set ALLOCD_SOCKET");
     return -1;
 }

@@ -15,7 +15,7 @@ def write_nginx_configuration(directory, port):
     text = (ROOT / "nginx/dev.conf.in").read_text()
     for name, value in {"USER": "user root;" if os.geteuid() == 0 else "", "PORT": port,
                         "SOCKET": directory / "fastcgi.sock", "PROCESSES": 1,
-                        "CONNECTIONS": 256}.items():
+                        "ERRORLOG": directory / "errorlog.sock", "CONNECTIONS": 256}.items():
         text = text.replace(f"@{name}@", str(value))
     (directory / "nginx.conf").write_text(text)
     for name in ["http.conf", "node.conf", "nomad-tls.conf", "site.conf"]:
@@ -42,6 +42,7 @@ def serving(database, *settings):
 
         log = cleanup.enter_context(bare.log_path.open("ab"))
         for command in [
+            [BINARY, "errorlog", "--log-socket", "errorlog.sock"],
             [BINARY, "serve", "--database", bare.database, "--socket", "fastcgi.sock", *settings],
             [shutil.which("nginx") or "/usr/sbin/nginx", "-p", directory, "-c", "nginx.conf",
              "-e", "stderr"],

@@ -2,6 +2,7 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -11,7 +12,7 @@ import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from stack import BINARY, MANAGEMENT, Response, Stack, clean_environment, free_port
+from stack import BINARY, MANAGEMENT, ROOT, Response, Stack, clean_environment, free_port
 from waiting import wait_until
 
 NGINX = shutil.which("nginx") or "/usr/sbin/nginx"
@@ -44,12 +45,12 @@ def installation():
 
 
 def certify(directory, name, ca=None, names=None):
-    """Writes NAME.pem and NAME.key: a CA's, or signed by `ca` for `names`."""
-    signing = ["-CA", f"{ca}.pem", "-CAkey", f"{ca}.key", "-addext", f"subjectAltName={names}",
-               "-addext", "basicConstraints=CA:FALSE"] if ca else []
-    call("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-         "-nodes", "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem",
-         *signing, cwd=directory)
+    """Writes NAME.pem and NAME.key with the commands of docs/operations.md: a CA's, or signed by
+    `ca` for `names`."""
+    functions, ca_options = re.search(r"^(new\(\).*?)^new ca ([^\n]*)",
+                                      (ROOT / "docs/operations.md").read_text(), re.M | re.S).groups()
+    command = f"sign {name} {names}" if ca else f"new {name} {ca_options}"
+    call("bash", "-c", functions.replace(" ca.", f" {ca}.") + command, cwd=directory)
 
 
 def listens(port):
@@ -135,6 +136,7 @@ class Site(Stack):
     def request(self, method, path, body=None, token=MANAGEMENT, ca="ca"):
         token = self.token if token is MANAGEMENT else token
         context = ssl.create_default_context(cafile=self.tls / f"{ca}.pem")
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
         with closing(http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60,
                                                  context=context)) as link:
             link.request(method, path, body and json.dumps(body),
@@ -153,6 +155,8 @@ def running_site():
         certify(site.tls, "postgres", "ca", "IP:127.0.0.1")
         site.start_postgres()
         site.start_workers()
+        site.spawn(site.binary, "errorlog", "--log-socket", site.directory / "errorlog.sock")
+        wait_until((site.directory / "errorlog.sock").exists, what="allocd errorlog")
         site.spawn(*site.nginx_command())
         wait_until(lambda: listens(site.port), what="nginx")
         site.token = site.put("/v1/acl/bootstrap").json()["SecretID"]

@@ -5,7 +5,7 @@ import pytest
 
 from stack import run_allocd
 
-COMMANDS = ["dev", "serve", "agent", "migrate", "import", "mirror", "keygen"]
+COMMANDS = ["dev", "serve", "agent", "migrate", "import", "mirror", "keygen", "errorlog"]
 NOWHERE = "host=/nonexistent"
 
 
@@ -40,6 +40,7 @@ def test_each_command_is_listed_and_has_help(command):
     (["migrate", "--databse=x"], "--databse"),
     (["import", "--database=x"], "name a file to import"),
     (["keygen", "a", "b"], "name one file at most"),
+    (["errorlog"], "give --log-socket"),
     (["mirror", "--database=x"], "give Nomad's address"),
     (["agent", "--dir=a", "--server=nginx"], "server is not a URL"),
     (["dev", "--port", "65536"], "--port: expected a whole number from 1 to 65535"),

@@ -73,7 +73,7 @@ def test_the_readme_lists_every_page_of_the_docs():
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="NOT TESTED without systemd")
 def test_systemd_accepts_the_units(prefix):
     units = files_in(prefix / "lib/systemd/system")
-    assert len(units) == 4
+    assert len(units) == 6
     done = call("systemd-analyze", "verify", "--man=no", *units)
     assert "allocd" not in done.stdout + done.stderr
     assert [unit.name for unit in units if "\nUser=allocd\n" in unit.read_text()] == [

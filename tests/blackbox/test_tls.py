@@ -70,9 +70,10 @@ def test_an_agent_does_not_register_with_an_nginx_that_it_cannot_verify(
     ("postgres", 'upstream SSL certificate does not match "agent.allocd"')])
 def test_nginx_refuses_an_agent_with_a_wrong_certificate(stack, new_agent, name, cause):
     new_agent(*showing(stack, name)).start()
-    reply = stack.get(of_files(run(stack, job()), "ls"))
+    reply = stack.get(of_files(run(stack, job()), "ls") + "&private-words")
     assert reply.status == 502 and "its certificate is wrong" in reply.text
-    assert cause in stack.log()
+    wait_until(lambda: cause in stack.log(), what="the cause")
+    assert "private-words" not in stack.log()
 
 
 def test_an_agent_refuses_a_key_that_is_not_its_certificates(stack, new_agent):

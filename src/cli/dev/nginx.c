@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/resource.h"
 #include "base/secret.h"
+#include "base/unix_socket.h"
 #include "cli/dev/workers.h"
 #include "http/client.h"
 
@@ -13,6 +14,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#define ERRORLOG_SOCKET "errorlog.sock"
+
 enum { MOST_CONNECTIONS = 65536, SPARE_DESCRIPTORS = 64 };
 
 static const ChildKind nginx_kind = {.name = "nginx",
@@ -21,6 +24,12 @@ static const ChildKind nginx_kind = {.name = "nginx",
                                      .orphan_signal = SIGTERM,
                                      .leftovers = "nginx",
                                      .log = "nginx.log"};
+
+static const ChildKind errorlog_kind = {.name = "errorlog",
+                                        .stop_signal = SIGTERM,
+                                        .grace = SECOND,
+                                        .orphan_signal = SIGKILL,
+                                        .log = "nginx.log"};
 
 bool nginx_check_port(const Workspace *workspace, int port, GError **error)
 {
@@ -71,8 +80,10 @@ static bool write_configuration(const Workspace *workspace, int port, GError **e
     g_autoptr(GString) text = g_string_new(resource_text("nginx/dev.conf.in"));
     g_autofree char *user = user_directive(workspace->account);
     g_autofree char *socket_path = workspace_runtime_path(workspace, WORKERS_SOCKET);
+    g_autofree char *errorlog_path = workspace_runtime_path(workspace, ERRORLOG_SOCKET);
     g_string_replace(text, "@USER@", user, 0);
     g_string_replace(text, "@SOCKET@", socket_path, 0);
+    g_string_replace(text, "@ERRORLOG@", errorlog_path, 0);
     fill_number(text, "@PORT@", port);
     fill_number(text, "@PROCESSES@", CLAMP((int)g_get_num_processors(), 2, 16));
     fill_number(text, "@CONNECTIONS@", connections_per_process());
@@ -91,6 +102,21 @@ static bool prepare_access_log(const Workspace *workspace, GError **error)
            workspace_link(workspace, "access.log", path, error);
 }
 
+static bool start_errorlog(const Workspace *workspace, Supervisor *supervisor, GError **error)
+{
+    g_autofree char *path = workspace_runtime_path(workspace, ERRORLOG_SOCKET);
+    unlink(path);
+    g_auto(Fd) socket = unix_socket_listen(path, SOCK_DGRAM, error);
+    if (socket < 0 || !workspace_share(workspace, path, error))
+        return false;
+
+    g_autofree char *program = workspace_runtime_path(workspace, "allocd");
+    Launch *launch = launch_new(program, "errorlog", NULL);
+    launch->passed = fd_steal(&socket);
+    launch->passes_listener = true;
+    return supervisor_keep(supervisor, &errorlog_kind, launch, error);
+}
+
 bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
                  const char *nomad_tls, GError **error)
 {
@@ -100,7 +126,8 @@ bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
                     "cannot find `nginx`; install it (Debian: nginx) or put it on PATH");
     if (!write_configuration(workspace, port, error) ||
         !write_file(workspace, "nomad-tls.conf", nomad_tls, error) ||
-        !prepare_access_log(workspace, error) || !nginx_check_port(workspace, port, error))
+        !prepare_access_log(workspace, error) || !nginx_check_port(workspace, port, error) ||
+        !start_errorlog(workspace, supervisor, error))
         return false;
 
     Launch *launch =

@@ -41,7 +41,7 @@ bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count
     g_setenv("ALLOCD_OIDC_ISSUER", url, FALSE);
     g_autofree char *path = workspace_runtime_path(workspace, WORKERS_SOCKET);
     unlink(path);
-    g_auto(Fd) listener = unix_socket_listen(path, error);
+    g_auto(Fd) listener = unix_socket_listen(path, SOCK_STREAM, error);
 
     if (listener < 0 || !provide_key(workspace, error) || !workspace_share(workspace, path, error))
         return false;

@@ -23,8 +23,8 @@ static char *join_steps(const Selector *selector, const char *separator)
 {
     GString *out = g_string_new(NULL);
     for (size_t i = 0; i < selector->steps->len; i++)
-        g_string_append(g_string_append(out, i ? separator : ""),
-                        selector_step(selector, i)->name->text);
+        g_string_append_printf(out, "%s%s", i ? separator : "",
+                               selector_step(selector, i)->name->text);
     return g_string_free(out, FALSE);
 }
 
