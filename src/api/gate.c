@@ -4,7 +4,9 @@
 #include "api/caller.h"
 #include "api/relay.h"
 #include "base/id.h"
+#include "base/text.h"
 #include "model/grant.h"
+#include "model/node_reach.h"
 #include "model/shapes.h"
 
 #include <string.h>
@@ -224,6 +226,35 @@ bool gate_admit_found(Call *call, const char *namespace, GError **error)
     g_clear_pointer(&call->namespaces, g_strfreev);
     return admit_on_object(call, &((const Route *)call->plan->route)->need, namespace) ||
            fail(error, ERR_DENIED, "Permission denied");
+}
+
+/* `act` is the subject of the refusal's sentence. */
+static bool admit_to_node(const Call *call, const Json *job, const char *act, GError **error)
+{
+    if (!job_reaches_node(job) ||
+        acl_allows(call->caller->acl, call->namespace, CAP_ALLOC_NODE_EXEC))
+        return true;
+    g_autofree char *namespace = text_excerpt(call->namespace);
+    return fail(error, ERR_DENIED,
+                "Permission denied: this job reaches the node itself, as raw_exec does, so %s also "
+                "needs the capability alloc-node-exec in namespace %s",
+                act, namespace);
+}
+
+bool gate_admit_job(const Call *call, const Json *job, GError **error)
+{
+    return admit_to_node(call, job, "submitting it", error);
+}
+
+/* The prefix becomes part of ${NOMAD_JOB_ID} and its kin, which a job may interpolate into a shell
+ * command. Unlike meta and the payload, it is input that the job's author never agreed to take. */
+bool gate_admit_dispatch(const Call *call, const Json *parent, const char *id_prefix,
+                         GError **error)
+{
+    return !id_prefix[strspn(id_prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.")] ||
+           admit_to_node(call, parent,
+                         "an IdPrefixTemplate with more than letters, digits, '-', '_' and '.'",
+                         error);
 }
 
 void gate_release(Call *call)

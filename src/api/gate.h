@@ -10,5 +10,13 @@ G_GNUC_WARN_UNUSED_RESULT bool gate_admit(Call *call, const Need *need, GError *
 /* Completes NEED_ON_FOUND_ALLOC, as for NEED_ON_ALLOC. NULL if there is no such allocation. */
 G_GNUC_WARN_UNUSED_RESULT bool gate_admit_found(Call *call, const char *namespace, GError **error);
 
+/* Completes the need of every route that stores a job as the caller gave it, or starts a stopped
+ * one: a job that reaches the node takes alloc-node-exec in the call's namespace. */
+G_GNUC_WARN_UNUSED_RESULT bool gate_admit_job(const Call *call, const Json *job, GError **error);
+
+/* Completes the need of a dispatch, whose IdPrefixTemplate is `id_prefix`. */
+G_GNUC_WARN_UNUSED_RESULT bool gate_admit_dispatch(const Call *call, const Json *parent,
+                                                   const char *id_prefix, GError **error);
+
 /* Ends every call, admitted or not: frees what gate_admit filled in. */
 void gate_release(Call *call);

@@ -52,6 +52,8 @@ liballocd_a_SOURCES += \
 	src/model/namespace.h \
 	src/model/node.c \
 	src/model/node.h \
+	src/model/node_reach.c \
+	src/model/node_reach.h \
 	src/model/parts.c \
 	src/model/parts.h \
 	src/model/placement.h \

@@ -96,8 +96,9 @@ def test_each_route_needs_its_capability_in_the_jobs_namespace(stack):
         "submit-job": [("PUT", "/v1/jobs", {"Job": job()}), ("DELETE", "/v1/job/web", None)],
     }
     for needed, calls in routes.items():
-        holder = client(stack, may("default", needed)).secret
-        lacker = client(stack, may("default", *(set(routes) - {needed})), may("other", needed))
+        holder = client(stack, may("default", needed, "alloc-node-exec")).secret
+        lacker = client(stack, may("default", "alloc-node-exec", *(set(routes) - {needed})),
+                        may("other", needed))
         for call in calls:
             assert stack.request(*call, token=lacker.secret).status == 403, call
             assert stack.request(*call, token=holder).status == 200, call
@@ -109,7 +110,7 @@ def test_each_route_needs_its_capability_in_the_jobs_namespace(stack):
 
 def test_a_job_cannot_name_its_way_into_another_namespace(stack):
     put_namespace(stack, "other")
-    token = client(stack, may("default", "submit-job")).secret
+    token = client(stack, may("default", "submit-job", "alloc-node-exec")).secret
     body = {"Job": job(Namespace="other")}
     assert stack.put("/v1/jobs", body, token=token).status == 403
     ok(stack.put("/v1/jobs?namespace=default", body, token=token))
