@@ -1,4 +1,5 @@
 /* Registering, dispatching and stopping jobs. */
+#include "api/gate.h"
 #include "api/write.h"
 #include "base/clock.h"
 #include "model/job_spec.h"
@@ -61,7 +62,7 @@ static bool register_job(Call *call, GError **error)
     g_auto(Faults) warnings = {0};
     g_autoptr(Json) request = write_body(call, &register_request_shape, error);
     g_autoptr(Json) job = request ? read_job(call, request, &warnings, error) : NULL;
-    if (!job || !check_options(call, request, job, error))
+    if (!job || !gate_admit_job(call, job, error) || !check_options(call, request, job, error))
         return false;
     js_set_string(job, "NomadTokenID", call->caller->accessor_id ? call->caller->accessor_id : "");
 
@@ -123,7 +124,7 @@ static bool dispatch_job(Call *call, GError **error)
     g_autoptr(Json) request = write_body(call, &dispatch_request_shape, error);
     g_autoptr(Json) parent = request ? find_parent(call, request, error) : NULL;
     g_autoptr(Json) child = parent ? job_dispatch(parent, request, clock_now(), error) : NULL;
-    if (!child)
+    if (!child || !gate_admit_dispatch(call, parent, js_string(request, "IdPrefixTemplate"), error))
         return false;
     js_set_string(child, "DispatchIdempotencyToken", token);
 
