@@ -47,8 +47,8 @@ def installation():
 def certify(directory, name, ca=None, names=None):
     """Writes NAME.pem and NAME.key with the commands of docs/operations.md: a CA's, or signed by
     `ca` for `names`."""
-    functions, ca_options = re.search(r"^(new\(\).*?)^new ca ([^\n]*)",
-                                      (ROOT / "docs/operations.md").read_text(), re.M | re.S).groups()
+    page = (ROOT / "docs/operations.md").read_text()
+    functions, ca_options = re.search(r"^(new\(\).*?)^new ca ([^\n]*)", page, re.M | re.S).groups()
     command = f"sign {name} {names}" if ca else f"new {name} {ca_options}"
     call("bash", "-c", functions.replace(" ca.", f" {ca}.") + command, cwd=directory)
 
