@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt import PyJWK
 
@@ -107,6 +108,38 @@ def test_a_refused_login_or_another_engine_fails_the_task(stack, vault, agent):
                         (reader("transit/keys/a", key="name"), "is not in a KV engine")]:
         alloc = run(stack, spec, "failed")
         assert cause in event(alloc, "Setup Failure")["DisplayMessage"]
+
+
+class KeyRelay(BaseHTTPRequestHandler):
+    """Gives the server's `keys`, or 502 while it has none."""
+
+    def do_GET(self):
+        self.send_response(200 if self.server.keys else 502)
+        self.end_headers()
+        self.wfile.write(self.server.keys)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_task_waits_while_vault_cannot_get_the_signing_keys(stack, vault, agent):
+    vault.write("old/app/db", a="read")
+    with ThreadingHTTPServer(("127.0.0.1", 0), KeyRelay) as relay:
+        threading.Thread(target=relay.serve_forever, args=[0.02], daemon=True).start()
+        relay.keys = stack.get(JWKS).body
+        if vault.version == "1.1.3":
+            other = rsa.generate_private_key(65537, 2048).public_key()
+            source = {"jwt_validation_pubkeys": [
+                other.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()]}
+        else:
+            source = {"jwks_url": f"http://127.0.0.1:{relay.server_port}/keys"}
+        vault.write("auth/jwt-nomad/config", **source)
+        relay.keys = b""
+        register(stack, reader("old/app/db"))
+        alloc = await_message(stack, "Vault answers 400")
+        relay.shutdown()
+    vault.write("auth/jwt-nomad/config", **trust(stack, vault))
+    await_output(agent, alloc, "read|")
 
 
 class Mock(BaseHTTPRequestHandler):

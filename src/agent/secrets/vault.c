@@ -53,6 +53,19 @@ static Json *ask(const Session *session, const char *path, const char *body, GEr
     return NULL;
 }
 
+/* Vault also answers 400 while it cannot fetch the signing keys or lacks the newest, and when the
+ * token ran out on its way or the clocks differ. Only its words tell these from a refusal. */
+static bool may_pass(const char *said)
+{
+    static const char *const phrases[] = {
+        "token signature",     "fetching keys",       "token validator",     "token is expired",
+        "token not yet valid", "token not valid yet", "issued in the future"};
+    for (size_t i = 0; i < G_N_ELEMENTS(phrases); i++)
+        if (strstr(said, phrases[i]))
+            return true;
+    return false;
+}
+
 /* A refused login is not tried again: it takes a change in Vault or in the job. */
 static bool log_in(Session *session, GError **error)
 {
@@ -73,8 +86,8 @@ static bool log_in(Session *session, GError **error)
     if (answer)
         return (session->token = g_strdup(js_string(js_member(answer, "auth"), "client_token")));
     const int status = error_status(failure);
-    const bool is_refusal =
-        status == ERR_INVALID || status == ERR_DENIED || status == ERR_NOT_FOUND;
+    const bool is_refusal = (status == ERR_INVALID && !may_pass(failure->message)) ||
+                            status == ERR_DENIED || status == ERR_NOT_FOUND;
     return fail(error, is_refusal ? ERR_INVALID : ERR_UNAVAILABLE, "the login at %s failed: %s",
                 path, failure->message);
 }
