@@ -8,13 +8,28 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-enum { STATE_FORMAT = 1, MAX_STATE_BYTES = 256 << 20 };
+enum { STATE_FORMAT = 1, MAX_STATE_BYTES = 256 << 20, SECTOR_BYTES = 512 };
+
+static Secret *state_text(Json *content)
+{
+    return g_strdup_printf("{\"Format\":%d,\"Content\":%s}\n", STATE_FORMAT, js_text(content));
+}
 
 bool state_write(const char *path, Json *content, GError **error)
 {
-    g_autoptr(Secret) text =
-        g_strdup_printf("{\"Format\":%d,\"Content\":%s}\n", STATE_FORMAT, js_text(content));
+    g_autoptr(Secret) text = state_text(content);
     return file_replace(path, text, 0600, error);
+}
+
+/* A disk writes one sector whole, so only text that fits in one may be written in place. */
+bool state_overwrite(const char *path, Json *content)
+{
+    g_autoptr(Secret) text = state_text(content);
+    g_autoptr(Secret) padded = g_strdup_printf("%-*s", SECTOR_BYTES, text);
+    g_auto(Fd) file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0 || strlen(padded) != SECTOR_BYTES || lseek(file, 0, SEEK_END) != SECTOR_BYTES)
+        return file_replace(path, padded, 0600, NULL);
+    return pwrite(file, padded, SECTOR_BYTES, 0) == SECTOR_BYTES && fdatasync(file) == 0;
 }
 
 Json *state_read(const char *path, GError **error)
@@ -62,7 +77,7 @@ static bool make_directories(Home *home, const char *directory, GError **error)
         return fail_errno(error, "cannot use the directory %s", directory);
     home->state = g_build_filename(root, "state", NULL);
     home->allocs = g_build_filename(root, "alloc", NULL);
-    return (g_mkdir_with_parents(home->state, 0700) == 0 &&
+    return (g_mkdir_with_parents(home->state, 0700) == 0 && chmod(home->state, 0700) == 0 &&
             g_mkdir_with_parents(home->allocs, 0711) == 0 && chmod(home->allocs, 0711) == 0 &&
             (home->lock = open(home->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) ||
            fail_errno(error, "cannot use the directory %s", directory);

@@ -28,3 +28,7 @@ char **home_list_allocations(const Home *home);
 /* Files of state carry the number of their format. Reading one that is absent is ERR_NOT_FOUND. */
 G_GNUC_WARN_UNUSED_RESULT bool state_write(const char *path, Json *content, GError **error);
 G_GNUC_WARN_UNUSED_RESULT Json *state_read(const char *path, GError **error);
+
+/* Like state_write, for a small file that must still be written once the disk is full: after the
+ * first time it needs no new room. A read at the same moment may find it damaged. */
+G_GNUC_WARN_UNUSED_RESULT bool state_overwrite(const char *path, Json *content);

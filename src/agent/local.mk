@@ -26,6 +26,8 @@ liballocd_a_SOURCES += \
 	src/agent/roster.c \
 	src/agent/roster.h \
 	src/agent/run/advance.c \
+	src/agent/run/alloc_access.c \
+	src/agent/run/alloc_access.h \
 	src/agent/run/alloc_dir.c \
 	src/agent/run/alloc_dir.h \
 	src/agent/run/allocation.c \
@@ -44,6 +46,8 @@ liballocd_a_SOURCES += \
 	src/agent/run/lifecycle.h \
 	src/agent/run/migration.c \
 	src/agent/run/migration.h \
+	src/agent/run/secrets_dir.c \
+	src/agent/run/secrets_dir.h \
 	src/agent/run/services.c \
 	src/agent/run/services.h \
 	src/agent/run/setup.c \

@@ -87,6 +87,9 @@ static void describe_resources(Json *node, const AgentOptions *options, const Ho
     set_number_as_text(attributes, "cpu.numcores", cores);
     set_number_as_text(attributes, "cpu.frequency", megahertz);
     set_number_as_text(attributes, "cpu.totalcompute", cpu);
+    set_number_as_text(attributes, "cpu.usablecompute", cpu);
+    set_number_as_text(attributes, "unique.storage.bytestotal",
+                       (int64_t)(disk.f_blocks * disk.f_frsize));
     set_number_as_text(attributes, "memory.totalbytes", memory);
 }
 

@@ -93,6 +93,8 @@ liballocd_a_SOURCES += \
 	src/model/shapes_node.c \
 	src/model/shapes_resources.c \
 	src/model/shapes_service.c \
+	src/model/task_config.c \
+	src/model/task_config.h \
 	src/model/task_env.c \
 	src/model/task_env.h \
 	src/model/task_event.c \

@@ -41,3 +41,9 @@ Restart restart_decide(const Json *job, const Json *task, TaskEnd end, RestartWi
                attempts, span);
     return failure;
 }
+
+/* The clock may have been set back since. */
+int64_t restart_pace(int64_t delay, int64_t previous, int64_t now)
+{
+    return MAX(delay, MIN(previous + SECOND - now, SECOND));
+}

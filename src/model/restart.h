@@ -22,3 +22,7 @@ typedef struct {
 /* `jitter` is from 0 to 1. */
 Restart restart_decide(const Json *job, const Json *task, TaskEnd end, RestartWindow *window,
                        int64_t now, double jitter);
+
+/* The delay of a restart, raised so that it comes at least a second after the one before, which
+ * began at `previous`; that is 0 if there was none. */
+int64_t restart_pace(int64_t delay, int64_t previous, int64_t now);

@@ -7,6 +7,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* Linux passes no longer argument or variable to a program. */
+enum { MAX_EXPANDED_BYTES = 128 << 10 };
+
 char *address_with_port(const char *host, int64_t port)
 {
     return g_strdup_printf(strchr(host, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64, host, port);
@@ -57,18 +60,21 @@ static void put_ports(Json *variables, const Json *alloc)
     }
 }
 
-static void put_meta_key(Json *variables, const char *key, const char *value)
+static void put_meta_key(Json *variables, const Names *names, const char *key, const char *value)
 {
     g_autofree char *upper = g_ascii_strup(key, -1);
-    put(variables, "NOMAD_META_", upper, value);
-    put(variables, "NOMAD_META_", key, value);
+    const char *const spellings[] = {upper, key};
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {
+        g_autofree char *name = task_env_expand(names, spellings[i]);
+        put(variables, "NOMAD_META_", name, value);
+    }
 }
 
 static void put_meta(Json *variables, const Json *owner, const Names *names)
 {
     JS_EACH_MEMBER (js_member(owner, "Meta"), entry) {
         g_autofree char *value = task_env_expand(names, js_as_string(entry.value));
-        put_meta_key(variables, entry.name, value);
+        put_meta_key(variables, names, entry.name, value);
     }
 }
 
@@ -111,7 +117,7 @@ Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
     g_autoptr(Json) without_meta = js_copy(variables);
     const Names names = {alloc, node, without_meta};
     JS_EACH_ITEM (js_member(js_member(job, "ParameterizedJob"), "MetaOptional"), key)
-        put_meta_key(variables, js_as_string(key.value), "");
+        put_meta_key(variables, &names, js_as_string(key.value), "");
     put_meta(variables, job, &names);
     put_meta(variables, alloc_group(alloc), &names);
     put_meta(variables, task, &names);
@@ -131,7 +137,7 @@ static const char *look_up_secret(const Names *names, const char *reference)
     return value;
 }
 
-static const char *look_up(const Names *names, char *name)
+const char *task_env_look_up(const Names *names, const char *name)
 {
     if (names->unmet && g_str_has_prefix(name, "secret."))
         return look_up_secret(names, name);
@@ -141,7 +147,18 @@ static const char *look_up(const Names *names, char *name)
     value = value ? value : js_as_string(js_member(names->variables, name));
     if (value || !g_str_has_prefix(name, "NOMAD_"))
         return value;
-    return js_as_string(js_member(names->variables, g_strdelimit(name, "-", '_')));
+    g_autofree char *cleaned = g_strdelimit(g_strdup(name), "-", '_');
+    return js_as_string(js_member(names->variables, cleaned));
+}
+
+bool task_env_append(const Names *names, GString *text, const char *name, const char *value)
+{
+    const bool fits = value && text->len + strnlen(value, MAX_EXPANDED_BYTES) < MAX_EXPANDED_BYTES;
+    if (fits)
+        g_string_append(text, value);
+    else if (value && names->unmet)
+        js_set_string(names->unmet, name, "its value takes the text over the limit of 128 KiB");
+    return fits;
 }
 
 char *task_env_expand(const Names *names, const char *text)
@@ -150,21 +167,36 @@ char *task_env_expand(const Names *names, const char *text)
     for (const char *open; text && (open = strstr(text, "${"));) {
         const size_t length = strcspn(open + 2, "${}");
         g_autofree char *name = g_strndup(open + 2, length);
-        const char *value = open[2 + length] == '}' ? look_up(names, name) : NULL;
+        const char *value = open[2 + length] == '}' ? task_env_look_up(names, name) : NULL;
         g_string_append_len(out, text, open - text);
-        g_string_append(out, value ? value : "${");
-        text = value ? open + length + 3 : open + 2;
+        const bool is_replaced = task_env_append(names, out, name, value);
+        g_string_append(out, is_replaced ? "" : "${");
+        text = is_replaced ? open + length + 3 : open + 2;
     }
     return g_string_free(g_string_append(out, text ? text : ""), FALSE);
 }
 
+static void put_env(Json *environment, const Json *task, Names names, const Json *variables)
+{
+    names.variables = variables;
+    JS_EACH_MEMBER (js_member(task, "Env"), entry) {
+        g_autofree char *value = task_env_expand(&names, js_as_string(entry.value));
+        put_as_written(environment, entry.name, "", value);
+    }
+}
+
+static void put_all(Json *environment, const Json *variables)
+{
+    JS_EACH_MEMBER (variables, variable)
+        js_set_string(environment, variable.name, js_as_string(variable.value));
+}
+
+/* In Nomad it is left to chance whether one entry of `env` sees another. Here it always does. */
 void task_env_fill(const Names *names, const Json *task, Json *environment)
 {
-    JS_EACH_MEMBER (names->variables, variable)
-        js_set_string(environment, variable.name, js_as_string(variable.value));
-    JS_EACH_MEMBER (js_member(task, "Env"), entry) {
-        g_autofree char *name = task_env_expand(names, entry.name);
-        g_autofree char *value = task_env_expand(names, js_as_string(entry.value));
-        put_as_written(environment, name, "", value);
-    }
+    put_all(environment, names->variables);
+    g_autoptr(Json) known = json_object_new_object();
+    put_env(known, task, *names, environment);
+    put_all(known, environment);
+    put_env(environment, task, *names, known);
 }

@@ -18,10 +18,17 @@ typedef struct {
 Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
                          const char *directory);
 
+/* The value of a name, borrowed; NULL if it is unknown. */
+const char *task_env_look_up(const Names *names, const char *name);
+
+/* Appends the value that a name has. False if that is NULL, or takes the text over the limit. */
+bool task_env_append(const Names *names, GString *text, const char *name, const char *value);
+
 /* Replaces each ${name} that is known. What it puts in is not looked at again. */
 char *task_env_expand(const Names *names, const char *text);
 
-/* Adds the NOMAD_* variables and then the task's own `env` to an environment. */
+/* Adds the NOMAD_* variables and then the task's own `env` to an environment. A value of `env` can
+ * name what the environment had before, or else another entry of `env`. */
 void task_env_fill(const Names *names, const Json *task, Json *environment);
 
 /* "host:port", with brackets around an IPv6 address. */

@@ -64,6 +64,15 @@ def test_env_and_config_are_interpolated(stack, new_agent):
     assert agent.output(alloc) == f"r1/linux/0 t {agent.id} ${{nope}}\n"
 
 
+def test_env_extends_what_is_inherited_and_config_has_escapes(stack, new_agent):
+    agent = new_agent().start(env={"PATH": "/usr/bin:/bin", "CLOUD_KEY": "hush"})
+    spec = program("echo", "${PATH}", "${CACHE}", "$${PATH}", "%%{a}",
+                   Env={"PATH": "/opt:${PATH}", "CACHE": "${HOME}/${CLOUD_KEY}"})
+    alloc = run(stack, batch(spec), "complete")
+    home = pwd.getpwuid(os.geteuid()).pw_dir
+    assert agent.output(alloc) == f"/opt:/usr/bin:/bin {home}/${{CLOUD_KEY}} ${{PATH}} %{{a}}\n"
+
+
 def test_a_task_inherits_no_secret_of_the_agent(stack, new_agent):
     agent = new_agent().start(env={"CLOUD_KEY": "hush", "TZ": "UTC"})
     script = r'tr "\0" "\n" < /proc/$$/environ; cat /proc/$PPID/environ /proc/$PPID/fd/3 >&2'
@@ -103,6 +112,7 @@ def test_a_task_runs_as_its_user_and_cannot_read_the_agents_state(stack, agent):
 
 @pytest.mark.parametrize("spec, kind, phrase", [
     (task(User="no-such-user"), "Setup Failure", 'no user "no-such-user"'),
+    (program("echo", "${NOMAD_PORT_htpp}"), "Setup Failure", "${NOMAD_PORT_htpp}: the task has no"),
     (program("/no/such"), "Driver Failure", '"/no/such" could not be found'),
     (program("/etc/passwd"), "Driver Failure", '"/etc/passwd" could not be started'),
 ])
@@ -125,6 +135,14 @@ def test_a_dispatched_task_gets_its_payload_and_meta(stack, agent):
     [alloc] = await_allocs(stack, "complete", name=child["DispatchedJobID"])
     assert agent.path(alloc, "t/local/in/put.bin").read_bytes() == payload
     assert agent.output(alloc) == "me web .\n"
+
+
+def test_a_dispatch_without_its_optional_payload_gives_an_empty_file(stack, agent):
+    spec = batch(task("wc -c local/in", DispatchPayload={"File": "in"}))
+    register(stack, {**spec, "ParameterizedJob": {"Payload": "optional"}})
+    child = ok(stack.put("/v1/job/web/dispatch", {})).json()
+    [alloc] = await_allocs(stack, "complete", name=child["DispatchedJobID"])
+    assert agent.output(alloc) == "0 local/in\n"
 
 
 def stdout_files(agent, alloc):

@@ -101,3 +101,12 @@ Test(restart, a_new_interval_has_new_attempts)
     cr_expect_eq(window.start, now);
     cr_expect_eq(window.count, 1);
 }
+
+Test(restart, a_restart_comes_at_least_a_second_after_the_one_before)
+{
+    cr_expect_eq(restart_pace(0, 0, START), 0);
+    cr_expect_eq(restart_pace(0, START, START + 300 * MILLISECOND), 700 * MILLISECOND);
+    cr_expect_eq(restart_pace(0, START, START + 2 * SECOND), 0);
+    cr_expect_eq(restart_pace(5 * SECOND, START, START), 5 * SECOND);
+    cr_expect_eq(restart_pace(0, START + 3600 * SECOND, START), SECOND);
+}

@@ -1,6 +1,6 @@
 #include "fixture.h"
 #include "model/job.h"
-#include "model/task_env.h"
+#include "model/task_config.h"
 
 SUITE(task_env);
 
@@ -110,5 +110,78 @@ Test(task_env, a_tasks_own_env_has_the_last_word)
     EXPECT_TEXT(js_string(environment, "NOMAD_DC"), "mine");
     EXPECT_TEXT(js_string(environment, "NOMAD_TASK_NAME"), "t");
     EXPECT_TEXT(js_string(environment, "AT"), "dc1");
-    EXPECT_TEXT(js_string(environment, "r1-x_y"), "named");
+    EXPECT_TEXT(js_string(environment, "${meta.rack}-x_y"), "named");
+}
+
+Test(task_env, env_can_name_what_is_inherited_and_its_other_entries)
+{
+    g_autoptr(Json) alloc = new_alloc(), node = new_node();
+    g_autoptr(Json) task = parse("{'Env':{'FIRST':'${LAST}/a','PATH':'/opt:${PATH}',"
+                                 "'SELF':'${SELF}','LAST':'${HOME}'},'Meta':{'${NOMAD_DC}':'k'}}");
+    g_autoptr(Json) variables = task_env_variables(alloc, task, node, "/a");
+    g_autoptr(Json) environment = parse("{'PATH':'/bin','HOME':'/home/a'}");
+    task_env_fill(&(Names){alloc, node, variables}, task, environment);
+
+    EXPECT_TEXT(js_string(environment, "PATH"), "/opt:/bin");
+    EXPECT_TEXT(js_string(environment, "FIRST"), "/home/a/a");
+    EXPECT_TEXT(js_string(environment, "SELF"), "${SELF}");
+    EXPECT_TEXT(js_string(environment, "NOMAD_META_dc1"), "k");
+}
+
+static char *expand_config(const char *text, Json *unmet)
+{
+    g_autoptr(Json) alloc = new_alloc(), node = new_node();
+    g_autoptr(Json) variables = parse("{'E':'e','a.b':'dot','ESC':'$${E}','NOMAD_DC':'dc1'}");
+    g_autoptr(Json) secrets = parse("{'s':{'k':'$${E}','a/b':'odd'}}");
+    g_autofree char *big = g_strnfill(64 << 10, 'x');
+    js_set_string(variables, "BIG", big);
+    return task_config_expand(&(Names){alloc, node, variables, secrets, unmet}, text);
+}
+
+/* But for the secrets, these are the results of Nomad 1.11.3. */
+Test(task_env, config_has_the_escapes_and_the_names_of_hcl)
+{
+    static const char *const cases[][2] = {
+        {"$${c} %%{x}", "${c} %{x}"},
+        {"$$${c} %%%{x} $$$${c}", "$${c} %%{x} $$${c}"},
+        {"$${NOMAD_DC} $$ $$a %% $NOMAD_DC", "${NOMAD_DC} $$ $$a %% $NOMAD_DC"},
+        {"$${x:-${NOMAD_DC}}", "${x:-dc1}"},
+        {"${ NOMAD_DC }${env.E}${env[\"a.b\"]}${a.b}", "dc1edotdot"},
+        {"${attr.kernel[\"name\"]} ${meta[\"rack\"]}", "linux r1"},
+        {"${secret.s[\"k\"]} ${secret.s.a/b}", "$${E} odd"},
+    };
+    g_autoptr(Json) unmet = json_object_new_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        EXPECT_NEW_TEXT(expand_config(cases[i][0], unmet), cases[i][1]);
+    EXPECT_TEXT(js_text(unmet), "{}");
+}
+
+Test(task_env, config_leaves_to_a_shell_what_can_only_be_meant_for_one)
+{
+    const char *text =
+        "${c} ${1} ${#c} ${c%.*} ${c:-$(id)} ${NOMAD_X-y} %{http_code} ${} ${E[\" ${";
+    g_autoptr(Json) unmet = json_object_new_object();
+    EXPECT_NEW_TEXT(expand_config(text, unmet), text);
+    EXPECT_TEXT(js_text(unmet), "{}");
+}
+
+Test(task_env, config_refuses_an_unknown_name_of_nomads_an_expression_and_too_much_text)
+{
+    static const char *const cases[] = {"${NOMAD_PORT_htpp}",
+                                        "${meta.nope}",
+                                        "${attr.nope}",
+                                        "${node.nope}",
+                                        "${env[\"nope\"]}",
+                                        "${upper(E)}",
+                                        "${1 + 2}",
+                                        "${1+2}",
+                                        "${\"a\"}",
+                                        "${E == 1 ? 2 : 3}",
+                                        "%{ if true }a%{ endif }",
+                                        "${BIG}${BIG}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Json) unmet = json_object_new_object();
+        g_free(expand_config(cases[i], unmet));
+        cr_expect_eq(js_length(unmet), 1, "%s", cases[i]);
+    }
 }

@@ -14,6 +14,8 @@
 #define EVENTS ".events"
 #define STATUS ".status"
 
+enum { REPEAT_MILLISECONDS = 1000 };
+
 struct Driver {
     uv_poll_t poll;
     Fd events; /* -1 if no supervisor ever lived */
@@ -131,10 +133,12 @@ Json *driver_status(const char *stem, int64_t run)
     return js_int(status, "Run") == run ? g_steal_pointer(&status) : NULL;
 }
 
-void driver_order(const char *stem, Order order, int signal)
+bool driver_order(const char *stem, Order order, int detail)
 {
     g_auto(Fd) orders = open_fifo(stem, ORDERS, O_WRONLY);
-    fd_write_all(orders, (unsigned char[]){order, (unsigned char)signal}, 2);
+    if (orders < 0)
+        return errno == ENXIO;
+    return fd_write_all(orders, (unsigned char[]){order, (unsigned char)detail}, 2);
 }
 
 void driver_find_stems(const char *directory, GPtrArray *stems)
@@ -150,7 +154,8 @@ void driver_await_end(const char *stem)
 {
     g_auto(Fd) events = open_fifo(stem, EVENTS, O_RDONLY);
     while (has_writer(events))
-        poll(&(struct pollfd){events, POLLIN}, 1, -1);
+        if (poll(&(struct pollfd){events, POLLIN}, 1, REPEAT_MILLISECONDS) == 0)
+            driver_order(stem, ORDER_INTERRUPT, 0);
 }
 
 /* False if there was none. */

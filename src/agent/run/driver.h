@@ -27,13 +27,14 @@ bool driver_is_alive(const Driver *driver);
 /* NULL if that run has written none. */
 Json *driver_status(const char *stem, int64_t run);
 
-/* Does nothing if no supervisor lives. */
-void driver_order(const char *stem, Order order, int signal);
+/* Does nothing if no supervisor lives. False if the order could not be written, and has to be given
+ * again. */
+bool driver_order(const char *stem, Order order, int detail);
 
 /* Adds those in a directory of state. */
 void driver_find_stems(const char *directory, GPtrArray *stems);
 
-/* Blocks until no supervisor of that stem lives. */
+/* Blocks until no supervisor of that stem lives, and repeats ORDER_INTERRUPT meanwhile. */
 void driver_await_end(const char *stem);
 
 /* Kills what is left of a task whose supervisor was killed. */

@@ -1,13 +1,15 @@
 #include "agent/run/hooks.h"
 
+#include "agent/run/alloc_access.h"
 #include "agent/run/alloc_dir.h"
 #include "agent/run/identities.h"
+#include "agent/run/secrets_dir.h"
 #include "agent/secrets/hook.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "model/identity.h"
 #include "model/job.h"
-#include "model/task_env.h"
+#include "model/task_config.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -59,18 +61,21 @@ static bool find_account(Setup *setup, GError **error)
 
 static bool build_directory(Setup *setup, GError **error)
 {
+    if (!alloc_access_restrict(setup->directory, alloc_group(setup->alloc), error))
+        return false;
     setup->task_directory = alloc_dir_build_task(setup->directory, js_string(setup->task, "Name"),
                                                  setup->account, error);
-    return setup->task_directory >= 0;
+    return setup->task_directory >= 0 &&
+           secrets_dir_build(setup->task_directory, setup->task, setup->account, error);
 }
 
 static bool write_payload(Setup *setup, GError **error)
 {
     const Json *block = js_member(setup->task, "DispatchPayload");
-    const char *encoded = js_string(js_member(setup->alloc, "Job"), "Payload");
-    if (!block || !*encoded)
+    const Json *job = js_member(setup->alloc, "Job");
+    if (!block || !js_bool(job, "Dispatched"))
         return true;
-    g_autoptr(GBytes) payload = text_from_base64(encoded);
+    g_autoptr(GBytes) payload = text_from_base64(js_string(job, "Payload"));
     g_autofree char *path = g_build_filename("local", js_string(block, "File"), NULL);
     return beneath_replace(setup->task_directory, path, payload, 0644, setup->account) ||
            fail_errno(error, "cannot write the dispatch payload");
@@ -117,16 +122,17 @@ static void brief_command(Json *brief, const Setup *setup)
                          setup->unmet};
     const Json *config = js_member(setup->task, "Config");
     g_autofree char *own = g_build_filename(setup->directory, js_string(setup->task, "Name"), NULL);
-    g_autofree char *command = task_env_expand(&names, js_string(config, "command"));
+    g_autofree char *command = task_config_expand(&names, js_string(config, "command"));
     g_autofree char *program = locate(own, command);
-    g_autofree char *chosen = task_env_expand(&names, js_string(config, "work_dir"));
+    g_autofree char *chosen = task_config_expand(&names, js_string(config, "work_dir"));
     js_set_string(brief, "Command", js_string(config, "command"));
-    js_set_string(brief, "Directory", *chosen ? chosen : own);
+    js_set_string(brief, "Directory", own);
+    js_set_string(brief, "WorkDir", chosen);
 
     Json *arguments = js_set(brief, "Arguments", json_object_new_array());
     js_append(arguments, json_object_new_string(program));
     JS_EACH_ITEM (js_member(config, "args"), given) {
-        g_autoptr(Secret) word = task_env_expand(&names, json_object_get_string(given.value));
+        g_autoptr(Secret) word = task_config_expand(&names, json_object_get_string(given.value));
         js_append(arguments, json_object_new_string(word));
     }
 }

@@ -1,9 +1,15 @@
 #include "agent/run/task.h"
 
+#include "agent/run/alloc_access.h"
 #include "agent/run/allocation.h"
+#include "agent/run/secrets_dir.h"
 #include "agent/run/task_state.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/signals.h"
+#include "model/job.h"
+
+#define ORDER_AGAIN (100 * MILLISECOND)
 
 #define TO(phase) (1U << (phase))
 #define TO_ANY_END (TO(PHASE_WAITING) | TO(PHASE_DEAD))
@@ -29,10 +35,12 @@ static void move(Task *task, Phase phase)
     g_assert(phases[task->phase].moves & TO(phase));
     task->phase = phase;
     js_set_string(task->state, "State", phases[phase].state);
-    if (phase == PHASE_DEAD)
+    if (phase == PHASE_DEAD) {
         task_state_set_time(task->state, "FinishedAt", clock_now());
-    else
+        secrets_dir_wipe(task->allocation->directory, task->spec);
+    } else {
         js_set(task->state, "FinishedAt", NULL);
+    }
     allocation_touch(task->allocation);
 }
 
@@ -47,13 +55,16 @@ bool task_is_sidecar(const Task *task)
            !task_has_hook(task, "poststop");
 }
 
-static void follow_verdict(Task *task, const Restart *restart)
+/* Every restart comes this way, whatever its cause. */
+static void follow_verdict(Task *task, Restart restart)
 {
-    if (restart->verdict != RESTART_DONE)
-        task_state_add_restart(task->state, restart);
+    const int64_t now = clock_now();
+    restart.delay = restart_pace(restart.delay, task->restarted_at, now);
+    if (restart.verdict != RESTART_DONE)
+        task_state_add_restart(task->state, &restart);
     task->intent = INTENT_RUN;
-    task->due = clock_now() + restart->delay;
-    move(task, restart->verdict == RESTART_AGAIN ? PHASE_WAITING : PHASE_DEAD);
+    task->due = now + restart.delay;
+    move(task, restart.verdict == RESTART_AGAIN ? PHASE_WAITING : PHASE_DEAD);
 }
 
 static void conclude(Task *task, TaskEnd end)
@@ -67,7 +78,7 @@ static void conclude(Task *task, TaskEnd end)
             ? (Restart){RESTART_AGAIN}
             : restart_decide(js_member(task->allocation->record, "Job"), task->spec, end,
                              &task->window, clock_now(), g_random_double());
-    follow_verdict(task, &restart);
+    follow_verdict(task, restart);
 }
 
 static void fail_to_start(Task *task, const char *event, const char *cause, TaskEnd end)
@@ -89,9 +100,18 @@ static void end_run(Task *task, const Json *status)
         task_state_add(task->state, "Killed");
 
     if (task->intent == INTENT_RUN && (lost || js_bool(status, "Interrupted")))
-        follow_verdict(task, &(Restart){RESTART_AGAIN, lost ? SECOND : 0, "Task was interrupted"});
+        follow_verdict(task, (Restart){RESTART_AGAIN, lost ? SECOND : 0, "Task was interrupted"});
     else
         conclude(task, js_int(status, "ExitCode") == 0 ? END_SUCCESS : END_FAILURE);
+}
+
+/* On a full disk, an earlier agent may have ordered a stop and been unable to save why. */
+static void recall_intent(Task *task, const Json *status)
+{
+    if (js_int(status, "Motive") == INTENT_KILL)
+        task_kill(task);
+    else if (js_int(status, "Motive") == INTENT_RESTART && task->intent == INTENT_RUN)
+        task->intent = INTENT_RESTART;
 }
 
 static void observe(Task *task)
@@ -105,9 +125,11 @@ static void observe(Task *task)
         task_state_set_time(task->state, "StartedAt", js_int(status, "StartedAt"));
         move(task, PHASE_RUNNING);
     }
+    recall_intent(task, status);
     if (alive)
         return;
 
+    g_byte_array_set_size(task->signals, 0);
     g_clear_pointer(&task->driver, driver_free);
     if (js_has(status, "Error"))
         fail_to_start(task, "Driver Failure", js_string(status, "Error"), END_HOPELESS);
@@ -133,6 +155,7 @@ static void launch(Task *task, Json *brief)
     g_autoptr(GError) error = NULL;
     js_set_int(brief, "Run", ++task->run);
     task->inherited = false;
+    task->ordered = INTENT_RUN;
     move(task, PHASE_LAUNCHING);
     if (!allocation_save(task->allocation, &error) ||
         !(task->driver = driver_launch(task->allocation->agent->loop, task->stem, brief,
@@ -175,23 +198,34 @@ static void prepare(Task *task)
     Allocation *allocation = task->allocation;
     if (is_first_setup(task))
         task_state_add_text(task->state, "Task Setup", "Building Task Directory");
+    if (js_int(task->state, "Restarts") > 0)
+        task->restarted_at = clock_now();
     move(task, PHASE_PREPARING);
     task->setup = setup_new(task);
     allocation_hold(allocation);
     mailbox_spawn(allocation->agent->mailbox, run_hooks, on_prepared, task);
 }
 
-static void stop(Task *task)
+/* Hands the supervisor what it has yet to hear. False if that has to be tried again. */
+static bool give_orders(Task *task)
 {
-    driver_order(task->stem, ORDER_STOP, 0);
-    move(task, PHASE_STOPPING);
+    for (; task->signals->len; g_byte_array_remove_index(task->signals, 0))
+        if (!driver_order(task->stem, ORDER_SIGNAL, task->signals->data[0]))
+            return false;
+    const bool may_stop = task->phase == PHASE_LAUNCHING || task->phase == PHASE_STOPPING;
+    if (!may_stop || task->ordered == task->intent)
+        return true;
+    if (!driver_order(task->stem, ORDER_STOP, (int)task->intent))
+        return false;
+    task->ordered = task->intent;
+    return true;
 }
 
 static void drain(Task *task, int64_t now)
 {
     const int64_t delay = js_int(task->spec, "ShutdownDelay");
     if (delay == 0 || allocation_is_hurried(task->allocation)) {
-        stop(task);
+        move(task, PHASE_STOPPING);
         return;
     }
     g_autofree char *span = duration_format(delay);
@@ -215,8 +249,10 @@ int64_t task_advance(Task *task, bool may_start, int64_t now)
         drain(task, now);
     else if (task->phase == PHASE_DRAINING &&
              (now >= task->due || allocation_is_hurried(task->allocation)))
-        stop(task);
+        move(task, PHASE_STOPPING);
 
+    if (!give_orders(task))
+        return now + ORDER_AGAIN;
     const bool is_timed = task->phase == PHASE_WAITING || task->phase == PHASE_DRAINING;
     return is_timed && task->due > now ? task->due : INT64_MAX;
 }
@@ -236,7 +272,7 @@ void task_restart(Task *task, const char *reason)
 {
     task_state_add_text(task->state, "Restart Signaled", reason);
     if (task->phase == PHASE_DEAD)
-        follow_verdict(task, &(Restart){RESTART_AGAIN});
+        follow_verdict(task, (Restart){RESTART_AGAIN});
     else
         task->intent = INTENT_RESTART;
     allocation_touch(task->allocation);
@@ -245,7 +281,8 @@ void task_restart(Task *task, const char *reason)
 void task_signal(Task *task, const char *signal, const char *reason)
 {
     task_state_add_signal(task->state, signal, reason);
-    driver_order(task->stem, ORDER_SIGNAL, signal_number(signal));
+    g_byte_array_append(task->signals, &(guint8){(guint8)signal_number(signal)}, 1);
+    give_orders(task);
     allocation_touch(task->allocation);
 }
 
@@ -256,10 +293,24 @@ Json *task_save(const Task *task)
     js_set_string(saved, "Intent", intents[task->intent]);
     js_set_int(saved, "Run", task->run);
     js_set_int(saved, "Due", task->due);
+    js_set_int(saved, "RestartedAt", task->restarted_at);
     js_set_int(saved, "WindowStart", task->window.start);
     js_set_int(saved, "WindowCount", task->window.count);
     js_set(saved, "State", json_object_get(task->state));
     return saved;
+}
+
+/* The directory may be from a release that left it open, and left secrets behind. */
+static void secure_directory(const Task *task)
+{
+    const Allocation *allocation = task->allocation;
+    g_autoptr(GError) error = NULL;
+    if (allocation->is_prepared &&
+        !alloc_access_restrict(allocation->directory, alloc_group(allocation->record), &error))
+        log_error("cannot close an allocation's directory", "alloc", allocation->id.text, "cause",
+                  error->message);
+    if (task->phase == PHASE_DEAD)
+        secrets_dir_wipe(allocation->directory, task->spec);
 }
 
 static void resume(Task *task, Json *saved)
@@ -272,15 +323,15 @@ static void resume(Task *task, Json *saved)
             task->intent = intent;
     task->run = js_int(saved, "Run");
     task->due = js_int(saved, "Due");
+    task->restarted_at = js_int(saved, "RestartedAt");
     task->window = (RestartWindow){js_int(saved, "WindowStart"), js_int(saved, "WindowCount")};
     task->state = json_object_get(js_member(saved, "State"));
+    secure_directory(task);
 
     if (task->phase == PHASE_WAITING || task->phase == PHASE_DEAD)
         return;
     task->driver = driver_attach(task->allocation->agent->loop, task->stem, on_driver_news, task);
     task->has_news = task->inherited = true;
-    if (task->phase == PHASE_STOPPING)
-        driver_order(task->stem, ORDER_STOP, 0);
 }
 
 Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved)
@@ -288,6 +339,7 @@ Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved)
     Task *task = g_new(Task, 1);
     *task = (Task){.allocation = allocation,
                    .spec = js_copy(spec),
+                   .signals = g_byte_array_new(),
                    .stem = g_strdup_printf("%s/%zu", allocation->state_directory, position)};
     task->name = js_string(task->spec, "Name");
     if (js_is_object(js_member(saved, "State"))) {
@@ -311,6 +363,7 @@ void task_free(Task *task)
     json_object_put(task->spec);
     json_object_put(task->state);
     json_object_put(task->secrets);
+    g_byte_array_unref(task->signals);
     g_free(task->stem);
     g_free(task);
 }

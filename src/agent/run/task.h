@@ -17,6 +17,7 @@ typedef enum {
     PHASE_DEAD,
 } Phase;
 
+/* A stop order carries it as its Motive, so the numbers are a stored format. */
 typedef enum { INTENT_RUN, INTENT_RESTART, INTENT_KILL } Intent;
 
 struct Task {
@@ -28,8 +29,9 @@ struct Task {
     /* These are saved. */
     Phase phase;
     Intent intent;
-    int64_t run; /* counts its launches */
-    int64_t due; /* when waiting or draining ends */
+    int64_t run;          /* counts its launches */
+    int64_t due;          /* when waiting or draining ends */
+    int64_t restarted_at; /* when its last restart began */
     RestartWindow window;
     Json *state;
 
@@ -39,6 +41,8 @@ struct Task {
     bool has_news;  /* from the driver */
     bool inherited; /* an earlier agent launched this run */
     pid_t supervisor;
+    Intent ordered;         /* what the supervisor has been told */
+    GByteArray *signals;    /* yet to be handed to the supervisor */
     int64_t reported_until; /* the last event in the report that is on its way */
 };
 

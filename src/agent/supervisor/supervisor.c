@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,13 +16,14 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { MAX_BRIEF_BYTES = 64 << 20, SIGNALLED = 128 };
+enum { MAX_BRIEF_BYTES = 64 << 20, SIGNALLED = 128, SAVE_AGAIN_MILLISECONDS = 500 };
 enum { STDOUT, STDERR, SIGNALS, ORDERS, SOURCES };
 
 typedef struct {
     Json *brief, *status;
     pid_t task;
     bool ended;
+    bool is_unsaved; /* its status has changed */
     int64_t kill_at; /* 0 unless it is being stopped */
     struct pollfd sources[SOURCES];
     LogFile *logs[2];
@@ -62,7 +64,27 @@ static bool save_status(const Supervisor *supervisor)
     if (is_attached(supervisor))
         return ftruncate(SUPERVISOR_BRIEF_FD, 0) == 0 &&
                pwrite(SUPERVISOR_BRIEF_FD, text, strlen(text), 0) > 0;
-    return state_write(js_string(supervisor->brief, "StatusFile"), supervisor->status, NULL);
+    return state_overwrite(js_string(supervisor->brief, "StatusFile"), supervisor->status);
+}
+
+/* A file system that copies on write can refuse even that when it is full. The agent must not take
+ * a task that has ended for a lost one, so the supervisor stays for as long as room may come. */
+static bool save_last_status(const Supervisor *supervisor)
+{
+    const char *path = js_string(supervisor->brief, "StatusFile");
+    while (!save_status(supervisor)) {
+        if (is_attached(supervisor) || access(path, W_OK) != 0)
+            return false;
+        poll(NULL, 0, SAVE_AGAIN_MILLISECONDS);
+    }
+    return true;
+}
+
+static void publish_status(Supervisor *supervisor)
+{
+    supervisor->is_unsaved = !save_status(supervisor);
+    if (!supervisor->is_unsaved && !is_attached(supervisor))
+        fd_write_all(STDOUT_FILENO, "", 1);
 }
 
 static Account read_account(const Json *given)
@@ -86,8 +108,30 @@ static Launch *describe_task(const Json *brief)
     JS_EACH_MEMBER (js_member(brief, "Environment"), variable)
         if (*variable.name)
             launch_setenv(launch, variable.name, js_as_string(variable.value));
-    launch->directory = js_string(brief, "Directory");
+    launch->directory = ".";
     return launch;
+}
+
+/* Were root to enter the WorkDir, a job could start its task inside any other allocation. */
+static bool enter_directory(const Json *brief, const Account *account)
+{
+    const char *chosen = js_string(brief, "WorkDir");
+    g_auto(Fd) own =
+        open(js_string(brief, "Directory"), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (own < 0 || fchdir(own) != 0)
+        return false;
+    if (!*chosen || !account)
+        return !*chosen || chdir(chosen) == 0;
+
+    /* A change of user clears the parent's death signal, and hides the brief in /proc. */
+    int death_signal = 0;
+    prctl(PR_GET_PDEATHSIG, &death_signal);
+    const gid_t group = getegid();
+    const bool entered = setgroups(account->group_count, account->groups) == 0 &&
+                         setegid(account->gid) == 0 && seteuid(account->uid) == 0 &&
+                         chdir(chosen) == 0;
+    return seteuid(0) == 0 && setegid(group) == 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 &&
+           prctl(PR_SET_DUMPABLE, 1) == 0 && entered;
 }
 
 /* Gives the end that the task writes to. */
@@ -137,20 +181,20 @@ static bool start_task(Supervisor *supervisor, GError **error)
         if (streams[i] >= 0 && fchown(streams[i], account.uid, (gid_t)-1) != 0)
             return fail_errno(error, "cannot hand the task its streams");
 
-    g_autoptr(GError) cause = NULL;
-    if ((supervisor->task = process_start(launch, SIGKILL, &cause)))
-        return true;
-
     /* The arguments and the directory may hold secrets, and GLib's message quotes them. */
     const char *written = js_string(supervisor->brief, "Command");
     g_autofree char *program =
         text_excerpt(is_attached(supervisor) ? launch->arguments[0] : written);
+    if (!enter_directory(supervisor->brief, launch->account))
+        return fail_errno(error, "binary %s could not be started in its directory", program);
+
+    g_autoptr(GError) cause = NULL;
+    if ((supervisor->task = process_start(launch, SIGKILL, &cause)))
+        return true;
     const char *reason = strrchr(cause->message, '(');
     if (g_error_matches(cause, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT))
         return fail(error, ERR_INVALID, "binary %s could not be found", program);
-    return fail(error, ERR_INVALID, "binary %s could not be started%s %s", program,
-                g_error_matches(cause, G_SPAWN_ERROR, G_SPAWN_ERROR_CHDIR) ? " in its directory"
-                                                                           : "",
+    return fail(error, ERR_INVALID, "binary %s could not be started %s", program,
                 reason ? reason : "");
 }
 
@@ -166,6 +210,10 @@ static void stop(Supervisor *supervisor, bool interrupted)
 static void take_orders(Supervisor *supervisor)
 {
     for (unsigned char order[2]; read(STDIN_FILENO, order, sizeof order) == sizeof order;) {
+        if (order[0] == ORDER_STOP) {
+            js_set_int(supervisor->status, "Motive", order[1]);
+            supervisor->is_unsaved = true;
+        }
         if (order[0] == ORDER_SIGNAL)
             kill(supervisor->task, order[1]);
         else if (order[0] == ORDER_STOP || order[0] == ORDER_INTERRUPT)
@@ -208,11 +256,14 @@ static bool copy_output(Supervisor *supervisor, int stream)
 static void attend(Supervisor *supervisor)
 {
     while (!supervisor->ended) {
+        if (supervisor->is_unsaved)
+            publish_status(supervisor);
         const int64_t left = supervisor->kill_at - clock_steady();
         if (supervisor->kill_at && left <= 0)
             kill(supervisor->task, SIGKILL);
+        const int64_t most = supervisor->is_unsaved ? SAVE_AGAIN_MILLISECONDS : INT_MAX;
         poll(supervisor->sources, SOURCES,
-             supervisor->kill_at && left > 0 ? (int)MIN(left / MILLISECOND + 1, INT_MAX) : -1);
+             (int)(supervisor->kill_at && left > 0 ? MIN(left / MILLISECOND + 1, most) : most));
         for (int stream = STDOUT; stream <= STDERR; stream++)
             if (supervisor->sources[stream].revents)
                 copy_output(supervisor, stream);
@@ -264,11 +315,10 @@ static bool supervise(Supervisor *supervisor)
         g_assert(error);
         g_autofree char *cause = g_utf8_make_valid(error->message, -1);
         js_set_string(supervisor->status, "Error", cause);
-        return save_status(supervisor);
+        return save_last_status(supervisor);
     }
     js_set_int(supervisor->status, "StartedAt", clock_now());
-    if (save_status(supervisor) && !is_attached(supervisor))
-        fd_write_all(STDOUT_FILENO, "", 1);
+    publish_status(supervisor);
 
     attend(supervisor);
     end_descendants();
@@ -276,7 +326,7 @@ static bool supervise(Supervisor *supervisor)
         while (copy_output(supervisor, stream))
             continue;
     js_set_int(supervisor->status, "FinishedAt", clock_now());
-    return save_status(supervisor);
+    return save_last_status(supervisor);
 }
 
 int supervisor_main(void)

@@ -5,6 +5,7 @@
  *
  * Descriptor 3 has its brief, as JSON:
  *     Arguments, Environment, Directory, Account (Uid, Gid, Groups; may be null)
+ *     WorkDir             if not empty, entered after Directory, with the account's rights
  *     Command             as the job has it, for errors
  *     KillSignal, KillTimeout
  *     StatusFile, Run     where it keeps its status, which repeats Run
@@ -12,8 +13,9 @@
  *     Attached, Terminal  for an exec: the command gets the supervisor's own standard streams,
  *                         and the status takes the place of the brief
  *
- * The status has Supervisor (its pid) from before the task starts; then StartedAt, or Error; then
- * FinishedAt, ExitCode, Signal and Interrupted. Standard output, a FIFO, gets a byte once the task
+ * The status has Supervisor (its pid) from before the task starts; then StartedAt, or Error; from a
+ * stop on, Interrupted and Motive; then FinishedAt, ExitCode and Signal. It is written in place, so
+ * a disk that fills up later loses none of it. Standard output, a FIFO, gets a byte once the task
  * has started, and closes when all is over. Standard input, another, takes orders of two bytes. */
 #pragma once
 #include "base/json.h"
@@ -22,8 +24,8 @@
 enum { SUPERVISOR_BRIEF_FD = 3 };
 
 typedef enum {
-    ORDER_SIGNAL = 's',    /* the second byte is the signal */
-    ORDER_STOP = 'k',      /* KillSignal, and after KillTimeout SIGKILL */
+    ORDER_SIGNAL = 's', /* the second byte is the signal */
+    ORDER_STOP = 'k',   /* KillSignal, and after KillTimeout SIGKILL. The second byte is Motive */
     ORDER_INTERRUPT = 'i', /* the same, for a task that is to run again. So does SIGTERM */
 } Order;
 
