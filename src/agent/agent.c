@@ -6,6 +6,7 @@
 #include "agent/link/watch.h"
 #include "agent/machine.h"
 #include "agent/roster.h"
+#include "agent/run/alloc_dir.h"
 #include "agent/run/driver.h"
 #include "agent/serve/door.h"
 #include "base/clock.h"
@@ -126,5 +127,10 @@ bool agent_end_tasks(const char *directory, GError **error)
         driver_order(stems->pdata[i], ORDER_INTERRUPT, 0);
     for (guint i = 0; i < stems->len; i++)
         driver_await_end(stems->pdata[i]);
+    for (char **id = ids; *id; id++) {
+        g_autofree char *files = g_build_filename(home->allocs, *id, NULL);
+        g_autofree char *state = g_build_filename(home->state, *id, NULL);
+        alloc_dir_wipe_secrets(files, state);
+    }
     return true;
 }
