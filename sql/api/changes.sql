@@ -3,15 +3,67 @@
 --
 -- A topic names something that a read can watch: a table ('allocs'), a part of one
 -- ('allocs/namespace/prod') or a row ('alloc/<id>'). The topic '*' stands for all.
+--
+-- A restore or a promotion may lose writes whose indexes clients still hold, and a copied data
+-- directory looks just like a restart. So after any of these the counter skips every index that
+-- lost writes could have had, and records the gap. A client that comes with an index in a gap has
+-- seen something that is no longer so. Where nothing was lost, no client has such an index.
+
+CREATE FUNCTION state.counter_has_moved(counter state.counter) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT counter.server_started_at IS DISTINCT FROM pg_postmaster_start_time()
+        OR counter.file_path IS DISTINCT FROM pg_relation_filepath('state.counter')
+$$;
+COMMENT ON FUNCTION state.counter_has_moved IS
+    'Whether it was last used in another run of a server, or in another copy of the database.';
+
+-- No database makes a write each microsecond, so a clock in microseconds is ahead of all that were
+-- lost. It stays below 2^53 until the year 2255. The time since the last write serves in its place
+-- where an import has lifted the counter past the clock.
+CREATE FUNCTION state.skip_lost_indexes(seen bigint, OUT gap state.index_gaps)
+LANGUAGE plpgsql AS $$
+DECLARE
+    least_gap CONSTANT bigint := 100000;
+    history_ids regclass := pg_get_serial_sequence('state.alloc_history', 'id');
+    counter state.counter;
+BEGIN
+    SELECT * INTO STRICT counter FROM state.counter FOR UPDATE;
+    IF counter.last_index >= seen AND NOT state.counter_has_moved(counter) THEN
+        RETURN;
+    END IF;
+
+    INSERT INTO state.index_gaps
+    VALUES (counter.last_index, greatest(
+        state.now_ns() / 1000,
+        counter.last_index + extract(epoch FROM clock_timestamp() - counter.taken_at) * 1e6,
+        greatest(counter.last_index, seen) + least_gap))
+    RETURNING * INTO gap;
+    UPDATE state.counter
+       SET last_index = gap.first_after, taken_by = NULL, taken_at = clock_timestamp(),
+           server_started_at = pg_postmaster_start_time(),
+           file_path = pg_relation_filepath('state.counter');
+    INSERT INTO state.changes VALUES (gap.first_after, '{*}');
+    PERFORM pg_notify('allocd', '');
+
+    -- An open event stream holds the id of a row of history, so those must not come again either.
+    PERFORM setval(history_ids, greatest(nextval(history_ids), gap.first_after));
+END $$;
+COMMENT ON FUNCTION state.skip_lost_indexes IS
+    'Makes a gap if the counter has moved, or is below an index that the caller has `seen`.';
 
 CREATE OR REPLACE FUNCTION state.take_indexes(count integer, above bigint DEFAULT 0,
                                               OUT first bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE state.counter
+    UPDATE state.counter AS c
        SET last_index = greatest(last_index, above) + count,
            taken_by = pg_current_xact_id(), taken_at = now(), keeps_indexes = false
+     WHERE NOT state.counter_has_moved(c)
     RETURNING last_index - count + 1 INTO first;
+    IF NOT FOUND THEN
+        PERFORM state.skip_lost_indexes(0);
+        first := state.take_indexes(count, above);
+    END IF;
     PERFORM pg_notify('allocd', '');
 END $$;
 COMMENT ON FUNCTION state.take_indexes IS
@@ -139,14 +191,31 @@ BEGIN
     RETURN (SELECT last_index FROM state.table_indexes WHERE name = table_name);
 END $$;
 
+CREATE FUNCTION api.changes_begin(seen bigint, OUT last_before bigint, OUT first_after bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Looking takes no lock.
+    IF (SELECT last_index < seen OR state.counter_has_moved(c) FROM state.counter AS c) THEN
+        SELECT g.last_before, g.first_after INTO last_before, first_after
+          FROM state.skip_lost_indexes(seen) AS g;
+        PERFORM state.commit_upkeep_locally();
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.changes_begin IS
+    'A listener''s first call, with the highest index that it has seen. Gives the gap, if it made one.';
+
 CREATE FUNCTION api.changes_since(seen bigint)
-RETURNS TABLE (index bigint, topic text) LANGUAGE plpgsql STABLE
+RETURNS TABLE (index bigint, topic text, gap_after bigint) LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     most_topics CONSTANT integer := 20000;
     topics text[] := '{*}';
+    has_moved boolean;
 BEGIN
-    index := (SELECT last_index FROM state.counter);
+    SELECT last_index, state.counter_has_moved(c) INTO index, has_moved FROM state.counter AS c;
+    IF has_moved THEN
+        PERFORM state.fail(503, 'the database may have been restored');
+    END IF;
     RETURN NEXT;
     IF index = seen THEN
         RETURN;
@@ -157,19 +226,27 @@ BEGIN
         topics := ARRAY(SELECT unnest(c.topics) FROM state.changes AS c
                          WHERE c.index > seen ORDER BY c.index LIMIT most_topics);
     END IF;
-    RETURN QUERY SELECT CASE WHEN strpos(t, '/') = 0 THEN state.table_index(t) END, t
-                   FROM (SELECT DISTINCT unnest(CASE WHEN cardinality(topics) < most_topics
-                                                     THEN topics ELSE '{*}' END)) AS touched (t);
+    IF cardinality(topics) >= most_topics THEN
+        topics := '{*}';
+    END IF;
+    RETURN QUERY SELECT CASE WHEN strpos(t, '/') = 0 THEN state.table_index(t) END, t, NULL::bigint
+                   FROM (SELECT DISTINCT unnest(topics)) AS touched (t);
+    IF '*' = ANY (topics) THEN
+        RETURN QUERY SELECT first_after, NULL, last_before FROM state.index_gaps ORDER BY first_after;
+    END IF;
 END $$;
 COMMENT ON FUNCTION api.changes_since IS
     'The counter in a first row, then each topic touched after `seen`; ''*'' if it cannot tell. '
-    'A topic that is a table comes with that table''s index.';
+    'A topic that is a table comes with that table''s index. With ''*'' come all the gaps, in '
+    'order, as rows without a topic: each lies between `gap_after` and `index`.';
 
 CREATE FUNCTION api.index_is_ours(wanted bigint, OUT ours boolean) LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    ours := EXISTS (SELECT FROM state.changes WHERE index = wanted);
+    ours := EXISTS (SELECT FROM state.changes WHERE index = wanted)
+            OR EXISTS (SELECT FROM state.index_gaps WHERE first_after = wanted);
 END $$;
-COMMENT ON FUNCTION api.index_is_ours IS 'Whether a recent write here had exactly this index.';
+COMMENT ON FUNCTION api.index_is_ours IS
+    'Whether a recent write here, or the end of a gap, had exactly this index.';
 
 CREATE FUNCTION api.changes_prune() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

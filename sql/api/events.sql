@@ -3,24 +3,41 @@
 CREATE FUNCTION api.events_start(from_index bigint, OUT cursor bigint) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     horizon state.history_horizon := (SELECT h FROM state.history_horizon AS h);
+    first_wanted bigint := (SELECT id FROM state.alloc_history
+                             WHERE from_index > 0 AND index >= from_index ORDER BY index, id LIMIT 1);
+    -- The subscriber has had all up to from_index - 1. A counter that has moved is about to skip.
+    last_kept bigint := coalesce(
+        (SELECT last_before FROM state.index_gaps
+          WHERE from_index - 1 > last_before AND from_index < first_after),
+        (SELECT last_index FROM state.counter AS c
+          WHERE from_index - 1 > last_index AND state.counter_has_moved(c)));
 BEGIN
+    IF last_kept IS NOT NULL THEN
+        PERFORM state.fail(400, format(
+            'index %s is lost: the database was restored or replaced, and has none of the writes '
+            'that followed index %s; list the allocations again, and subscribe from that list''s index',
+            from_index, last_kept));
+    END IF;
     IF from_index BETWEEN 1 AND horizon.index THEN
         PERFORM state.fail(400, format('index %s is too old: events are kept from index %s',
                                        from_index, horizon.index + 1));
     END IF;
-    cursor := greatest(horizon.id, coalesce(
-        (SELECT id - 1 FROM state.alloc_history WHERE from_index > 0 AND index >= from_index
-          ORDER BY index, id LIMIT 1),
-        (SELECT max(id) FROM state.alloc_history)));
+    cursor := greatest(horizon.id, (SELECT max(id) FROM state.alloc_history
+                                     WHERE id < coalesce(first_wanted, 9223372036854775807)));
 END $$;
-COMMENT ON FUNCTION api.events_start IS 'The cursor before that index; for 0, at the end.';
+COMMENT ON FUNCTION api.events_start IS
+    'The cursor before that index; for 0, at the end. A cursor is the id of a row, or of the horizon.';
 
 CREATE FUNCTION api.events_after(after bigint, from_index bigint, namespaces text[], keys text[],
                                  most_rows integer)
 RETURNS TABLE (cursor bigint, index bigint, event json) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    horizon bigint := (SELECT id FROM state.history_horizon);
 BEGIN
-    IF after < (SELECT id FROM state.history_horizon) THEN
+    IF after < horizon THEN
         PERFORM state.fail(400, 'the subscriber has fallen behind what is kept');
+    ELSIF after > horizon AND NOT EXISTS (SELECT FROM state.alloc_history WHERE id = after) THEN
+        PERFORM state.fail(400, 'the subscriber has passed events that the database has lost');
     END IF;
     RETURN QUERY
     SELECT h.id, h.index,

@@ -26,7 +26,7 @@ BEGIN
     FOR f IN SELECT oid::regprocedure AS name, pronamespace = 'api'::regnamespace AS for_workers
                FROM pg_proc
               WHERE pronamespace IN ('api'::regnamespace, 'allocd'::regnamespace)
-                AND proowner = current_user::regrole AND prokind = 'f'
+                AND pg_get_userbyid(proowner) = current_user AND prokind = 'f'
                 -- These read nothing that their caller could not, and the planner must see into them.
                 AND proname NOT IN ('allocations_at', 'listing')
     LOOP

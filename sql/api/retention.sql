@@ -1,14 +1,35 @@
--- Pruning history and the audit trail.
+-- How long things are kept: the settings that workers share, and pruning by one of them.
 
-CREATE FUNCTION api.history_prune(age bigint, OUT more boolean) LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.settings_claim(own jsonb) RETURNS TABLE (setting text, longest bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock('state.setting_claims'::regclass::integer, 0);
+
+    -- Time in which no worker ran, or which a backup spent on the shelf, counts against no claim.
+    UPDATE state.setting_claims SET renewed_at = now()
+     WHERE (SELECT max(renewed_at) FROM state.setting_claims) < now() - interval '30 s';
+    INSERT INTO state.setting_claims SELECT key, (value->'Value')::bigint, now() FROM jsonb_each(own)
+        ON CONFLICT (name, value) DO UPDATE SET renewed_at = excluded.renewed_at;
+    DELETE FROM state.setting_claims
+     WHERE renewed_at < now() - (own->name->'Grace')::bigint / 1000 * interval '1 microsecond';
+
+    RETURN QUERY SELECT name COLLATE "default", max(value) FROM state.setting_claims GROUP BY name;
+    PERFORM state.commit_upkeep_locally();
+END $$;
+COMMENT ON FUNCTION api.settings_claim IS
+    'Renews a worker''s claims, given as {name: {Value, Grace}} in nanoseconds, and gives the values '
+    'in force. A claim lapses once workers have run for its grace without renewing it.';
+
+CREATE FUNCTION api.history_prune(age bigint, OUT more boolean, OUT states integer,
+                                  OUT task_events integer, OUT audit_rows integer,
+                                  OUT collected_allocs integer)
+LANGUAGE plpgsql AS $$
 DECLARE
     batch CONSTANT integer := 1000;
     cutoff timestamptz := now() - age / 1000 * interval '1 microsecond';
     passed state.alloc_history[];
     doomed bigint[];
     copies bigint[];
-    counts integer[] := '{}';
-    removed integer;
 BEGIN
     IF NOT pg_try_advisory_xact_lock('state.alloc_history'::regclass::integer, 0) THEN
         more := false;
@@ -24,17 +45,16 @@ BEGIN
                         SELECT id FROM state.alloc_history
                          WHERE alloc_id = p.alloc_id AND id < p.id + p.gone::integer) AS h);
     DELETE FROM state.alloc_history WHERE id = ANY (doomed);
+    GET DIAGNOSTICS states = ROW_COUNT;
     DELETE FROM state.alloc_snapshots WHERE history_id = ANY (doomed);
     UPDATE state.history_horizon SET (id, index) = (SELECT max(p.id), max(p.index) FROM unnest(passed) AS p)
      WHERE passed <> '{}';
 
     DELETE FROM state.task_events
      WHERE ctid = ANY (ARRAY(SELECT ctid FROM state.task_events WHERE recorded_at < cutoff LIMIT batch));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    counts := counts || removed;
+    GET DIAGNOSTICS task_events = ROW_COUNT;
     DELETE FROM state.audit WHERE id = ANY (ARRAY(SELECT id FROM state.audit WHERE at < cutoff LIMIT batch));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    counts := counts || removed;
+    GET DIAGNOSTICS audit_rows = ROW_COUNT;
 
     -- These are in lists, so their going is a write like any other.
     IF EXISTS (SELECT FROM state.collected_allocs WHERE collected_at < cutoff) THEN
@@ -46,7 +66,9 @@ BEGIN
         SELECT array_agg(job_copy) INTO copies FROM taken;
         PERFORM state.drop_unused_copies(copies);
     END IF;
-    more := batch = ANY (counts || cardinality(passed) || coalesce(cardinality(copies), 0));
+    collected_allocs := coalesce(cardinality(copies), 0);
+    more := batch IN (cardinality(passed), task_events, audit_rows, collected_allocs);
 END $$;
 COMMENT ON FUNCTION api.history_prune IS
-    'Deletes a batch of what was recorded over `age` nanoseconds ago. Call again while `more`.';
+    'Deletes a batch of what was recorded over `age` nanoseconds ago, and counts it. '
+    'Call again while `more`.';

@@ -40,10 +40,14 @@ liballocd_a_SOURCES += \
 	src/api/relay.c \
 	src/api/relay.h \
 	src/api/relay_calls.c \
+	src/api/retention.c \
+	src/api/retention.h \
 	src/api/route.h \
 	src/api/scheduler.c \
 	src/api/scheduler.h \
 	src/api/services.c \
+	src/api/shared_settings.c \
+	src/api/shared_settings.h \
 	src/api/signing.c \
 	src/api/stops.c \
 	src/api/stubs.c \

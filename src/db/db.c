@@ -273,6 +273,13 @@ static bool await_result(Db *db, GError **error)
     return true;
 }
 
+/* A restore into this database makes its types anew, and a statement that was prepared for the old
+ * ones then fails for good, as an internal error. */
+static bool is_outdated(const Db *db, const Rows *result)
+{
+    return db->prepared && !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "XX000");
+}
+
 static Rows *take_result(Db *db, GError **error)
 {
     g_autoptr(Rows) result = g_steal_pointer(&db->result);
@@ -280,7 +287,7 @@ static Rows *take_result(Db *db, GError **error)
     /* A primary that has become a standby: the next call looks for the new one. */
     const bool is_demoted =
         !db->options.standby && !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "25006");
-    if (is_demoted)
+    if (is_demoted || is_outdated(db, result))
         shutdown(PQsocket(db->link), SHUT_RDWR);
 
     /* A failure that leaves the connection open tells the caller that nothing was written. */
@@ -311,16 +318,32 @@ static bool prepare(Db *db, const char *sql, GError **error)
     return result != NULL;
 }
 
-Rows *db_query(Db *db, const char *sql, DbArgs args, GError **error)
+/* Leaves its result in `db`. */
+static bool run_statement(Db *db, const char *sql, DbArgs args, GError **error)
 {
     if (!db_connect(db, error) || (db->options.prepares && args.count && !prepare(db, sql, error)))
-        return NULL;
+        return false;
     const int64_t began = clock_steady();
     if (!send_statement(db, sql, args, error) || !await_result(db, error)) {
         disconnect(db);
-        return NULL;
+        return false;
     }
     metric_database_call(clock_steady() - began);
+    return true;
+}
+
+Rows *db_query(Db *db, const char *sql, DbArgs args, GError **error)
+{
+    const bool was_prepared = db->prepared && g_hash_table_contains(db->prepared, sql);
+    if (!run_statement(db, sql, args, error))
+        return NULL;
+
+    /* The statement was rolled back, so it is harmless to repeat on a new connection. */
+    if (was_prepared && !db->transaction.open && is_outdated(db, db->result)) {
+        disconnect(db);
+        if (!run_statement(db, sql, args, error))
+            return NULL;
+    }
     return take_result(db, error);
 }
 

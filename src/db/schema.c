@@ -40,7 +40,8 @@ static bool read_installed(Db *db, Installed *installed, GError **error)
     *installed = (Installed){0};
     g_autoptr(Rows) found =
         db_query(db,
-                 "SELECT has_schema_privilege(n.oid, 'USAGE') AS usable"
+                 "SELECT has_schema_privilege(n.oid, 'USAGE') AS usable,"
+                 "       quote_ident(current_user) AS role"
                  "  FROM pg_namespace n JOIN pg_proc p ON p.pronamespace = n.oid"
                  " WHERE n.nspname = 'api' AND p.proname = 'schema_version'",
                  DB_NO_ARGS, error);
@@ -49,7 +50,8 @@ static bool read_installed(Db *db, Installed *installed, GError **error)
     if (!rows_bool(found, 0, "usable"))
         return fail(error, ERR_CONFLICT,
                     "this database role may not call allocd's functions; "
-                    "run GRANT allocd_worker TO <role>");
+                    "run GRANT allocd_worker TO %s",
+                    rows_text(found, 0, "role"));
 
     g_autoptr(Rows) row = db_call(db, "api.schema_version", DB_NO_ARGS, error);
     if (!row)
@@ -85,8 +87,21 @@ static bool load(Db *db, const Resource *resource, GError **error)
     return db_execute(db, resource->text, error) || fail_within(error, "%s", resource->path);
 }
 
+/* Functions run as their owner, so a superuser or a member of the owning role must make them as
+ * that role. The default search path would also take in a schema that is named like the role. */
+static bool act_as_owner(Db *db, GError **error)
+{
+    return db_execute(db,
+                      "SET LOCAL search_path = pg_catalog, pg_temp;"
+                      "SELECT set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace"
+                      " WHERE nspname = 'api' AND pg_has_role(nspowner, 'MEMBER')",
+                      error);
+}
+
 static bool upgrade(Db *db, int from, GError **error)
 {
+    if (!act_as_owner(db, error))
+        return false;
     for (const Resource *resource = resources; resource->path; resource++)
         if (version_of(resource) > from && !load(db, resource, error))
             return false;

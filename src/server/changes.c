@@ -5,10 +5,16 @@ Changes *changes_new(const Rows *rows)
     Changes *changes = g_rc_box_new(Changes);
     changes->index = rows_int(rows, 0, "index");
     changes->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    changes->gaps = g_array_new(FALSE, FALSE, sizeof(IndexGap));
     for (int row = 1; row < rows_count(rows); row++) {
         const int64_t index = rows_int(rows, row, "index");
-        g_hash_table_insert(changes->topics, g_strdup(rows_text(rows, row, "topic")),
-                            index ? g_memdup2(&index, sizeof index) : NULL);
+        const char *topic = rows_text(rows, row, "topic");
+        if (topic)
+            g_hash_table_insert(changes->topics, g_strdup(topic),
+                                index ? g_memdup2(&index, sizeof index) : NULL);
+        else
+            g_array_append_vals(changes->gaps, &(IndexGap){rows_int(rows, row, "gap_after"), index},
+                                1);
     }
     return changes;
 }
@@ -20,7 +26,9 @@ Changes *changes_ref(Changes *changes)
 
 static void clear(void *data)
 {
-    g_hash_table_unref(((Changes *)data)->topics);
+    const Changes *changes = data;
+    g_hash_table_unref(changes->topics);
+    g_array_unref(changes->gaps);
 }
 
 void changes_unref(Changes *changes)

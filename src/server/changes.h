@@ -4,9 +4,15 @@
 
 #define TOPIC_ALL "*"
 
+/* Indexes that the counter has skipped, since lost writes may have had them. */
+typedef struct {
+    int64_t last_before, first_after;
+} IndexGap;
+
 typedef struct {
     int64_t index;      /* the counter, when it was read */
     GHashTable *topics; /* to the index of a topic that is a table, and otherwise to NULL */
+    GArray *gaps;       /* with TOPIC_ALL, every IndexGap; otherwise none */
 } Changes;
 
 /* From the rows of api.changes_since. */

@@ -12,6 +12,8 @@ struct Listener {
     ListenerCallbacks callbacks;
     uv_timer_t timer;
     int64_t seen;         /* negative until it has caught up on this connection */
+    int64_t highest;      /* that it has seen on any connection */
+    GArray *gaps;         /* of IndexGap, as last heard */
     int64_t rounds;       /* questions asked */
     uv_check_t gathering; /* asks once the loop has read all that has come */
     bool closing;
@@ -36,7 +38,7 @@ static void disconnect(Listener *listener)
     g_clear_pointer(&listener->db, db_free);
     listener->asked_at = 0;
 
-    /* The next server may be another, where the same indexes stand for other writes. */
+    /* The next server may be another, which lacks writes that this one had. */
     listener->seen = -1;
 }
 
@@ -74,8 +76,16 @@ static void take_answer(Listener *listener, const Rows *rows)
 
     const int64_t round = listener->rounds;
     g_autoptr(Changes) changes = changes_new(rows);
+    if (changes->index < listener->highest) {
+        start_over(listener, "the database's index has gone back");
+        return;
+    }
+    if (changes_include(changes, TOPIC_ALL)) {
+        g_array_unref(listener->gaps);
+        listener->gaps = g_array_ref(changes->gaps);
+    }
     if (changes->index != listener->seen) {
-        listener->seen = changes->index;
+        listener->seen = listener->highest = changes->index;
         listener->callbacks.on_changes(listener->callbacks.data, changes);
     }
     listener->callbacks.on_caught_up(listener->callbacks.data, round, true);
@@ -105,6 +115,16 @@ bool listener_hears_nothing(const Listener *listener)
     return !listener->closing && clock_steady() - listener->answered_at > SILENCE_MS * MILLISECOND;
 }
 
+int64_t listener_index_after_loss(const Listener *listener, int64_t index)
+{
+    for (guint i = listener->gaps->len; i-- > 0;) {
+        const IndexGap *gap = &g_array_index(listener->gaps, IndexGap, i);
+        if (index > gap->last_before)
+            return index < gap->first_after ? gap->first_after : 0;
+    }
+    return 0;
+}
+
 static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
 {
     Listener *listener = poll->data;
@@ -116,7 +136,7 @@ static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
     }
     if (rows)
         take_answer(listener, rows);
-    if (listener->ask_again)
+    if (listener->ask_again && listener->poll)
         ask(listener);
 }
 
@@ -129,13 +149,29 @@ static void on_tick(uv_timer_t *timer)
         ask(listener);
 }
 
+/* Has the counter skip what a restore or a promotion may have lost, unless another has done so. */
+static bool skip_lost_indexes(Db *db, int64_t highest, GError **error)
+{
+    g_autoptr(Rows) gap = db_call(db, "api.changes_begin", DB_ARGS(DB_INT(highest)), error);
+    if (!gap || !rows_text(gap, 0, "first_after"))
+        return gap != NULL;
+    const bool has_lost = rows_int(gap, 0, "last_before") < highest;
+    log_event(has_lost ? "warn" : "info",
+              has_lost ? "the database has lost writes; indexes skip ahead"
+                       : "the database was restarted, restored or promoted; indexes skip ahead",
+              "from", rows_text(gap, 0, "last_before"), "to", rows_text(gap, 0, "first_after"),
+              NULL);
+    return true;
+}
+
 /* Off the loop, since connecting blocks. */
 static void connect_and_listen(uv_work_t *work)
 {
     Listener *listener = work->data;
     listener->db = db_new(listener->database);
-    /* The call prepares its statement, which would block the loop. */
+    /* The last call prepares its statement, which would block the loop. */
     if (!db_execute(listener->db, "LISTEN allocd", &listener->failure) ||
+        !skip_lost_indexes(listener->db, listener->highest, &listener->failure) ||
         !db_perform(listener->db, "api.changes_since", DB_ARGS("-1"), &listener->failure))
         g_clear_pointer(&listener->db, db_free);
 }
@@ -190,6 +226,7 @@ Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks ca
     listener->database = database;
     listener->callbacks = callbacks;
     listener->seen = -1;
+    listener->gaps = g_array_new(FALSE, FALSE, sizeof(IndexGap));
     listener->answered_at = clock_steady();
     uv_check_init(loop, &listener->gathering);
     uv_timer_init(loop, &listener->timer);
@@ -210,5 +247,6 @@ void listener_close(Listener *listener)
 void listener_free(Listener *listener)
 {
     disconnect(listener);
+    g_array_unref(listener->gaps);
     g_free(listener);
 }

@@ -29,6 +29,10 @@ bool listener_is_hearing(const Listener *listener);
 /* Whether the database has left it without an answer for some seconds. */
 bool listener_hears_nothing(const Listener *listener);
 
+/* If only a write that the database has lost can have had this index, the first index after the
+ * loss. Otherwise 0. News of a loss comes with TOPIC_ALL. */
+int64_t listener_index_after_loss(const Listener *listener, int64_t index);
+
 /* Gives the round of a catch-up that starts after this call. All who ask meanwhile share it. */
 int64_t listener_catch_up(Listener *listener);
 

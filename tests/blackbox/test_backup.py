@@ -29,7 +29,8 @@ SCRATCH = {"staged_allocs", "staged_jobs", "staged_services"}
 
 # Columns that start from a default. A migration must work out any other column that it adds.
 DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
-             "evals": {"wait_until", "modify_time"}, "nodes": {"address"}}
+             "evals": {"wait_until", "modify_time"}, "nodes": {"address"},
+             "counter": {"server_started_at", "file_path"}, "changes": {"id"}}
 
 
 def columns_of(server, database="allocd"):
@@ -69,6 +70,7 @@ def original():
             host.database = host.env["ALLOCD_DATABASE"] = server.owner
             fill(host)
             answers = {path: ok(host.get(path)).json() for path in PATHS}
+        server.sql("SELECT api.changes_begin(last_index + 1) FROM state.counter")
         # Each test deletes it from its copy before a worker can take that for a mirror.
         server.sql("INSERT INTO state.mirror (address, contact_at) VALUES ('unused', now())")
         empty = {table for table in columns_of(server) if not rows_of(server, table)}

@@ -201,7 +201,7 @@ def test_workers_follow_the_promotion_of_a_synchronous_standby_and_lose_nothing(
     assert value(waiter.answer()) == "after"
 
 
-def test_an_index_that_went_back_releases_waiters_and_empties_the_cache(site, primary):
+def test_a_promotion_that_loses_writes_releases_waiters_and_empties_the_cache(site, primary):
     standby = primary.standby()
     host = site.host(address(primary, standby))
     put_variable(host, "a", v="kept")
@@ -217,7 +217,7 @@ def test_an_index_that_went_back_releases_waiters_and_empties_the_cache(site, pr
     primary.stop()
     standby.start().promote()
     reply = waiter.answer()
-    assert value(reply) == "kept" and reply.index < waiter.index
+    assert value(reply) == "kept" and reply.index > waiter.index
     assert len(ok(host.get("/v1/namespaces?stale")).json()) == 1
     assert len(ok(host.get("/v1/namespaces")).json()) == 1
 

@@ -1,0 +1,98 @@
+"""Databases as their administrators set them up: owners of any name, and publications."""
+import signal
+import subprocess
+
+import pytest
+from psycopg2.extensions import make_dsn
+
+from databases import Site, address, program
+from fake_node import add_node, place, sized
+from histories import age_history, prune
+from rights import ok
+from stack import run_allocd
+from waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Site() as site:
+        yield site.primary()
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def migrate(database):
+    done = run_allocd("migrate", "--database", database)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("name", ["DbAdmin", "allocd@project.iam", "allocd", "state", "12345",
+                                  "o'neil \"the\" \\ ünique"])
+def test_an_owner_of_any_name_needs_no_superuser_and_stays_the_owner(server, name):
+    title = f"{name} db"
+    server.sql(f"CREATE ROLE {quoted(name)} LOGIN")
+    server.sql(f"CREATE DATABASE {quoted(title)} OWNER {quoted(name)}")
+    migrate(make_dsn(server.owner, user=name, dbname=title))
+
+    def sql(query):
+        return server.sql(query, database=make_dsn(dbname=title).removeprefix("dbname="))
+
+    # An upgrade by a superuser, and then one by the owner.
+    for user in "owner", name:
+        sql("UPDATE state.schema_history SET functions_checksum = 'earlier'")
+        migrate(make_dsn(server.owner, user=user, dbname=title))
+        assert sql("SELECT DISTINCT pg_get_userbyid(proowner) FROM pg_proc WHERE pronamespace"
+                   " = ANY ('{state, api, allocd}'::regnamespace[])") == [(name,)]
+    assert sql("SELECT prosecdef FROM pg_proc WHERE proname = 'stop_allocation'") == [(True,)]
+    sql("SET ROLE worker; SELECT api.changes_begin(1000); SELECT api.token_bootstrap('00')")
+
+
+def test_a_role_that_may_not_serve_is_told_a_command_that_works(server):
+    server.sql('CREATE ROLE "Worker@project.iam" LOGIN')
+    database = address(server, user="Worker@project.iam")
+    refused = run_allocd("serve", "--database", database, "--socket", server.site.home / "no.sock")
+    server.sql(refused.stderr.split("run ")[1])
+    with server.site.serving(database) as host:
+        ok(host.get("/v1/allocations"))
+
+
+def test_every_table_that_can_be_published_has_a_replica_identity(server):
+    assert server.sql("""
+        SELECT oid::regclass::text FROM pg_class
+         WHERE relnamespace = ANY ('{state, api, allocd}'::regnamespace[])
+           AND relkind = 'r' AND relpersistence = 'p' AND relreplident <> 'f'
+           AND pg_get_replica_identity_index(oid) IS NULL""") == []
+
+
+def test_a_publication_of_all_tables_breaks_nothing_and_its_subscriber_keeps_up(server):
+    site = server.site
+    server.sql("ALTER SYSTEM SET wal_level = logical")
+    server.stop()
+    server.start().sql("CREATE DATABASE copy")
+    server.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    server.sql("SELECT pg_create_logical_replication_slot('copy', 'pgoutput')")
+    schema = subprocess.check_output([program("pg_dump"), "--schema-only", server.owner])
+    subprocess.run([program("psql"), f"{server.owner} dbname=copy"], input=schema, check=True)
+    server.sql("CREATE SUBSCRIPTION copy CONNECTION %s PUBLICATION everything"
+               " WITH (create_slot = false)", server.owner, database="copy")
+    server.set("wal_retrieve_retry_interval", "10ms")
+    wait_until(lambda: server.sql("SELECT bool_and(srsubstate IN ('s', 'r'))"
+                                  " FROM pg_subscription_rel", database="copy") == [(True,)])
+
+    with site.serving(address(server)) as host:
+        host.database = server.owner
+        add_node(host).report("running", *place(host, sized()))
+        ok(host.delete("/v1/job/web?purge=true"))
+        age_history(host, 91)
+        prune(host)
+        host.sql("DO $$ BEGIN FOR n IN 1..10100 LOOP PERFORM state.log_change('allocs', '{}');"
+                 " END LOOP; END $$; SELECT api.changes_prune()")
+        assert "level=error" not in host.log()
+
+    summary = ("SELECT (SELECT (min(index), count(*))::text FROM state.changes),"
+               " (SELECT count(*) FROM state.alloc_history), (SELECT count(*) FROM state.nodes)")
+    assert server.sql("SELECT FROM state.changes WHERE index = 1") == []
+    wait_until(lambda: server.sql(summary, database="copy") == server.sql(summary))
+    server.stop(signal.SIGINT)

@@ -1,0 +1,219 @@
+"""What clients see when the database loses writes, and when it restarts without losing any."""
+import json
+import shutil
+import signal
+
+import pytest
+
+from databases import Site, address, program
+from fake_node import add_node, ids, place, sized
+from histories import Subscriber, changed
+from records import allocation
+from rights import ok
+from stack import run_allocd
+from waiters import Waiter, park
+from waiting import wait_until
+
+LIST = "/v1/allocations"
+STREAM = "/v1/event/stream?topic=Allocation"
+
+
+@pytest.fixture
+def site():
+    with Site() as made:
+        yield made
+
+
+def load(server, *records):
+    done = run_allocd("import", "--database", server.owner, "-", input=json.dumps(records))
+    assert done.returncode == 0, done.stderr
+    return records
+
+
+def counter(server):
+    return server.sql("SELECT last_index FROM state.counter")[0][0]
+
+
+def await_serving(host):
+    wait_until(lambda: host.get(LIST).status == 200)
+
+
+def keys(line):
+    return [each["Key"] for each in line["Events"]]
+
+
+def dump(server):
+    path = server.site.home / "allocd.dump"
+    server.site.run(program("pg_dump"), "--format=custom", "--file", path, server.owner)
+    return path
+
+
+# Each of these takes a backup, and gives the function that goes back to it.
+
+def by_dump_into_a_new_database(server):
+    path = dump(server)
+
+    def restore():
+        server.sql("CREATE DATABASE restored", database="postgres")
+        server.site.run(program("pg_restore"), "--dbname", f"{server.owner} dbname=restored", path)
+        server.sql("DROP DATABASE allocd (FORCE)", database="postgres")
+        server.sql("ALTER DATABASE restored RENAME TO allocd", database="postgres")
+    return restore
+
+
+def by_dump_under_open_connections(server):
+    script = server.site.home / "allocd.sql"
+    server.site.run(program("pg_restore"), "--file", script, dump(server))
+    return lambda: server.site.run(
+        program("psql"), "--single-transaction", "--set=ON_ERROR_STOP=1", "--command",
+        "SET deadlock_timeout = '1min'; DROP SCHEMA state, api, allocd CASCADE",
+        "--file", script, server.owner)
+
+
+def going_back_to(server, copy):
+    def restore():
+        server.stop()
+        shutil.rmtree(server.directory)
+        copy.rename(server.directory)
+        server.start()
+    return restore
+
+
+def by_base_backup(server):
+    copy = server.site.home / "copy"
+    server.site.run(program("pg_basebackup"), "-d", server.owner, "-D", copy, "--checkpoint=fast",
+                    "--no-sync")
+    return going_back_to(server, copy)
+
+
+@pytest.mark.parametrize("back_up", [by_dump_into_a_new_database, by_dump_under_open_connections,
+                                     by_base_backup])
+def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
+    server = site.primary()
+    host = site.host(address(server))
+    host.database = server.owner
+    node = add_node(host)
+    kept, = place(host, sized(name="kept"))
+    restore = back_up(server)
+    kept_index = host.get(LIST).index
+
+    with Subscriber(host) as subscriber:
+        lost, = place(host, sized(name="lost"))
+        node.report("running", kept, lost)
+        subscriber.line()
+        last_event = subscriber.line()["Index"]
+        tokens = {path: host.token for path in [
+            LIST, f"/v1/allocation/{kept['ID']}", f"/v1/allocation/{lost['ID']}", "/v1/jobs",
+            "/v1/evaluations", "/v1/job/kept/allocations"]}
+        tokens[node.path("/allocations")] = node.secret
+        waiters = {path: Waiter(host, path, token=token) for path, token in tokens.items()}
+        park(host, LIST).close()
+        highest = counter(server)
+
+        restore()
+        assert subscriber.line() is None
+    for path, waiter in waiters.items():
+        answer = waiter.answer()
+        # One that was being read again as the database went away.
+        if answer.status == 503:
+            await_serving(host)
+            answer = Waiter(host, path, waiter.index, tokens[path]).answer()
+        assert answer.index > highest, path
+        assert answer.body == host.get(path, token=tokens[path]).body, path
+    following = park(host, LIST, index=answer.index)
+
+    # More writes than were lost, none of them to the allocation that the client comes back for.
+    with Subscriber(host, f"index={kept_index + 1}") as subscriber:
+        new, = place(host, sized(name="new"))
+        assert keys(subscriber.line()) == [new["ID"]]
+    assert new["ID"] in ids(following.answer().json())
+    for _ in range(highest):
+        node.report("running", new)
+    assert highest < new["CreateIndex"] < counter(server) < 2 ** 53
+
+    late = Waiter(host, f"/v1/allocation/{kept['ID']}", last_event).answer()
+    assert late.json()["ClientStatus"] == "pending" and late.index > last_event
+    refused = host.get(f"{STREAM}&index={last_event + 1}")
+    assert refused.status == 400 and f"index {last_event + 1} is lost" in refused.text
+    assert "the database has lost writes" in host.log()
+
+
+def test_a_copied_data_directory_is_noticed_by_workers_that_never_saw_the_loss(site):
+    server = site.primary()
+    with site.serving(address(server)):
+        kept, = load(server, allocation())
+    server.stop(signal.SIGINT)
+    site.run("cp", "-a", server.directory, site.home / "copy")
+    server.start()
+    issued = set()
+
+    # The same copy twice, so that the second loss includes the first gap.
+    for _ in range(2):
+        load(server, allocation())
+        issued.add(counter(server))
+        site.run("cp", "-a", site.home / "copy", site.home / "again")
+        going_back_to(server, site.home / "again")()
+    new, = load(server, allocation())
+    assert counter(server) > max(issued)
+
+    host = site.host(address(server))
+    for index in issued:
+        assert Waiter(host, f"/v1/allocation/{kept['ID']}", index).answer().index > index
+        assert set(ids(Waiter(host, LIST, index).answer().json())) == {kept["ID"], new["ID"]}
+        assert host.get(f"{STREAM}&index={index + 1}").status == 400
+
+
+def test_a_restart_and_a_switch_over_that_lose_nothing_disturb_no_client(site):
+    server = site.primary()
+    server.set("wal_retrieve_retry_interval", "50ms")
+    standby = server.standby()
+    host = site.host(address(server, standby))
+    alloc, = load(server, allocation())
+    index = counter(server)
+
+    server.stop(signal.SIGINT)
+    server.start()
+    wait_until(lambda: counter(server) > index)
+    standby.await_replay(server)
+    server.stop(signal.SIGINT)
+    standby.promote()
+    await_serving(host)
+
+    with Subscriber(host, f"index={index + 1}") as subscriber:
+        waiter = park(host, LIST, index=index)
+        # An imported record keeps its own index, though that lies in a gap.
+        alloc, = load(standby, changed(alloc, ModifyIndex=5000))
+        assert keys(subscriber.line()) == ids(waiter.answer().json()) == [alloc["ID"]]
+    waiter = park(host, f"/v1/allocation/{alloc['ID']}")
+    assert waiter.index == 5000
+    load(standby, changed(alloc))
+    assert waiter.answer().index == 5001
+    assert "has lost writes" not in host.log()
+
+
+def test_indexes_are_not_issued_again_after_an_import_lifted_the_counter_past_the_clock(site):
+    server = site.primary()
+    load(server, allocation(2 ** 52))
+    restore = by_dump_into_a_new_database(server)
+    server.sql("SELECT state.take_indexes(150000)")
+    highest = counter(server)
+    wait_until(lambda: server.sql("SELECT now() - taken_at > '0.2 s' FROM state.counter")[0][0])
+    restore()
+    load(server, allocation())
+    assert highest < counter(server) < 2 ** 53
+
+
+def test_a_worker_notices_a_loss_that_left_no_trace_in_the_database(site):
+    """As when a virtual machine goes back to a snapshot of its memory."""
+    server = site.primary()
+    host = site.host(address(server))
+    before = counter(server)
+    ok(host.put("/v1/namespace", {"Name": "lost"}))
+    waiter = park(host, "/v1/namespaces")
+    server.sql("SET session_replication_role = replica;"
+               "DELETE FROM state.namespaces WHERE name = 'lost';"
+               "DELETE FROM state.changes WHERE index > %s;"
+               "UPDATE state.table_indexes SET last_index = least(last_index, %s);"
+               "UPDATE state.counter SET last_index = %s", *[before] * 3)
+    answer = waiter.answer()
+    assert len(answer.json()) == 1 and answer.index > waiter.index
