@@ -2,7 +2,9 @@
 #include "api/api.h"
 #include "api/keyring.h"
 #include "api/monitoring.h"
+#include "api/retention.h"
 #include "api/scheduler.h"
+#include "api/shared_settings.h"
 #include "api/upstream.h"
 #include "base/clock.h"
 
@@ -17,10 +19,17 @@ static bool prune(G_GNUC_UNUSED const void *options, Db *db, G_GNUC_UNUSED int64
            db_perform(db, "api.tokens_prune", DB_NO_ARGS, error);
 }
 
-static bool expire_nodes(const void *data, Db *db, G_GNUC_UNUSED int64_t *pause, GError **error)
+static bool share_settings(const void *options, Db *db, G_GNUC_UNUSED int64_t *pause,
+                           GError **error)
 {
-    const ApiOptions *options = data;
-    return db_perform(db, "api.nodes_expire", DB_ARGS(DB_INT(options->heartbeat_ttl)), error);
+    return shared_settings_renew(options, db, error);
+}
+
+static bool expire_nodes(const void *options, Db *db, G_GNUC_UNUSED int64_t *pause, GError **error)
+{
+    return shared_settings_join(options, db, error) &&
+           db_perform(db, "api.nodes_expire", DB_ARGS(DB_INT(shared_setting(SHARED_HEARTBEAT_TTL))),
+                      error);
 }
 
 /* For a chore that works in batches. Takes its row, which is NULL after a failure. */
@@ -33,16 +42,19 @@ static bool pace(Rows *given, int64_t rest, int64_t *pause)
 
 static bool collect(const void *data, Db *db, int64_t *pause, GError **error)
 {
-    const int64_t age = ((const ApiOptions *)data)->collect_after;
+    if (!shared_settings_renew(data, db, error))
+        return false;
+    const int64_t age = shared_setting(SHARED_COLLECT_AFTER);
     return pace(db_call(db, "api.collect", DB_ARGS(DB_INT(age), "false"), error),
                 CLAMP(age / 4, SECOND, MINUTE), pause);
 }
 
 static bool prune_history(const void *data, Db *db, int64_t *pause, GError **error)
 {
-    const int64_t age = ((const ApiOptions *)data)->retention;
-    return pace(db_call(db, "api.history_prune", DB_ARGS(DB_INT(age)), error),
-                CLAMP(age / 4, SECOND, MINUTE), pause);
+    if (!shared_settings_renew(data, db, error))
+        return false;
+    const int64_t age = shared_setting(SHARED_HISTORY_RETENTION);
+    return pace(retention_prune(db, age, error), CLAMP(age / 4, SECOND, MINUTE), pause);
 }
 
 static bool analyze(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
@@ -72,6 +84,7 @@ static bool trim(G_GNUC_UNUSED const void *options, G_GNUC_UNUSED Db *db,
 
 const Chore api_chores[] = {
     {"give back freed memory", 5 * SECOND, trim, .is_unordered = true},
+    {"share settings", 5 * SECOND, share_settings, .is_unordered = true},
     {"prune history", SECOND, prune_history},
     {"analyze tables that have grown", SECOND, analyze, .is_unordered = true},
     {"follow the mirror", 2 * SECOND, follow_mirror, "mirror", .is_unordered = true},
@@ -87,8 +100,9 @@ bool api_check(const void *data, Db *db, GError **error)
 {
     const SharedKey *key = ((const ApiOptions *)data)->key;
     g_autofree char *offered = key ? shared_key_seal(key, KEY_CHECK, "allocd", NULL) : NULL;
-    g_autoptr(Rows) row =
-        upstream_refresh(db, error) ? db_call(db, "api.key_check", DB_ARGS(offered), error) : NULL;
+    g_autoptr(Rows) row = shared_settings_join(data, db, error) && upstream_refresh(db, error)
+                              ? db_call(db, "api.key_check", DB_ARGS(offered), error)
+                              : NULL;
     if (!row || !rows_text(row, 0, "sealed"))
         return row != NULL;
     if (!key)

@@ -1,6 +1,7 @@
 /* What agents call: docs/node-protocol.md. */
 #include "api/group.h"
 #include "api/listing.h"
+#include "api/shared_settings.h"
 #include "api/write.h"
 #include "base/id.h"
 #include "model/node.h"
@@ -13,7 +14,7 @@ enum { MAX_BATCH = 500 };
 static void send_terms(Call *call)
 {
     g_autoptr(Json) terms = json_object_new_object();
-    js_set_int(terms, "HeartbeatTTL", call->options->heartbeat_ttl);
+    js_set_int(terms, "HeartbeatTTL", shared_setting(SHARED_HEARTBEAT_TTL));
     js_set_string(terms, "Region", call->options->region);
     reply_json(call->reply, js_text(terms));
 }
@@ -50,10 +51,10 @@ static bool register_node(Call *call, GError **error)
     g_autofree char *place = g_strconcat("node/", js_string(node, "ID"), NULL);
     g_autofree char *sealed = shared_key_seal(call->options->key, place, secret, error);
     if (!sealed ||
-        !db_perform(
-            call->db, "api.node_register",
-            DB_ARGS(js_text(node), digest.hex, sealed, DB_INT(call->options->heartbeat_ttl)),
-            error) ||
+        !db_perform(call->db, "api.node_register",
+                    DB_ARGS(js_text(node), digest.hex, sealed,
+                            DB_INT(shared_setting(SHARED_HEARTBEAT_TTL))),
+                    error) ||
         !db_perform(call->db, "api.node_set_address", DB_ARGS(js_string(node, "ID"), address),
                     error))
         return false;
@@ -64,7 +65,7 @@ static bool register_node(Call *call, GError **error)
 static bool heartbeat(Call *call, GError **error)
 {
     if (!db_perform(call->db, "api.node_heartbeat",
-                    DB_ARGS(call->subject, DB_INT(call->options->heartbeat_ttl)), error))
+                    DB_ARGS(call->subject, DB_INT(shared_setting(SHARED_HEARTBEAT_TTL))), error))
         return false;
     send_terms(call);
     return true;

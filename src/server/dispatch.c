@@ -206,12 +206,27 @@ static void stream(Exchange *exchange, const Result *result)
     connection_send_piece(exchange->connection, reply);
 }
 
+/* A client whose index belongs to a lost write is answered at once, with an index that is past the
+ * loss. An overtaken reply may itself be from before the loss, and an imported record may really
+ * have an index in a gap. */
+static int64_t index_after_loss(const Exchange *exchange, const Result *result)
+{
+    const Reply *reply = result->reply;
+    return reply->index_kind == INDEX_READ && reply->index < exchange->plan.index &&
+                   !result->overtaken
+               ? listener_index_after_loss(exchange->dispatcher->listener, exchange->plan.index)
+               : 0;
+}
+
 static void deliver(void *data, const Result *result)
 {
     Exchange *exchange = data;
     Reply *reply = result->reply;
+    const int64_t after_loss = index_after_loss(exchange, result);
     if (reply->goes_on || exchange->plan.is_under_way)
         stream(exchange, result);
+    else if (after_loss)
+        finish(exchange, reply, after_loss);
     else if (!should_wait(exchange, result))
         finish(exchange, reply, reply->index);
     else if (!count_as_waiter(exchange))
@@ -294,23 +309,19 @@ static void on_hangup(void *holder)
     end_exchange(exchange);
 }
 
-static void wake_touched(Dispatcher *dispatcher, const Changes *changes, bool for_good)
+static void wake_touched(Dispatcher *dispatcher, const Changes *changes)
 {
     g_autoptr(GList) touched = parking_find(dispatcher->parking, changes);
-    for (const GList *link = touched; link; link = link->next) {
-        ((Exchange *)link->data)->expired |= for_good;
+    for (const GList *link = touched; link; link = link->next)
         wake(link->data);
-    }
 }
 
-/* After a failover or a restore, the indexes that clients wait on may be long in coming again. */
 void dispatcher_wake(Dispatcher *dispatcher, Changes *changes)
 {
-    const bool went_back = changes->index < dispatcher->seen;
     dispatcher->seen = changes->index;
     runs_hear(dispatcher->runs, changes);
     cache_evict(dispatcher->cache, changes);
-    wake_touched(dispatcher, changes, went_back);
+    wake_touched(dispatcher, changes);
 }
 
 void dispatcher_hurry(Dispatcher *dispatcher)
@@ -318,7 +329,7 @@ void dispatcher_hurry(Dispatcher *dispatcher)
     dispatcher->hurrying = true;
     uv_close((uv_handle_t *)&dispatcher->tick, NULL);
     dispatcher_caught_up(dispatcher, INT64_MAX, false);
-    wake_touched(dispatcher, NULL, false);
+    wake_touched(dispatcher, NULL);
 }
 
 GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher)

@@ -28,7 +28,8 @@ EMPTY_TABLES = """
     DECLARE
         kept CONSTANT name[] := '{schema_history, counter, table_indexes, changes, bootstrap,
                                   namespaces, tokens, key_check, heartbeat_watch,
-                                  signing_keys, history_horizon, counters, gauges}';
+                                  signing_keys, history_horizon, counters, gauges,
+                                  index_gaps, setting_claims}';
         pending regclass[] := ARRAY(SELECT oid FROM pg_class
                                      WHERE relnamespace = 'state'::regnamespace AND relkind = 'r'
                                        AND relname <> ALL (kept));
