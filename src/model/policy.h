@@ -21,7 +21,15 @@ typedef unsigned Capabilities; /* a set of them */
 
 typedef enum { VARIABLE_LIST, VARIABLE_READ, VARIABLE_WRITE, VARIABLE_DESTROY } VariableCapability;
 typedef enum { SCOPE_NODE, SCOPE_AGENT, SCOPE_OPERATOR } Scope;
-typedef enum { LEVEL_READ, LEVEL_WRITE } Level;
+typedef enum {
+    LEVEL_READ,
+    LEVEL_WRITE,
+
+    /* The operator's capabilities. */
+    LEVEL_KEYRING_READ,
+    LEVEL_KEYRING_ROTATE,
+    LEVEL_KEYRING_DELETE,
+} Level;
 
 typedef struct Policy Policy;
 

@@ -95,10 +95,10 @@ static const Term operator_dispositions[] = {
 static const Term operator_capabilities[] = {
     {"snapshot-save"},
     {"license-read"},
-    {"keyring-rotate"},
-    {"keyring-read"},
-    {"keyring-delete"},
-    {"deny"},
+    {"keyring-rotate", 1U << LEVEL_KEYRING_ROTATE},
+    {"keyring-read", 1U << LEVEL_KEYRING_READ},
+    {"keyring-delete", 1U << LEVEL_KEYRING_DELETE},
+    {"deny", GRANT_NO_CAPABILITY},
     {0},
 };
 

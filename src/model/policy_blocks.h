@@ -38,6 +38,9 @@ extern const Block BLOCKS[BLOCK_PATH + 1];
 /* What `deny` grants, in any block. It outweighs every other bit. */
 enum { GRANT_DENY = 1 << 30 };
 
+/* A `deny` among the operator's capabilities beats only those, and not its `policy`. */
+enum { GRANT_NO_CAPABILITY = 1 << 28 };
+
 /* Set by any capability of a namespace, also by one that allocd does not act on. */
 enum { GRANT_SOMETHING = 1 << 29 };
 
