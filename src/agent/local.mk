@@ -6,6 +6,8 @@ liballocd_a_SOURCES += \
 	src/agent/context.h \
 	src/agent/home.c \
 	src/agent/home.h \
+	src/agent/identity/key_watch.c \
+	src/agent/identity/key_watch.h \
 	src/agent/identity/manager.c \
 	src/agent/identity/manager.h \
 	src/agent/identity/signer.c \

@@ -3,6 +3,7 @@
 #include "agent/identity/signer.h"
 #include "base/clock.h"
 #include "base/secret.h"
+#include "model/token_signing.h"
 
 #define LEAST_PAUSE (100 * MILLISECOND)
 #define MOST_PAUSE MINUTE
@@ -11,6 +12,8 @@
 typedef struct {
     Json *name;
     Secret *token;
+    char *key_id; /* of the key that signed it; may be NULL */
+    bool is_revoked;
     int64_t issued_at, expires_at; /* the second is INT64_MAX for never */
     int64_t due;
     int64_t generation;
@@ -36,6 +39,7 @@ static void free_entry(void *data)
     Entry *entry = data;
     json_object_put(entry->name);
     secret_free(entry->token);
+    g_free(entry->key_id);
     g_free(entry->rejection);
     g_free(entry);
 }
@@ -51,6 +55,9 @@ static void accept_token(const IdentityManager *manager, Entry *entry, const Jso
     secret_free(entry->token);
     g_clear_pointer(&entry->rejection, g_free);
     entry->token = g_strdup(js_string(result, "JWT"));
+    g_free(entry->key_id);
+    entry->key_id = token_key_id(entry->token);
+    entry->is_revoked = false;
     entry->issued_at = js_int(result, "IssuedAt");
     entry->expires_at = js_int(result, "Expiration") ? js_int(result, "Expiration") : INT64_MAX;
     entry->due =
@@ -71,10 +78,15 @@ static void allow_for_skew(Entry *entry, int64_t now)
         lead > 0 ? entry->due - lead : MAX(entry->due, now + (entry->expires_at - now) / 4);
 }
 
+static bool is_valid(const Entry *entry, int64_t now)
+{
+    return entry->token && !entry->is_revoked && now < entry->expires_at;
+}
+
 static void back_off(const IdentityManager *manager, Entry *entry, const char *rejection,
                      int64_t now)
 {
-    const int64_t left = entry->token ? entry->expires_at - now : 0;
+    const int64_t left = is_valid(entry, now) ? entry->expires_at - now : 0;
     entry->failures = MIN(entry->failures + 1, 20);
     const int64_t doubled = LEAST_PAUSE << entry->failures;
     const int64_t most = left > 0 ? MIN(left / 3, MOST_PAUSE) : MOST_PAUSE_WITHOUT_TOKEN;
@@ -170,13 +182,34 @@ void manager_receive(IdentityManager *manager, const Json *results, int64_t now)
         save(manager);
 }
 
+void manager_add_signing_keys(const IdentityManager *manager, Json *ids)
+{
+    for (guint i = 0; i < manager->entries->len && !manager->is_shut; i++) {
+        const Entry *entry = manager->entries->pdata[i];
+        if (entry->key_id)
+            js_set_bool(ids, entry->key_id, true);
+    }
+}
+
+bool manager_revoke(IdentityManager *manager, const Json *ids)
+{
+    bool has_revoked = false;
+    for (guint i = 0; i < manager->entries->len && !manager->is_shut; i++) {
+        Entry *entry = manager->entries->pdata[i];
+        if (entry->is_revoked || !entry->key_id || !js_has(ids, entry->key_id))
+            continue;
+        entry->is_revoked = has_revoked = true;
+        entry->due = 0;
+        entry->failures = 0;
+    }
+    return has_revoked;
+}
+
 bool manager_is_ready(const IdentityManager *manager, int64_t now)
 {
-    for (guint i = 0; i < manager->entries->len; i++) {
-        const Entry *entry = manager->entries->pdata[i];
-        if (!entry->token || entry->expires_at <= now)
+    for (guint i = 0; i < manager->entries->len; i++)
+        if (!is_valid(manager->entries->pdata[i], now))
             return false;
-    }
     return true;
 }
 

@@ -24,6 +24,13 @@ int64_t manager_run(IdentityManager *manager, int64_t now);
 /* Takes the results of signer_match. */
 void manager_receive(IdentityManager *manager, const Json *results, int64_t now);
 
+/* Adds to a set, which is an object, the id of each key that signed one of its tokens. */
+void manager_add_signing_keys(const IdentityManager *manager, Json *ids);
+
+/* The tokens that the keys in this set signed are no longer valid, and are due. Gives whether that
+ * is news for any. */
+bool manager_revoke(IdentityManager *manager, const Json *ids);
+
 /* Whether each has a token that is valid now. */
 bool manager_is_ready(const IdentityManager *manager, int64_t now);
 

@@ -1,5 +1,6 @@
 #include "agent/run/identities.h"
 
+#include "agent/identity/key_watch.h"
 #include "agent/identity/manager.h"
 #include "agent/identity/signer.h"
 #include "agent/link/uplink.h"
@@ -9,18 +10,22 @@
 #include "base/log.h"
 #include "model/identity.h"
 #include "model/job.h"
+#include "model/token_signing.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define TOKENS_FILE "identities.json"
+#define MOST_DOUBT (10 * SECOND)
 
 /* One identity of one task, watched for as long as the allocation lives. */
 typedef struct {
     Task *task;
     const Json *block;
     IdentityWatch *watch;
-    bool has_had_one; /* from this agent; if not, the task may have this very token already */
+    bool has_had_one;  /* from this agent; if not, the task may have this very token already */
+    bool is_withdrawn; /* its task has ended, and its file is gone */
 } Delivery;
 
 struct Identities {
@@ -28,6 +33,11 @@ struct Identities {
     IdentityManager *manager;
     GArray *deliveries;
     char *told; /* the rejections that the tasks' events have */
+
+    /* The key of a saved token may have been removed since. No task starts until the server has
+     * said, or this time has come. */
+    int64_t doubted_until;
+    bool has_ended;
 
     /* The thread's, during a call. */
     char *path;
@@ -78,6 +88,63 @@ static void save(void *data, Json *tokens)
         log_error("cannot save identities", "alloc", allocation->id.text, "cause", error->message);
 }
 
+static void add_held_keys(Agent *agent, Json *keys)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, agent->allocations);
+    for (void *allocation; g_hash_table_iter_next(&each, NULL, &allocation);)
+        manager_add_signing_keys(((Allocation *)allocation)->identities->manager, keys);
+}
+
+/* A variable cannot be replaced in a running task, so its events say why that token is refused. */
+static void tell_of_dead_variable(const Identities *identities, const Delivery *delivery,
+                                  const Json *keys)
+{
+    Task *task = delivery->task;
+    const char *name = js_string(delivery->block, "Name");
+    const char *token = identities_get(identities, task, name);
+    g_autofree char *key_id = token ? token_key_id(token) : NULL;
+    g_autofree char *variable = identity_variable(delivery->block);
+    if (!variable || !key_id || !js_has(keys, key_id) || task->phase != PHASE_RUNNING ||
+        g_str_equal(js_string(delivery->block, "ChangeMode"), "restart"))
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "Identity[%s]: its signing key was removed; %s is invalid until the task restarts", name,
+        variable);
+    task_state_add_text(task->state, "Identity", text);
+}
+
+static void revoke_tokens(Identities *identities, const Json *keys)
+{
+    Allocation *allocation = identities->allocation;
+    if (identities->doubted_until)
+        allocation_stir(allocation);
+    identities->doubted_until = 0;
+    if (!manager_revoke(identities->manager, keys))
+        return;
+    log_info("replacing identities whose signing key was removed", "alloc", allocation->id.text);
+    for (guint i = 0; i < identities->deliveries->len; i++)
+        tell_of_dead_variable(identities, &g_array_index(identities->deliveries, Delivery, i),
+                              keys);
+    allocation_touch(allocation);
+}
+
+static void on_keys_checked(Agent *agent, const Json *gone)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, agent->allocations);
+    for (void *allocation; g_hash_table_iter_next(&each, NULL, &allocation);)
+        revoke_tokens(((Allocation *)allocation)->identities, gone);
+}
+
+/* A node without identities keeps no request waiting for the keys. */
+static void watch_keys(Agent *agent)
+{
+    if (!agent->watches_keys)
+        key_watch_start(agent, (KeyWatchPorts){add_held_keys, on_keys_checked});
+    agent->watches_keys = true;
+}
+
 Identities *identities_new(Allocation *allocation)
 {
     g_autofree char *path = tokens_path(allocation);
@@ -88,7 +155,10 @@ Identities *identities_new(Allocation *allocation)
         allocation,
         manager_new(names, saved, (ManagerPorts){sign, save, identities}, g_random_int()),
         g_array_new(FALSE, FALSE, sizeof(Delivery)),
+        .doubted_until = saved ? clock_now() + MOST_DOUBT : 0,
         .path = signer_path(js_int(allocation->record, "CreateIndex"))};
+    if (js_length(names))
+        watch_keys(allocation->agent);
 
     JS_EACH_ITEM (names, name) {
         Task *task = allocation_task(allocation, js_string(name.value, "Task"));
@@ -138,6 +208,27 @@ static void announce(const Delivery *delivery)
         task_restart(delivery->task, reason);
 }
 
+static Fd open_directory(const Task *task)
+{
+    g_autofree char *path = g_build_filename(task->allocation->directory, task->name, NULL);
+    return open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* `filepath` may put the file outside secrets/. */
+static void withdraw(Delivery *delivery)
+{
+    g_autofree char *path = identity_file(delivery->block);
+    delivery->is_withdrawn = true;
+    if (!path)
+        return;
+    g_autofree char *parent = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_auto(Fd) root = open_directory(delivery->task);
+    g_auto(Fd) directory = beneath_open(root, parent, O_RDONLY | O_DIRECTORY, 0);
+    if (directory >= 0 && unlinkat(directory, name, 0) != 0 && errno != ENOENT)
+        log_warn("cannot delete an identity's file", "alloc", delivery->task->allocation->id.text,
+                 "path", path, "cause", g_strerror(errno));
+}
+
 static void deliver(Delivery *delivery)
 {
     Task *task = delivery->task;
@@ -146,8 +237,7 @@ static void deliver(Delivery *delivery)
     if (!token)
         return;
 
-    g_autofree char *path = g_build_filename(task->allocation->directory, task->name, NULL);
-    g_auto(Fd) directory = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    g_auto(Fd) directory = open_directory(task);
     g_autoptr(GError) error = NULL;
     if (!identities_write_file(directory, delivery->block, token, &error)) {
         task_state_add_text(task->state, "Identity", error->message);
@@ -183,21 +273,39 @@ bool identities_are_void(const Identities *identities)
            status_has_finished(js_string(allocation->record, "ClientStatus"));
 }
 
+static void end(Identities *identities)
+{
+    g_autofree char *path = tokens_path(identities->allocation);
+    manager_shutdown(identities->manager);
+    if (!identities->has_ended && unlink(path) != 0 && errno != ENOENT)
+        log_warn("cannot delete saved identities", "path", path, "cause", g_strerror(errno));
+    identities->has_ended = true;
+}
+
 int64_t identities_advance(Identities *identities, int64_t now)
 {
-    if (allocation_has_ended(identities->allocation) || identities_are_void(identities)) {
-        manager_shutdown(identities->manager);
-        return INT64_MAX;
+    for (guint i = 0; i < identities->deliveries->len; i++) {
+        Delivery *delivery = &g_array_index(identities->deliveries, Delivery, i);
+        if (delivery->task->phase != PHASE_DEAD)
+            deliver(delivery);
+        else if (!delivery->is_withdrawn)
+            withdraw(delivery);
     }
-    for (guint i = 0; i < identities->deliveries->len; i++)
-        deliver(&g_array_index(identities->deliveries, Delivery, i));
+    if (allocation_has_ended(identities->allocation))
+        end(identities);
+
+    /* Renewal goes on if the server takes a lost allocation back. */
+    if (identities->has_ended || identities_are_void(identities))
+        return INT64_MAX;
     tell_rejections(identities, now);
-    return manager_run(identities->manager, now);
+    const int64_t due = manager_run(identities->manager, now);
+    return now < identities->doubted_until ? MIN(due, identities->doubted_until) : due;
 }
 
 bool identities_are_ready(const Identities *identities, int64_t now)
 {
-    return manager_is_ready(identities->manager, now) || identities_are_void(identities);
+    return (now >= identities->doubted_until && manager_is_ready(identities->manager, now)) ||
+           identities_are_void(identities);
 }
 
 const char *identities_get(const Identities *identities, const Task *task, const char *name)
@@ -216,6 +324,7 @@ Json *identities_hand_over(Identities *identities, const Task *task)
             continue;
         watch_take(delivery->watch);
         delivery->has_had_one = true;
+        delivery->is_withdrawn = false;
         js_set_string(tokens, name, identities_get(identities, task, name));
     }
     return tokens;
