@@ -13,16 +13,6 @@ BEGIN
                         WHERE id = e.alloc_id AND NOT state.has_finished(client_status));
 END $$;
 
-CREATE FUNCTION api.identities_note(signed jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO state.identity_expiries
-    SELECT "AllocID", md5(concat_ws('/', "Task", "Service", "Identity")), max("Expiration")
-      FROM jsonb_to_recordset(signed)
-           AS ("AllocID" uuid, "Task" text, "Service" text, "Identity" text, "Expiration" bigint)
-     GROUP BY 1, 2 ORDER BY 1, 2
-        ON CONFLICT (alloc_id, identity) DO UPDATE SET expires_at = excluded.expires_at;
-END $$;
-
 CREATE FUNCTION state.metric_series() RETURNS TABLE (series text, value numeric) LANGUAGE sql AS $$
     SELECT c.series, c.value FROM state.counters AS c
      UNION ALL

@@ -2,6 +2,7 @@
 
 #include "api/keyring.h"
 #include "api/upstream.h"
+#include "api/verifier.h"
 #include "base/clock.h"
 #include "model/token_signing.h"
 
@@ -29,10 +30,11 @@ static Rows *fetch_facts(const Call *call, const char *token, const Question *qu
                          Json **claims, GError **error)
 {
     if (token_is_jwt(token)) {
-        if (!(*claims = keyring_verify(call->options, call->db, token, error)))
+        if (!(*claims = verifier_check(call->options, call->db, token, error)))
             return NULL;
+        g_autofree char *key_id = token_key_id(token);
         return db_call(call->db, "api.workload_facts",
-                       DB_ARGS(js_string(*claims, "nomad_allocation_id"),
+                       DB_ARGS(keyring_stored_id(key_id), js_string(*claims, "nomad_allocation_id"),
                                js_string(*claims, "nomad_job_id"), js_string(*claims, "nomad_task"),
                                DB_BOOL(question->with_namespaces), question->object_kind,
                                question->object_id),
@@ -91,6 +93,8 @@ static bool identify_workload(Caller *caller, const char *token, const Json *cla
     caller->rights.good_until = js_int(claims, "exp") * SECOND;
     watch(caller, "alloc", alloc_id);
     watch(caller, "policies", NULL);
+    g_autofree char *key_id = token_key_id(token);
+    watch(caller, "signing_key", key_id);
 
     g_autoptr(Secret) both = g_strconcat(caller->rights.key.hex, token, NULL);
     caller->rights.key = digest_of(both, strlen(both));

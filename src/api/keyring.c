@@ -2,18 +2,20 @@
 
 #include "api/listing.h"
 #include "base/clock.h"
-#include "base/metrics.h"
+#include "base/log.h"
 #include "model/token_signing.h"
 
-#include <string.h>
+#define MOST_JWKS_AGE (15 * MINUTE)
+#define MOST_GRACE HOUR
 
-enum { MOST_REMEMBERED = 20000 };
+/* How long a key is published before it signs. */
+static int64_t notice_of(const ApiOptions *options)
+{
+    return options->key_rotation / 2;
+}
 
-/* A token's digest to its claims, as text. No key is ever withdrawn, so a verdict stays true. */
-static GHashTable *verified;
-static GMutex verified_lock;
-
-static Rows *add_key(const ApiOptions *options, Db *db, int64_t publish_time, bool only_first,
+/* `notice` is NULL for a key that an operator asks for: see api.signing_key_add. */
+static Rows *add_key(const ApiOptions *options, Db *db, int64_t publish_time, const char *notice,
                      GError **error)
 {
     g_autoptr(KeyPair) pair = key_pair_generate();
@@ -32,18 +34,48 @@ static Rows *add_key(const ApiOptions *options, Db *db, int64_t publish_time, bo
     g_autofree char *sealed = shared_key_seal(options->key, place, pair->private_pem, error);
     return sealed ? db_call(db, "api.signing_key_add",
                             DB_ARGS(pair->id.text, js_text(pair->jwk), pair->public_pem, sealed,
-                                    DB_INT(publish_time), DB_BOOL(only_first)),
+                                    DB_INT(publish_time), notice),
                             error)
                   : NULL;
+}
+
+static bool add_key_if_due(const ApiOptions *options, Db *db, GError **error)
+{
+    const int64_t notice = notice_of(options);
+    g_autoptr(Rows) row = db_call(db, "api.signing_key_is_due", DB_ARGS(DB_INT(notice)), error);
+    if (!row || !rows_bool(row, 0, "is_due"))
+        return row != NULL;
+    g_autoptr(Rows) added = add_key(options, db, 0, DB_INT(notice), error);
+    g_autoptr(Json) body = added ? js_parse(rows_text(added, 0, "body")) : NULL;
+    if (body)
+        log_info("published a signing key", "key", js_string(js_member(body, "Key"), "KeyID"));
+    return added != NULL;
 }
 
 bool keyring_prepare(const ApiOptions *options, Db *db, GError **error)
 {
     g_autoptr(Rows) active = db_call(db, "api.signing_key_active", DB_NO_ARGS, error);
-    if (!active || rows_text(active, 0, "id"))
-        return active != NULL;
-    g_autoptr(Rows) added = add_key(options, db, 0, true, error);
-    return added != NULL;
+    return active && (rows_text(active, 0, "id") || add_key_if_due(options, db, error));
+}
+
+bool keyring_maintain(const void *data, Db *db, int64_t *pause, GError **error)
+{
+    const ApiOptions *options = data;
+    *pause = MIN(options->key_rotation / 16, MINUTE);
+    if (!options->key)
+        return true;
+    const int64_t grace = MIN(options->key_rotation / 4, MOST_GRACE);
+    g_autoptr(Rows) retired = db_call(db, "api.signing_keys_retire", DB_ARGS(DB_INT(grace)), error);
+    for (int row = 0; retired && row < rows_count(retired); row++)
+        log_info("retired a signing key that no token needs", "key",
+                 rows_text(retired, row, "key_id"));
+    return retired && add_key_if_due(options, db, error) &&
+           db_perform(db, "api.signing_key_uses_prune", DB_NO_ARGS, error);
+}
+
+const char *keyring_stored_id(const char *key_id)
+{
+    return g_str_equal(key_id, HS256_KEY_ID) ? NULL : key_id;
 }
 
 Secret *keyring_active(const ApiOptions *options, Db *db, char **key_id, GError **error)
@@ -62,69 +94,40 @@ Secret *keyring_active(const ApiOptions *options, Db *db, char **key_id, GError 
     return shared_key_open(options->key, place, rows_text(row, 0, "sealed_pem"), error);
 }
 
-static Json *recall(const Digest *digest)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&verified_lock);
-    const char *claims = verified ? g_hash_table_lookup(verified, digest->hex) : NULL;
-    return claims ? js_parse(claims) : NULL;
-}
-
-static void remember(const Digest *digest, Json *claims)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&verified_lock);
-    if (!verified)
-        verified = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    if (g_hash_table_size(verified) >= MOST_REMEMBERED)
-        g_hash_table_remove_all(verified);
-    g_hash_table_insert(verified, g_strdup(digest->hex), g_strdup(js_text(claims)));
-}
-
-/* Leaves `claims` NULL for a token that is not genuine. */
-static bool check_signature(const ApiOptions *options, Db *db, const char *token, Json **claims,
-                            GError **error)
-{
-    g_autofree char *key_id = token_key_id(token);
-    const bool is_shared = !g_strcmp0(key_id, HS256_KEY_ID);
-    if (!is_shared && (!key_id || !id_parse(key_id, &(Id){0}, NULL)))
-        return true;
-    g_autoptr(Rows) row =
-        is_shared ? NULL : db_call(db, "api.signing_key_public", DB_ARGS(key_id), error);
-    if (!is_shared && !row)
-        return false;
-    metric_add(METRIC_SIGNATURE_CHECKS, 1);
-    *claims =
-        token_verify(token, key_id, row ? rows_text(row, 0, "pem") : options->identity_secret);
-    return true;
-}
-
-Json *keyring_verify(const ApiOptions *options, Db *db, const char *token, GError **error)
-{
-    const Digest digest = digest_of(token, strlen(token));
-    g_autoptr(Json) claims = recall(&digest);
-    if (!claims) {
-        if (!check_signature(options, db, token, &claims, error))
-            return NULL;
-        if (claims)
-            remember(&digest, claims);
-    }
-    if (claims && token_is_current(claims, clock_now()) &&
-        id_parse(js_string(claims, "nomad_allocation_id"), &(Id){0}, NULL))
-        return g_steal_pointer(&claims);
-    fail(error, ERR_DENIED, "Permission denied");
-    return NULL;
-}
-
 static bool rotate(Call *call, GError **error)
 {
     int64_t publish_time = 0;
     if (!g_ascii_string_to_signed(request_text(call->request, "publish_time", "0"), 10, 0,
                                   INT64_MAX, &publish_time, NULL))
         return fail(error, ERR_INVALID, "invalid publish_time: it takes nanoseconds since 1970");
-    g_autoptr(Rows) row = add_key(call->options, call->db, publish_time, false, error);
+    g_autoptr(Rows) row = add_key(call->options, call->db, publish_time, NULL, error);
     if (!row)
         return false;
     reply_written_at(call->reply, rows_int(row, 0, "index"));
     reply_json(call->reply, rows_text(row, 0, "body"));
+    return true;
+}
+
+/* Nomad 1.6 has no `force`, and removes a key that is in use. Later CLIs always send it. */
+static bool remove_key(Call *call, GError **error)
+{
+    bool is_forced = true;
+    Id id;
+    if (!request_bool(call->request, "force", &is_forced, error))
+        return false;
+    if (!*call->subject)
+        return fail(error, ERR_INVALID, "root key ID is required");
+    if (!id_parse(call->subject, &id, NULL))
+        return fail(error, ERR_NOT_FOUND,
+                    "root key not found; give the whole ID, as `keyring list -verbose` shows it");
+    g_autoptr(Rows) row =
+        db_call(call->db, "api.signing_key_remove", DB_ARGS(id.text, DB_BOOL(is_forced)), error);
+    if (!row)
+        return false;
+    log_info("removed a signing key", "key", id.text, "accessor", call->caller->accessor_id);
+    g_autofree char *body = g_strdup_printf("{\"Index\":%s}", rows_text(row, 0, "index"));
+    reply_written_at(call->reply, rows_int(row, 0, "index"));
+    reply_json(call->reply, body);
     return true;
 }
 
@@ -137,7 +140,10 @@ static bool list_keys(Call *call, GError **error)
 static bool get_jwks(Call *call, GError **error)
 {
     reply_watch(call->reply, "signing_keys");
-    reply_header(call->reply, "Cache-Control", "max-age=900");
+    /* A cached copy must be gone before a key that it lacks begins to sign. */
+    g_autofree char *lifetime = g_strdup_printf(
+        "max-age=%d", (int)(MIN(notice_of(call->options) / 2, MOST_JWKS_AGE) / SECOND));
+    reply_header(call->reply, "Cache-Control", lifetime);
     return listing_one(call, "api.signing_key_list", DB_ARGS("true"), "", error);
 }
 
@@ -159,11 +165,18 @@ static bool get_discovery(Call *call, GError **error)
 const Route keyring_routes[] = {
     {HTTP_GET, "/.well-known/jwks.json", get_jwks, {NEED_NOTHING}},
     {HTTP_GET, "/.well-known/openid-configuration", get_discovery, {NEED_NOTHING}},
-    {HTTP_GET, "/v1/operator/keyring/keys", list_keys, {NEED_SCOPE, .scope = SCOPE_OPERATOR}},
+    {HTTP_GET,
+     "/v1/operator/keyring/keys",
+     list_keys,
+     {NEED_SCOPE, .scope = SCOPE_OPERATOR, .level = LEVEL_KEYRING_READ}},
     {HTTP_WRITE,
      "/v1/operator/keyring/rotate",
      rotate,
-     {NEED_SCOPE, .scope = SCOPE_OPERATOR, .level = LEVEL_WRITE},
+     {NEED_SCOPE, .scope = SCOPE_OPERATOR, .level = LEVEL_KEYRING_ROTATE},
      .unordered = true},
+    {HTTP_DELETE,
+     "/v1/operator/keyring/key/{id}",
+     remove_key,
+     {NEED_SCOPE, .scope = SCOPE_OPERATOR, .level = LEVEL_KEYRING_DELETE}},
     {0},
 };

@@ -9,6 +9,10 @@ G_GNUC_WARN_UNUSED_RESULT bool keyring_prepare(const ApiOptions *options, Db *db
 G_GNUC_WARN_UNUSED_RESULT
 Secret *keyring_active(const ApiOptions *options, Db *db, char **key_id, GError **error);
 
-/* The claims of a current identity, or ERR_DENIED. Each token's signature is checked only once. */
+/* A chore: publishes the next key when it is due, and retires those that no token needs. `data` is
+ * an ApiOptions. */
 G_GNUC_WARN_UNUSED_RESULT
-Json *keyring_verify(const ApiOptions *options, Db *db, const char *token, GError **error);
+bool keyring_maintain(const void *data, Db *db, int64_t *pause, GError **error);
+
+/* A key's id as the database knows it: NULL for the HS256 secret, which is not stored. */
+const char *keyring_stored_id(const char *key_id);

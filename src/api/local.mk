@@ -58,5 +58,7 @@ liballocd_a_SOURCES += \
 	src/api/upstream.c \
 	src/api/upstream.h \
 	src/api/variables.c \
+	src/api/verifier.c \
+	src/api/verifier.h \
 	src/api/write.c \
 	src/api/write.h

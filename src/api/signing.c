@@ -1,5 +1,6 @@
 /* Signing workload identities for the node that runs them: docs/node-protocol.md. */
 #include "api/keyring.h"
+#include "api/listing.h"
 #include "api/write.h"
 #include "base/clock.h"
 #include "base/metrics.h"
@@ -72,15 +73,16 @@ static bool sign_one(const Signer *signer, Json *name, GError **error)
     return true;
 }
 
-/* For the metric of the nearest one. The tokens stay out of the database. */
-static bool note_expiries(const Call *call, const Json *names, GError **error)
+/* Keeps the key for as long as the tokens need it. The tokens stay out of the database. */
+static bool note_signed(const Signer *signer, const Json *names, GError **error)
 {
-    g_autoptr(Json) expiring = json_object_new_array();
+    g_autoptr(Json) noted = json_object_new_array();
     JS_EACH_ITEM (names, name)
-        if (js_int(name.value, "Expiration"))
-            js_remove(js_append(expiring, js_copy(name.value)), "JWT");
-    return !js_length(expiring) ||
-           db_perform(call->db, "api.identities_note", DB_ARGS(js_text(expiring)), error);
+        if (js_has(name.value, "JWT"))
+            js_remove(js_append(noted, js_copy(name.value)), "JWT");
+    return !js_length(noted) ||
+           db_perform(signer->call->db, "api.identities_note",
+                      DB_ARGS(keyring_stored_id(signer->key_id), js_text(noted)), error);
 }
 
 static bool sign(Call *call, GError **error)
@@ -108,14 +110,23 @@ static bool sign(Call *call, GError **error)
         if (!sign_one(&signer, name.value, error))
             return false;
     }
-    if (!note_expiries(call, names, error))
+    if (!note_signed(&signer, names, error))
         return false;
     reply_watch(call->reply, "allocs");
     reply_json(call->reply, js_text(body));
     return true;
 }
 
+/* An agent replaces each token whose key is not among these. */
+static bool list_key_ids(Call *call, GError **error)
+{
+    reply_watch(call->reply, "signing_keys");
+    return listing_one(call, "api.signing_key_ids",
+                       DB_ARGS(call->options->identity_secret ? HS256_KEY_ID : NULL), "", error);
+}
+
 const Route signing_routes[] = {
     {HTTP_WRITE, "/v1/internal/node/{id}/identities", sign, {NEED_NODE_ITSELF}, .waits = true},
+    {HTTP_GET, "/v1/internal/node/{id}/keys", list_key_ids, {NEED_NODE_ITSELF}},
     {0},
 };

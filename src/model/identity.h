@@ -5,6 +5,9 @@
 #pragma once
 #include "base/json.h"
 
+/* The audience of an identity that is meant for allocd itself. */
+#define IDENTITY_AUDIENCE "nomadproject.io"
+
 typedef struct {
     const char *issuer;
     const Json *vault_claims; /* "<cluster>.<claim>" to a text with ${...}; may be NULL */

@@ -114,3 +114,12 @@ bool token_is_current(const Json *claims, int64_t now)
     return js_int(claims, "nbf") <= now / SECOND + CLOCK_SLACK_SECONDS &&
            (!js_has(claims, "exp") || now / SECOND < js_int(claims, "exp"));
 }
+
+bool token_is_for(const Json *claims, const char *audience)
+{
+    const Json *named = js_member(claims, "aud");
+    JS_EACH_ITEM (named, each)
+        if (!g_strcmp0(js_as_string(each.value), audience))
+            return true;
+    return !g_strcmp0(js_as_string(named), audience);
+}

@@ -35,3 +35,6 @@ Json *token_verify(const char *token, const char *key_id, const char *key);
 
 /* Whether `nbf` has come and `exp` has not. */
 bool token_is_current(const Json *claims, int64_t now);
+
+/* Whether `aud` is that audience, or an array that has it. */
+bool token_is_for(const Json *claims, const char *audience);

@@ -178,7 +178,9 @@ def test_worker_settings_give_hs256_an_issuer_and_vault_claims(new_stack, tmp_pa
     assert claims["extra_claims"] == {"who": "web/t@dc1"}
     assert not {"vault_role", "extra_claims"} & set(
         jwt.decode(token_of(node, alloc), shared, ["HS256"], audience="nomadproject.io"))
-    ok(stack.get("/v1/services", token=token))
+    assert stack.get("/v1/services", token=token).status == 403
+    ok(stack.get("/v1/services", token=token_of(node, alloc)))
+    assert "hs256" in ok(node.get("/keys")).json()
 
     assert {key["kty"] for key in stack.get(JWKS).json()["keys"]} == {"RSA"}
     shown = stack.get(JWKS).text + stack.get("/v1/operator/keyring/keys").text
@@ -272,7 +274,8 @@ def test_an_identity_outlives_a_stop_but_not_its_allocation(stack, node):
 
 def test_an_identity_that_expires_during_a_wait_gets_nothing(stack, node):
     put_variable(stack, "nomad/jobs/web", a="1")
-    alloc, = place(stack, job(group(task(Identities=[identity("brief", 4)]))))
+    brief = identity("brief", 4, Audience=["nomadproject.io"])
+    alloc, = place(stack, job(group(task(Identities=[brief]))))
     token = token_of(node, alloc, "brief")
     woken = park(stack, OWN, token=token)
     timed_out = park(stack, "/v1/vars", token=token, wait="4500ms")
