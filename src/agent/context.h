@@ -25,5 +25,6 @@ typedef struct {
     /* After a start, what is on disk may be stale. No task is launched until the server has spoken,
      * or this time has come. */
     int64_t cautious_until;
+    bool watches_keys; /* see identity/key_watch.h */
     bool is_stopping;
 } Agent;

@@ -15,6 +15,7 @@ typedef struct {
     const SharedKey *key; /* may be NULL */
     IdentityOptions identities;
     const Secret *identity_secret; /* for HS256; NULL for RS256 */
+    int64_t key_rotation;          /* how long a signing key signs */
     TlsOptions nomad_tls;          /* for asking a mirrored Nomad about tokens */
     int64_t heartbeat_ttl, collect_after, retention;
     PieceStore *pieces;

@@ -90,6 +90,7 @@ const Chore api_chores[] = {
     {"follow the mirror", 2 * SECOND, follow_mirror, "mirror", .is_unordered = true},
     {"report metrics", 5 * SECOND, report, .is_unordered = true},
     {"prune old changes and expired tokens", MINUTE, prune},
+    {"rotate and retire signing keys", SECOND, keyring_maintain, .is_unordered = true},
     {"answer evaluations", SECOND, scheduler_run, "evals/status/pending"},
     {"find silent nodes", SECOND, expire_nodes},
     {"collect what has finished", SECOND, collect},

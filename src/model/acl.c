@@ -187,7 +187,8 @@ bool acl_sees_namespace(const Acl *acl, const char *namespace)
 
 bool acl_allows_scope(const Acl *acl, Scope scope, Level level)
 {
-    return acl->management || grants_any(acl->scopes[scope], 1U << level);
+    const bool is_barred = level > LEVEL_WRITE && (acl->scopes[scope] & GRANT_NO_CAPABILITY);
+    return acl->management || (!is_barred && grants_any(acl->scopes[scope], 1U << level));
 }
 
 bool acl_allows_variable(const Acl *acl, const char *namespace, const char *path,
