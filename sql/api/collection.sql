@@ -25,6 +25,7 @@ RETURNS uuid[] LANGUAGE sql STABLE AS $$
                    AND NOT EXISTS (SELECT FROM state.evals
                                     WHERE namespace = a.namespace AND job_id = a.job_id
                                       AND status IN ('pending', 'blocked')))
+           AND NOT state.files_are_needed(a) AND NOT state.may_come_back(a.id)
          LIMIT most_rows)
 $$;
 

@@ -17,6 +17,17 @@ BEGIN
                         WHERE id = node AND secret_digest = decode(digest, 'hex'));
 END $$;
 
+CREATE FUNCTION state.alloc_of_node(node uuid, alloc uuid) RETURNS state.allocs
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    own state.allocs := (SELECT a FROM state.allocs AS a WHERE a.id = alloc);
+BEGIN
+    IF own.node_id IS DISTINCT FROM node::text OR own.imported THEN
+        PERFORM state.fail(403, 'Permission denied');
+    END IF;
+    RETURN own;
+END $$;
+
 CREATE FUNCTION state.with_node_event(document jsonb, status text, message text) RETURNS jsonb
 LANGUAGE sql VOLATILE
 RETURN document || jsonb_build_object(
@@ -35,8 +46,11 @@ BEGIN
            SET document = state.with_node_event(document, 'ready', 'Node reregistered by heartbeat')
          WHERE id = node AND status = 'down';
     END IF;
-    INSERT INTO state.heartbeats VALUES (node, clock_timestamp() + ttl / 1000 * interval '1 us')
-        ON CONFLICT (node_id) DO UPDATE SET expires_at = excluded.expires_at;
+    INSERT INTO state.heartbeats AS h VALUES (node, clock_timestamp() + ttl / 1000 * interval '1 us')
+        ON CONFLICT (node_id) DO UPDATE
+       SET expires_at = excluded.expires_at,
+           unsteady_until = CASE WHEN h.expires_at < clock_timestamp() + ttl / 2000 * interval '1 us'
+                                 THEN excluded.expires_at ELSE h.unsteady_until END;
     PERFORM state.commit_upkeep_locally();
 END $$;
 
@@ -77,7 +91,8 @@ BEGIN
     -- While nobody looked, nobody took heartbeats either: the silence was not the nodes'.
     IF (SELECT looked_at FROM state.heartbeat_watch) < moment - interval '2.5 s' THEN
         UPDATE state.heartbeats
-           SET expires_at = greatest(expires_at, moment + ttl / 1000 * interval '1 us');
+           SET expires_at = greatest(expires_at, moment + ttl / 1000 * interval '1 us')
+          FROM state.nodes WHERE id = node_id AND status = 'ready';
     ELSIF EXISTS (SELECT FROM state.nodes JOIN state.heartbeats ON node_id = id
                    WHERE status = 'ready' AND expires_at < moment) THEN
         UPDATE state.nodes
@@ -89,9 +104,18 @@ BEGIN
     PERFORM state.commit_upkeep_locally();
 END $$;
 
+CREATE FUNCTION state.require_ready(node uuid) RETURNS void LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM state.fail(409, 'this node is down until its next heartbeat')
+       FROM state.nodes WHERE id = node AND status = 'down';
+END $$;
+COMMENT ON FUNCTION state.require_ready IS
+    'A node that is down must not hear of its losses, since its return may undo them.';
+
 CREATE FUNCTION api.node_watch(node uuid, OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    PERFORM state.require_ready(node);
     index := state.table_index('allocs');
     SELECT coalesce(json_object_agg(id, document->'AllocModifyIndex'), '{}') INTO body
       FROM state.allocs WHERE node_id = node::text AND NOT imported;
@@ -100,6 +124,7 @@ END $$;
 CREATE FUNCTION api.node_batch(node uuid, ids uuid[], OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    PERFORM state.require_ready(node);
     PERFORM state.fail(403, 'Permission denied')
        FROM state.allocs WHERE id = ANY (ids) AND (node_id <> node::text OR imported);
     SELECT coalesce(max(a.modify_index), 1),
@@ -118,6 +143,9 @@ BEGIN
                    'Events', jsonb_path_query_array(nullif(value->'Events', 'null'),
                                                     '$[last - 9 to last]')))
           FROM jsonb_each(nullif(report->'TaskStates', 'null'))));
+    IF report->'NetworkStatus' <> 'null' THEN
+        document := document || jsonb_build_object('NetworkStatus', report->'NetworkStatus');
+    END IF;
     IF state.has_finished(document->>'ClientStatus') THEN
         RETURN document;
     END IF;
@@ -153,6 +181,9 @@ END $$;
 
 CREATE FUNCTION state.store_report(node uuid, reports jsonb, OUT index bigint)
 LANGUAGE plpgsql AS $$
+DECLARE
+    started uuid[] := ARRAY(SELECT key::uuid FROM jsonb_each(reports)
+                             WHERE value->'Prepared' = 'true' OR value->>'ClientStatus' = 'running');
 BEGIN
     index := state.take_indexes(1);
     PERFORM state.fail(403, 'Permission denied')
@@ -170,6 +201,7 @@ BEGIN
        FROM jsonb_each(reports) AS r JOIN state.allocs AS a ON a.id = r.key::uuid
       WHERE r.value @? '$.TaskStates.*.Events[10]';
     PERFORM state.replace_services(node, reports);
+    PERFORM state.close_handovers(started), state.confirm_losses(started);
 END $$;
 COMMENT ON FUNCTION state.store_report IS '`reports` is an object, by the id of the allocation.';
 

@@ -19,23 +19,3 @@ CREATE FUNCTION api.node_set_address(node uuid, given text) RETURNS void LANGUAG
 BEGIN
     UPDATE state.nodes SET address = given WHERE id = node AND address <> given;
 END $$;
-
-CREATE FUNCTION api.node_predecessor(node uuid, alloc uuid,
-                                     OUT index bigint, OUT id uuid, OUT finished boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    own state.allocs := (SELECT a FROM state.allocs AS a WHERE a.id = alloc);
-BEGIN
-    IF own.node_id IS DISTINCT FROM node::text OR own.imported THEN
-        PERFORM state.fail(403, 'Permission denied');
-    END IF;
-    index := state.table_index('allocs');
-    SELECT a.id, state.has_finished(a.client_status) INTO id, finished
-      FROM state.allocs AS a
-     WHERE a.id = (own.document->>'PreviousAllocation')::uuid AND a.client_status <> 'lost'
-       AND NOT state.has_finished(own.client_status)
-       AND jsonb_path_exists((SELECT document FROM state.job_copies AS j WHERE j.id = own.job_copy),
-                             '$.TaskGroups[*] ? (@.Name == $name && @.EphemeralDisk.Migrate == true)',
-                             jsonb_build_object('name', own.task_group));
-END $$;
-COMMENT ON FUNCTION api.node_predecessor IS 'The allocation whose data this one may have, if any.';

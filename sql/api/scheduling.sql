@@ -81,24 +81,20 @@ CREATE TRIGGER schedule_on_delete AFTER DELETE ON state.allocs FOR EACH ROW
 CREATE FUNCTION state.node_changed() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.status = 'ready' THEN
+        PERFORM state.undo_losses(NEW.id);
         PERFORM state.unblock_evals();
         PERFORM state.request_eval(document, 'node-update',
                                    jsonb_build_object('NodeID', NEW.id,
                                                       'NodeModifyIndex', NEW.modify_index))
            FROM state.jobs WHERE type = 'system' AND NOT stopped;
     ELSE
-        UPDATE state.allocs
-           SET document = CASE WHEN desired_status = 'run' THEN document ||
-                                   '{"DesiredDescription": "alloc is lost since its node is down"}'
-                               ELSE document END
-                          || jsonb_build_object('ClientStatus', 'lost', 'DesiredStatus', 'stop',
-                                                'AllocModifyIndex', state.write_index())
-         WHERE node_id = OLD.id::text AND NOT imported AND NOT state.has_finished(client_status);
+        PERFORM state.lose_allocs(OLD.id);
     END IF;
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION state.node_changed IS
-    'A node that is ready offers room. One that is down, or gone, has lost what it ran.';
+    'A node that is down, or gone, has lost what it ran. One that is ready gets back what nobody has '
+    'taken over, and offers room.';
 
 CREATE TRIGGER schedule_on_change AFTER INSERT OR UPDATE OR DELETE ON state.nodes FOR EACH ROW
     EXECUTE FUNCTION state.node_changed();
@@ -218,6 +214,9 @@ BEGIN
     SELECT copy, job.type, version, "CPU", "MemoryMB", "Ports", "Document" || stamp
       FROM jsonb_to_recordset(plan->'Placed')
            AS ("Document" jsonb, "CPU" bigint, "MemoryMB" bigint, "Ports" integer[]);
+    IF plan @? '$.Placed[*].Document.PreviousAllocation' THEN
+        PERFORM state.open_handovers(job.document, plan->'Placed');
+    END IF;
     IF left_behind <> '{}' THEN
         PERFORM state.drop_unused_copies(left_behind);
     END IF;

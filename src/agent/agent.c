@@ -75,6 +75,7 @@ static void live(Life *life)
         stop(life);
     uv_run(agent->loop, UV_RUN_DEFAULT);
     reporter_free(agent->reporter);
+    collector_free(agent);
     g_free(agent->address);
 }
 

@@ -1,4 +1,5 @@
-/* Removing the directories of finished allocations. The server keeps their records. On the loop. */
+/* Removing the directories of finished allocations, where the server allows it. The server keeps
+ * their records. On the loop. */
 #pragma once
 #include "agent/context.h"
 
@@ -6,8 +7,14 @@
 void collector_start(Agent *agent);
 void collector_close(Agent *agent);
 
-/* That allocation, or for "" all that have finished. False if it is here and has not. */
-bool collector_collect(Agent *agent, const char *id);
+/* After the loop has ended. */
+void collector_free(Agent *agent);
 
-/* Whether files are being removed. */
+/* The ids of those that have finished, to ask the server about: see link/inventory.h. */
+char **collector_list(const Agent *agent);
+
+/* Collects all that the server's answer allows. */
+void collector_collect(Agent *agent, const Json *verdicts);
+
+/* Whether files are being removed, or the server is yet to hear that an allocation has ended. */
 bool collector_is_busy(const Agent *agent);

@@ -5,6 +5,7 @@
 #include "agent/mailbox.h"
 #include "agent/options.h"
 
+typedef struct Collector Collector;
 typedef struct Reporter Reporter;
 
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
     char *address;           /* of its HTTP server */
     GHashTable *allocations; /* id to Allocation */
     Reporter *reporter;
-    uv_timer_t collector;
+    Collector *collector;
     GHashTable *collected; /* ids, lest late news of one starts it again */
 
     /* After a start, what is on disk may be stale. No task is launched until the server has spoken,

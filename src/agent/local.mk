@@ -12,10 +12,14 @@ liballocd_a_SOURCES += \
 	src/agent/identity/manager.h \
 	src/agent/identity/signer.c \
 	src/agent/identity/signer.h \
+	src/agent/link/inventory.c \
+	src/agent/link/inventory.h \
 	src/agent/link/presence.c \
 	src/agent/link/presence.h \
 	src/agent/link/reporter.c \
 	src/agent/link/reporter.h \
+	src/agent/link/trouble.c \
+	src/agent/link/trouble.h \
 	src/agent/link/uplink.c \
 	src/agent/link/uplink.h \
 	src/agent/link/watch.c \
@@ -53,6 +57,8 @@ liballocd_a_SOURCES += \
 	src/agent/run/services.c \
 	src/agent/run/services.h \
 	src/agent/run/setup.c \
+	src/agent/run/succession.c \
+	src/agent/run/succession.h \
 	src/agent/run/task.c \
 	src/agent/run/task.h \
 	src/agent/run/task_state.c \

@@ -30,16 +30,35 @@ void roster_update(Agent *agent, const Json *changed, const Json *ids)
             allocation_receive(agent, record.value);
     }
 
+    g_autoptr(GList) all =
+        agent->cautious_until ? g_hash_table_get_values(agent->allocations) : NULL;
+    for (const GList *link = all; link; link = link->next)
+        if (js_has(ids, ((Allocation *)link->data)->id.text))
+            allocation_stir(link->data);
+    g_hash_table_foreach_remove(agent->collected, is_forgotten, (void *)ids);
+    agent->cautious_until = 0;
+}
+
+char **roster_list(const Agent *agent)
+{
+    g_autofree void **ids = g_hash_table_get_keys_as_array(agent->allocations, NULL);
+    return g_strdupv((char **)ids);
+}
+
+bool roster_settle_unlisted(Agent *agent, const Json *ids, const Json *removed)
+{
+    bool has_lost_records = false;
     g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
     for (const GList *link = all; link; link = link->next) {
         Allocation *allocation = link->data;
-        if (!js_has(ids, allocation->id.text))
+        if (js_has(removed, allocation->id.text)) {
             allocation_discard(allocation);
-        else if (agent->cautious_until)
-            allocation_stir(allocation);
+        } else if (!js_has(ids, allocation->id.text) && !allocation->is_discarded) {
+            has_lost_records |= !allocation->is_unknown;
+            allocation_mark_unknown(allocation);
+        }
     }
-    g_hash_table_foreach_remove(agent->collected, is_forgotten, (void *)ids);
-    agent->cautious_until = 0;
+    return has_lost_records;
 }
 
 void roster_close(Agent *agent)

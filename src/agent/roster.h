@@ -8,5 +8,12 @@ G_GNUC_WARN_UNUSED_RESULT bool roster_restore(Agent *agent, GError **error);
 /* Takes what the server says: the allocations that changed, and an object of all the node's ids. */
 void roster_update(Agent *agent, const Json *changed, const Json *ids);
 
+/* The ids of them all. */
+char **roster_list(const Agent *agent);
+
+/* Of those that are not among the node's ids, discards the removed, and keeps the others' files.
+ * True if any of those others is new. */
+bool roster_settle_unlisted(Agent *agent, const Json *ids, const Json *removed);
+
 /* Lets go of them all, and leaves their tasks running. */
 void roster_close(Agent *agent);

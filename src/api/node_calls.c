@@ -78,19 +78,64 @@ static bool watch(Call *call, GError **error)
     return listing_one(call, "api.node_watch", DB_ARGS(id), "", error);
 }
 
-static bool batch_get(Call *call, GError **error)
+/* The `ids` parameter, as an array for SQL. The reply watches each. */
+static char *read_ids(Call *call, GError **error)
 {
     g_auto(GStrv) ids = g_strsplit(request_text(call->request, "ids", ""), ",", -1);
-    if (!*ids || g_strv_length(ids) > MAX_BATCH)
-        return fail(error, ERR_INVALID, "ids must name 1 to %d allocations", MAX_BATCH);
+    if (!*ids || g_strv_length(ids) > MAX_BATCH) {
+        fail(error, ERR_INVALID, "ids must name 1 to %d allocations", MAX_BATCH);
+        return NULL;
+    }
     for (char **text = ids; *text; text++) {
         Id id;
-        if (!id_parse(*text, &id, error))
-            return fail_within(error, "alloc lookup failed");
+        if (!id_parse(*text, &id, error)) {
+            fail_within(error, "alloc lookup failed");
+            return NULL;
+        }
         reply_watch(call->reply, "alloc/%s", id.text);
     }
-    g_autofree char *array = db_format_array((const char *const *)ids);
-    return listing_one(call, "api.node_batch", DB_ARGS(call->subject, array), "", error);
+    return db_format_array((const char *const *)ids);
+}
+
+static bool batch_get(Call *call, GError **error)
+{
+    g_autofree char *ids = read_ids(call, error);
+    return ids && listing_one(call, "api.node_batch", DB_ARGS(call->subject, ids), "", error);
+}
+
+static bool list_collectable(Call *call, GError **error)
+{
+    g_autofree char *ids = read_ids(call, error);
+    return ids && listing_one(call, "api.node_collectable", DB_ARGS(call->subject, ids), "", error);
+}
+
+static bool take_inventory(Call *call, GError **error)
+{
+    Id first, last;
+    if (!id_parse(request_text(call->request, "first", ""), &first, error) ||
+        !id_parse(request_text(call->request, "last", ""), &last, error))
+        return fail_within(error, "first and last must be ids");
+    g_autofree char *ids =
+        *request_text(call->request, "ids", "") ? read_ids(call, error) : g_strdup("{}");
+    g_autoptr(Rows) row = ids ? db_call(call->db, "api.node_inventory",
+                                        DB_ARGS(call->subject, ids, first.text, last.text), error)
+                              : NULL;
+    if (row)
+        reply_json(call->reply, rows_text(row, 0, "body"));
+    return row != NULL;
+}
+
+static bool ask_to_start(Call *call, GError **error)
+{
+    Id id;
+    if (!id_parse(request_text(call->request, "alloc", ""), &id, error))
+        return fail_within(error, "alloc lookup failed");
+    g_autoptr(Rows) row =
+        db_call(call->db, "api.node_start", DB_ARGS(call->subject, id.text), error);
+    if (row)
+        reply_json(call->reply,
+                   rows_bool(row, 0, "granted") ? "{\"Granted\":true}" : "{\"Granted\":false}");
+    return row != NULL;
 }
 
 /* By the id of the allocation. */
@@ -151,6 +196,13 @@ const Route node_call_routes[] = {
      .unordered = true},
     {HTTP_GET, "/v1/internal/node/{id}/allocations", watch, {NEED_NODE_ITSELF}},
     {HTTP_GET, "/v1/internal/node/{id}/batch", batch_get, {NEED_NODE_ITSELF}},
+    {HTTP_GET, "/v1/internal/node/{id}/collectable", list_collectable, {NEED_NODE_ITSELF}},
+    {HTTP_WRITE,
+     "/v1/internal/node/{id}/inventory",
+     take_inventory,
+     {NEED_NODE_ITSELF},
+     .unordered = true},
+    {HTTP_WRITE, "/v1/internal/node/{id}/start", ask_to_start, {NEED_NODE_ITSELF}},
     {HTTP_WRITE, "/v1/internal/node/{id}/updates", .for_group = report, .need = {NEED_NODE_ITSELF}},
     {0},
 };

@@ -96,10 +96,13 @@ static bool get_predecessor(Call *call, GError **error)
     reply_watch(call->reply, "alloc/%s", id);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     g_autoptr(Json) answer = json_object_new_object();
-    if (rows_bool(row, 0, "finished")) {
+    if (rows_bool(row, 0, "is_due"))
+        js_set_string(answer, "AllocID", id);
+    if (rows_bool(row, 0, "is_due") && !rows_bool(row, 0, "is_local")) {
         g_auto(Target) target = {0};
-        if (!target_find(call, id, NULL, &target, error))
-            return false;
+        g_autoptr(GError) failure = NULL;
+        if (!target_find(call, id, NULL, &target, &failure))
+            return fail(error, ERR_UNAVAILABLE, "%s", failure->message);
         g_autoptr(Secret) token = migrate_token(id, target.secret);
         js_set_string(answer, "MigrateToken", token);
     }

@@ -36,9 +36,14 @@ static const Shape health = RECORD({"Healthy", BOOL, OPTIONAL}, {"Timestamp", TI
 static const Shape registration = RECORD({"Address", STRING}, {"ID", STRING}, {"Port", INT},
                                          {"ServiceName", STRING}, {"Tags", LIST(STRING)});
 
+static const Shape network_status =
+    RECORD({"Address", STRING}, {"AddressIPv6", STRING}, {"DNS", &dns_shape, OPTIONAL},
+           {"InterfaceName", STRING});
+
 static const Shape update =
     RECORD({"ClientDescription", STRING}, {"ClientStatus", STRING},
            {"DeploymentStatus", &health, OPTIONAL}, {"ID", STRING},
+           {"NetworkStatus", &network_status, OPTIONAL}, {"Prepared", BOOL},
            {"Services", LIST(&registration)}, {"TaskStates", MAP(&task_state_shape)});
 
 const Shape updates_request_shape = RECORD({"Allocs", LIST(&update)});

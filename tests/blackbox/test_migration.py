@@ -1,6 +1,7 @@
 """Snapshots, and the data that a replacement starts with."""
 import io
 import os
+import shutil
 import tarfile
 
 import pytest
@@ -94,7 +95,7 @@ def test_a_replacement_says_so_when_the_data_is_gone(stack, new_agent):
     assert new.stop() == 0
     register(stack, job_on(new, Migrate=True))
     await_allocs(stack, "complete", "pending")
-    ok(stack.put(of_alloc(previous, "gc")))
+    shutil.rmtree(old.path(previous))
     alloc = await_replacement(stack, new.start())
     assert new.output(alloc) == "up\n"
     assert "Migration Failed" in events(fetch(stack, alloc))

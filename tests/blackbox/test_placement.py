@@ -181,7 +181,7 @@ def test_a_system_job_that_is_run_again_waits_for_room(stack):
     assert len(live(stack)) == 1
 
 
-def test_what_a_lost_node_ran_is_replaced_and_stays_lost(stack):
+def test_what_a_lost_node_ran_is_replaced_and_stays_lost_once_that_has_started(stack):
     node = add_node(stack)
     [alloc] = place(stack, sized(ReschedulePolicy=retrying(0)))
     place(stack, job(name="everywhere", Type="system"))
@@ -191,6 +191,7 @@ def test_what_a_lost_node_ran_is_replaced_and_stays_lost(stack):
     assert nodes_of(live(stack)) == nodes_of(live(stack, "everywhere")) == [other.id]
     assert stack.get("/v1/service/db").json() == []
 
+    other.report("running", *live(stack))
     ok(node.put("/heartbeat"))
     node.serve(alloc, "db")
     lost = fetch(stack, alloc)

@@ -1,7 +1,8 @@
 #include "agent/link/presence.h"
 
+#include "agent/link/reporter.h"
+#include "agent/link/trouble.h"
 #include "agent/link/uplink.h"
-#include "base/log.h"
 
 enum { BEATS_IN_TTL = 5 };
 
@@ -17,6 +18,12 @@ static void tell(void *data)
 {
     Presence *presence = data;
     g_steal_pointer (&presence->registered)(presence->data, presence->refusal);
+}
+
+/* The server may have come back from a backup. */
+static void repeat_reports(void *data)
+{
+    reporter_repeat_all(((Presence *)data)->agent->reporter);
 }
 
 /* A node that the server knows needs no token. */
@@ -39,7 +46,7 @@ static void keep_present(void *data)
     Presence *presence = data;
     g_autoptr(Uplink) uplink = uplink_new(presence->agent, presence->agent->stopping);
     bool known = false;
-    int failures = 0;
+    Trouble trouble = {"no contact with the server; trying on", "the server answers"};
     for (int64_t pause = 0, ttl = 0; cancel_pause(presence->agent->stopping, pause);) {
         g_autoptr(GError) error = NULL;
         g_autoptr(Json) terms =
@@ -47,10 +54,10 @@ static void keep_present(void *data)
                                &error)
                   : enrol(presence, uplink, &error);
         if (terms) {
-            if (failures)
-                log_info("the server answers");
+            if (trouble.failures)
+                mailbox_call(presence->agent->mailbox, repeat_reports, presence);
+            trouble_end(&trouble);
             known = true;
-            failures = 0;
             ttl = js_int(terms, "HeartbeatTTL");
             pause = MAX(ttl, SECOND) / BEATS_IN_TTL;
         } else if (presence->registered && error_status(error) < ERR_INTERNAL) {
@@ -60,11 +67,11 @@ static void keep_present(void *data)
                      ? "; set ALLOCD_TOKEN to a token whose policy has node { policy = \"write\" }"
                      : "");
         } else {
-            if (!failures++ && !cancel_is_raised(presence->agent->stopping))
-                log_warn("no contact with the server; trying on", "cause", error->message);
+            if (!cancel_is_raised(presence->agent->stopping))
+                trouble_note(&trouble, error);
             known &= error_status(error) != ERR_DENIED;
-            pause = backoff_after(failures, ttl ? MIN(ttl / BEATS_IN_TTL, UPLINK_MOST_PAUSE)
-                                                : UPLINK_MOST_PAUSE);
+            pause = backoff_after(trouble.failures, ttl ? MIN(ttl / BEATS_IN_TTL, UPLINK_MOST_PAUSE)
+                                                        : UPLINK_MOST_PAUSE);
             continue;
         }
         if (presence->registered)

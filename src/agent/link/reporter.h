@@ -1,5 +1,6 @@
 /* Telling the server what has become of allocations, many in one call. What it has not taken is
- * sent again, for as long as it takes. On the loop. */
+ * sent again, for as long as it takes; what it refuses is sent alone, so as to hold up no other. On
+ * the loop. */
 #pragma once
 #include "agent/context.h"
 
@@ -7,6 +8,9 @@ Reporter *reporter_new(Agent *agent);
 
 /* Some allocation has news. */
 void reporter_stir(Reporter *reporter);
+
+/* Reports every allocation again, since the server may have lost what it was told. */
+void reporter_repeat_all(Reporter *reporter);
 
 void reporter_close(Reporter *reporter);
 

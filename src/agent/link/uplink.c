@@ -44,3 +44,8 @@ Json *uplink_ask(Uplink *uplink, Question question, GError **error)
         *question.index = fetched_index(reply);
     return reply ? fetched_json(reply, error) : NULL;
 }
+
+bool uplink_is_out(const GError *error)
+{
+    return error_status(error) > ERR_INTERNAL || error_status(error) == ERR_TOO_MANY;
+}

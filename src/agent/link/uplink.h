@@ -25,6 +25,9 @@ typedef struct {
 /* The body of a 200. Any other status is an error with that code. */
 G_GNUC_WARN_UNUSED_RESULT Json *uplink_ask(Uplink *uplink, Question question, GError **error);
 
+/* Whether the server gave no answer at all, so that the error says nothing of what was asked. */
+bool uplink_is_out(const GError *error);
+
 /* As client_fetch, with the question's path and token. */
 G_GNUC_WARN_UNUSED_RESULT
 Fetched *uplink_fetch(Uplink *uplink, Question question, Fetch fetch, GError **error);

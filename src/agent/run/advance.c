@@ -28,7 +28,8 @@ static void stir_successors(const Allocation *allocation)
 
 static void consider_ending(Allocation *allocation, int64_t now)
 {
-    const bool is_unwanted = allocation->is_discarded || !alloc_is_live(allocation->record);
+    const bool is_unwanted =
+        allocation->is_discarded || allocation->is_unknown || !alloc_is_live(allocation->record);
     if (allocation->is_ending || !(is_unwanted || lifecycle_calls_for_end(allocation->tasks)))
         return;
     allocation->is_ending = true;
@@ -40,6 +41,9 @@ static void consider_ending(Allocation *allocation, int64_t now)
 
 static int64_t kill_tasks(Allocation *allocation, int64_t now)
 {
+    /* It ends only once it is known whether it has taken its predecessor's data. */
+    if (allocation->groundwork)
+        return INT64_MAX;
     if (now < allocation->kill_at && !allocation_is_hurried(allocation) &&
         lifecycle_count(allocation->tasks, "running"))
         return allocation->kill_at;

@@ -28,6 +28,8 @@ static void admit(Agent *agent, const char *id, Json *record, const Json *progre
                                .is_record_saved = progress != NULL,
                                .holds = 1};
     g_strlcpy(allocation->id.text, id, sizeof allocation->id.text);
+    allocation->refusal.trouble = (Trouble){"the server refuses a report; trying on",
+                                            "the server takes a report again", allocation->id.text};
     uv_timer_init(agent->loop, &allocation->timer);
     allocation->timer.data = allocation;
 
@@ -44,8 +46,11 @@ static void admit(Agent *agent, const char *id, Json *record, const Json *progre
 void allocation_receive(Agent *agent, Json *record)
 {
     Id id;
-    if (id_parse(js_string(record, "ID"), &id, NULL))
+    g_autoptr(GError) error = NULL;
+    if (id_parse(js_string(record, "ID"), &id, &error))
         admit(agent, id.text, record, NULL);
+    else
+        log_error("cannot run an allocation", "cause", error->message);
 }
 
 bool allocation_restore(Agent *agent, const char *id, GError **error)
@@ -54,11 +59,14 @@ bool allocation_restore(Agent *agent, const char *id, GError **error)
     g_autofree char *record_path = g_build_filename(state, RECORD_FILE, NULL);
     g_autofree char *progress_path = g_build_filename(state, PROGRESS_FILE, NULL);
 
-    /* It was on its way out, or had not yet done anything. */
+    /* It was on its way out, or on its way in. A directory that is still in place may hold data. */
     if (access(record_path, F_OK) != 0 || access(progress_path, F_OK) != 0) {
         g_autofree char *directory = g_build_filename(agent->home->allocs, id, NULL);
         g_autoptr(GError) cause = NULL;
-        if (!alloc_dir_remove(directory, state, &cause))
+        if (access(directory, F_OK) == 0)
+            log_warn("keeping files that the agent has no state for", "alloc", id, "path",
+                     directory);
+        else if (!alloc_dir_remove(directory, state, &cause))
             log_warn("an allocation's files stay", "alloc", id, "cause", cause->message);
         return true;
     }
@@ -105,6 +113,7 @@ void allocation_update(Allocation *allocation, Json *record)
     json_object_put(allocation->record);
     allocation->record = json_object_get(record);
     allocation->is_record_saved = false;
+    allocation->is_unknown = false;
     allocation_touch(allocation);
 }
 
@@ -112,6 +121,23 @@ void allocation_discard(Allocation *allocation)
 {
     allocation->is_discarded = true;
     allocation_stir(allocation);
+}
+
+/* Its tasks fail, so that a server that learns of it again does not take its work for done. */
+void allocation_mark_unknown(Allocation *allocation)
+{
+    if (allocation->is_unknown)
+        return;
+    allocation->is_unknown = true;
+    log_warn("the server does not know an allocation; ending its tasks and keeping its files",
+             "alloc", allocation->id.text, "job", js_string(allocation->record, "JobID"), "path",
+             allocation->directory);
+    for (guint i = 0; i < allocation->tasks->len && !allocation->is_ending; i++) {
+        const Task *task = allocation->tasks->pdata[i];
+        if (task->phase != PHASE_DEAD && !task_has_hook(task, "poststop"))
+            js_set_bool(task->state, "Failed", true);
+    }
+    allocation_touch(allocation);
 }
 
 void allocation_hold(Allocation *allocation)
@@ -189,6 +215,11 @@ Json *allocation_report(Allocation *allocation)
     js_set_string(report, "ID", allocation->id.text);
     report_status(allocation, report);
     js_set(report, "DeploymentStatus", json_object_get(allocation->health));
+    js_set_bool(report, "Prepared", allocation->is_prepared);
+
+    /* These describe an allocation's own network namespace, and tasks here use the host's. */
+    js_set(report, "NetworkStatus",
+           js_parse("{\"Address\":\"\",\"AddressIPv6\":\"\",\"DNS\":null,\"InterfaceName\":\"\"}"));
     js_set(report, "Services", services_registrations(allocation->services));
     Json *states = js_set(report, "TaskStates", json_object_new_object());
     for (guint i = 0; i < allocation->tasks->len; i++) {

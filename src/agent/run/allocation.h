@@ -4,8 +4,17 @@
  * then looks at all of its state and makes the moves that are due. So an agent that starts from the
  * state on disk needs no recovery of its own. */
 #pragma once
+#include "agent/link/trouble.h"
 #include "agent/run/identities.h"
 #include "agent/run/services.h"
+
+/* The reporter's notes on an allocation whose report the server has refused. */
+typedef struct {
+    bool is_suspect; /* it was in a call that was refused, and is now sent alone */
+    int64_t due;
+    size_t left_out;
+    Trouble trouble;
+} Refusal;
 
 struct Allocation {
     Agent *agent;
@@ -17,18 +26,20 @@ struct Allocation {
     Identities *identities;
 
     /* These are saved. */
-    bool is_prepared; /* it has its directory */
+    bool is_prepared; /* it has its directory, with any data that it inherits */
     bool is_ending;
     int64_t kill_at; /* once it is ending: when the group's shutdown_delay is over */
     Json *health;    /* its DeploymentStatus; NULL until that is decided */
 
     int64_t watched_since, well_since; /* for its health */
     bool is_discarded;                 /* it goes, with its files, once its tasks have ended */
+    bool is_unknown;                   /* to the server: its tasks end, and its files stay */
     bool is_closed;
 
     /* A change raises the first. The others follow. */
     int64_t revision, saved, reported;
     bool is_record_saved;
+    Refusal refusal;
 
     struct Groundwork *groundwork; /* a thread is making or removing its directory */
     uv_timer_t timer;
@@ -41,6 +52,9 @@ G_GNUC_WARN_UNUSED_RESULT bool allocation_restore(Agent *agent, const char *id, 
 
 void allocation_update(Allocation *allocation, Json *record);
 void allocation_discard(Allocation *allocation);
+
+/* The server has no record of it, nor of having removed it. */
+void allocation_mark_unknown(Allocation *allocation);
 
 /* Takes it out of the agent's allocations, and leaves its tasks and files as they are. */
 void allocation_close(Allocation *allocation);

@@ -1,6 +1,5 @@
 #include "agent/run/migration.h"
 
-#include "agent/link/uplink.h"
 #include "base/beneath.h"
 #include "base/text.h"
 #include "model/job.h"
@@ -8,12 +7,11 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { ATTEMPTS = 5, READ_BLOCK = 64 << 10 };
+enum { READ_BLOCK = 64 << 10 };
 
 typedef struct archive ArchiveReader;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ArchiveReader, archive_read_free)
@@ -21,8 +19,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ArchiveReader, archive_read_free)
 bool migration_move(const char *from, const char *to, char **roots, GError **error)
 {
     g_auto(Fd) old = open(from, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (old < 0)
+        return errno == ENOENT ? fail(error, ERR_NOT_FOUND, "its files are gone")
+                               : fail_errno(error, "cannot open %s", from);
     g_auto(Fd) new = open(to, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (char **root = roots; *root && old >= 0; root++) {
+    for (char **root = roots; *root; root++) {
         g_autofree char *parent = g_path_get_dirname(*root), *name = g_path_get_basename(*root);
         g_auto(Fd) found = beneath_open(old, *root, O_PATH | O_DIRECTORY, 0);
         if (found < 0)
@@ -107,63 +108,23 @@ bool migration_unpack(Fd archive, const char *directory, char **roots, GError **
            fail(error, ERR_INVALID, "the snapshot is damaged: %s", archive_error_string(reader));
 }
 
-static Secret *await_token(const Migration *migration, Uplink *uplink, GError **error)
-{
-    int64_t index = 0;
-    for (int failures = 0; cancel_pause(
-             migration->cancel, failures ? backoff_after(failures, UPLINK_MOST_PAUSE) : 0);) {
-        g_autofree char *path = g_strdup_printf("predecessor?alloc=%s&wait=10s&index=%" PRId64,
-                                                migration->alloc_id, index);
-        g_autoptr(GError) failure = NULL;
-        g_autoptr(Json) answer = uplink_ask(uplink, (Question){path, .index = &index}, &failure);
-        if (js_has(answer, "MigrateToken"))
-            return g_strdup(js_string(answer, "MigrateToken"));
-        if (failure && error_status(failure) < ERR_INTERNAL) {
-            g_propagate_error(error, g_steal_pointer(&failure));
-            return NULL;
-        }
-        failures = failure ? failures + 1 : 0;
-    }
-    fail(error, ERR_UNAVAILABLE, "cancelled");
-    return NULL;
-}
-
 static bool store(void *file, const char *bytes, size_t size)
 {
     return fd_write_all(*(Fd *)file, bytes, size);
 }
 
 /* Into a file without a name, so that a download that breaks off unpacks nothing. */
-static Fd download(const Migration *migration, Uplink *uplink, const char *token, GError **error)
+bool migration_fetch(Uplink *uplink, const char *previous_id, const char *token,
+                     const char *directory, char **roots, GError **error)
 {
-    g_auto(Fd) file = open(migration->directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (file < 0) {
-        fail_errno(error, "cannot make room for the snapshot");
-        return -1;
-    }
-    g_autofree char *path =
-        g_strconcat("/v1/client/allocation/", migration->previous_id, "/snapshot", NULL);
+    g_auto(Fd) file = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+        return fail_errno(error, "cannot make room for the snapshot");
+    g_autofree char *path = g_strconcat("/v1/client/allocation/", previous_id, "/snapshot", NULL);
     g_autoptr(Fetched) reply =
         uplink_fetch(uplink, (Question){path, .token = token},
                      (Fetch){.silence = MINUTE, .sink = store, .sink_data = &file}, error);
-    return reply && fetched_ok(reply, error) && lseek(file, 0, SEEK_SET) == 0 ? fd_steal(&file)
-                                                                              : -1;
-}
-
-bool migration_fetch(const Migration *migration, GError **error)
-{
-    g_autoptr(Uplink) uplink = uplink_new(migration->agent, migration->cancel);
-    g_autoptr(Secret) token = await_token(migration, uplink, error);
-    for (int attempt = 1; token; attempt++) {
-        g_autoptr(GError) failure = NULL;
-        g_auto(Fd) archive = download(migration, uplink, token, &failure);
-        if (archive >= 0)
-            return migration_unpack(archive, migration->directory, migration->roots, error);
-        if (attempt == ATTEMPTS || error_status(failure) < ERR_INTERNAL ||
-            !cancel_pause(migration->cancel, attempt * SECOND)) {
-            g_propagate_error(error, g_steal_pointer(&failure));
-            break;
-        }
-    }
-    return false;
+    return reply && fetched_ok(reply, error) &&
+           (lseek(file, 0, SEEK_SET) == 0 || fail_errno(error, "cannot read the snapshot")) &&
+           migration_unpack(file, directory, roots, error);
 }

@@ -1,5 +1,6 @@
 /* Acting on an allocation: checks, restart, signal and gc. */
 #include "agent/collector.h"
+#include "agent/link/inventory.h"
 #include "agent/run/allocation.h"
 #include "agent/run/task_state.h"
 #include "agent/serve/handlers.h"
@@ -92,14 +93,38 @@ bool serve_signal(Visit *visit, GError **error)
 typedef struct {
     Agent *agent;
     const char *id; /* "" for all that have finished */
-    bool is_eligible, is_under_way;
+    bool is_running, is_busy;
+    char **finished;
+    Json *verdicts;
 } Collection;
+
+static void look(void *data)
+{
+    Collection *collection = data;
+    const Allocation *named = g_hash_table_lookup(collection->agent->allocations, collection->id);
+    collection->is_running = named && !named->is_discarded && !allocation_has_ended(named);
+    collection->is_busy = collector_is_busy(collection->agent);
+}
+
+static void await_collector(Collection *collection, int64_t deadline)
+{
+    do
+        mailbox_call(collection->agent->mailbox, look, collection);
+    while (!collection->is_running && collection->is_busy && clock_steady() < deadline &&
+           cancel_pause(collection->agent->stopping, 5 * MILLISECOND));
+}
+
+static void list_finished(void *data)
+{
+    Collection *collection = data;
+    collection->finished = *collection->id ? g_strdupv((char *[]){(char *)collection->id, NULL})
+                                           : collector_list(collection->agent);
+}
 
 static void collect(void *data)
 {
     Collection *collection = data;
-    collection->is_eligible = collector_collect(collection->agent, collection->id);
-    collection->is_under_way = collector_is_busy(collection->agent);
+    collector_collect(collection->agent, collection->verdicts);
 }
 
 /* It answers when the files are gone, or before nginx would give up. */
@@ -107,11 +132,21 @@ bool serve_gc(Visit *visit, GError **error)
 {
     Collection collection = {visit->agent, js_string(visit->terms, "AllocID")};
     const int64_t deadline = clock_steady() + 3 * SECOND;
-    do
-        mailbox_call(visit->agent->mailbox, collect, &collection);
-    while (collection.is_eligible && collection.is_under_way && clock_steady() < deadline &&
-           cancel_pause(visit->agent->stopping, 5 * MILLISECOND));
-    return collection.is_eligible ||
-           fail(error, ERR_CONFLICT,
-                "No such allocation on client, or allocation not eligible for GC");
+    await_collector(&collection, deadline - 2 * SECOND);
+    if (collection.is_running)
+        return fail(error, ERR_CONFLICT,
+                    "No such allocation on client, or allocation not eligible for GC");
+
+    mailbox_call(visit->agent->mailbox, list_finished, &collection);
+    g_auto(GStrv) finished = collection.finished;
+    g_autoptr(Json) verdicts = inventory_find_collectable(visit->uplink, finished, error);
+    if (!verdicts)
+        return fail_within(error, "cannot ask the server which files may go");
+    if (*collection.id && !js_bool(verdicts, collection.id))
+        return fail(error, ERR_CONFLICT,
+                    "allocation not eligible for GC: a replacement may still need its data");
+    collection.verdicts = verdicts;
+    mailbox_call(visit->agent->mailbox, collect, &collection);
+    await_collector(&collection, deadline);
+    return true;
 }

@@ -1,0 +1,140 @@
+-- An allocation's files on its node: who inherits them, and when the node may delete them.
+
+CREATE FUNCTION state.keeps_data(task_group jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN coalesce(task_group#>'{EphemeralDisk,Migrate}' = 'true'
+                OR task_group#>'{EphemeralDisk,Sticky}' = 'true', false);
+
+CREATE FUNCTION state.task_group(job jsonb, name text) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN jsonb_path_query_first(job, '$.TaskGroups[*] ? (@.Name == $name)',
+                              jsonb_build_object('name', name));
+
+-- An allocation that never got its data passes its own source on.
+CREATE FUNCTION state.open_handovers(job jsonb, placed jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO state.handovers (alloc_id, source_id)
+    SELECT "ID", coalesce((SELECT source_id FROM state.handovers
+                            WHERE alloc_id = "PreviousAllocation"), "PreviousAllocation")
+      FROM jsonb_to_recordset(jsonb_path_query_array(placed, '$[*].Document'))
+           AS ("ID" uuid, "PreviousAllocation" uuid, "TaskGroup" text)
+     WHERE "PreviousAllocation" IS NOT NULL
+       AND "TaskGroup" IN (SELECT g->>'Name' FROM jsonb_array_elements(job->'TaskGroups') AS g
+                            WHERE state.keeps_data(g));
+END $$;
+
+CREATE FUNCTION state.close_handovers(prepared uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    done record;
+BEGIN
+    FOR done IN DELETE FROM state.handovers WHERE alloc_id = ANY (prepared) RETURNING * LOOP
+        UPDATE state.handovers AS h SET source_id = done.alloc_id
+          FROM state.allocs AS later, state.allocs AS own
+         WHERE h.source_id = done.source_id AND later.id = h.alloc_id AND own.id = done.alloc_id
+           AND later.create_index > own.create_index;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION state.close_handovers IS
+    'These allocations have their data, and are now the source for those that replace them.';
+
+-- A batch allocation is owed a successor only while an evaluation is open. Any other keeps its slot's
+-- data for as long as the job has that slot, since a mended job takes up from there.
+CREATE FUNCTION state.awaits_heir(a state.allocs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NOT a.document ? 'NextAllocation' AND EXISTS (
+        SELECT FROM state.jobs AS j, state.task_group(j.document, a.task_group) AS g
+         WHERE (j.namespace, j.id) = (a.namespace, a.job_id) AND NOT j.stopped
+           AND state.keeps_data(g) AND substring(a.name FROM '\[(\d+)\]$')::bigint < (g->'Count')::bigint
+           AND (j.type <> 'batch'
+                OR (a.client_status, a.desired_status, a.job_version)
+                   <> ('complete', 'run', (j.document->'Version')::bigint)
+                   AND EXISTS (SELECT FROM state.evals
+                                WHERE namespace = j.namespace AND job_id = j.id
+                                  AND status IN ('pending', 'blocked'))));
+END $$;
+
+CREATE FUNCTION state.files_are_needed(a state.allocs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (state.awaits_heir(a)
+            OR EXISTS (SELECT FROM state.handovers AS h JOIN state.allocs AS heir ON heir.id = h.alloc_id
+                        WHERE h.source_id = a.id
+                          AND (heir.desired_status = 'run' AND NOT state.has_finished(heir.client_status)
+                               OR state.awaits_heir(heir) OR state.may_come_back(heir.id))))
+           AND EXISTS (SELECT FROM state.nodes WHERE id = a.node_id::uuid);
+END $$;
+COMMENT ON FUNCTION state.files_are_needed IS
+    'Whether a successor, placed or not, is yet to take the allocation''s data.';
+
+CREATE FUNCTION api.node_predecessor(node uuid, alloc uuid, OUT index bigint, OUT id uuid,
+                                     OUT is_local boolean, OUT is_due boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    own state.allocs := state.alloc_of_node(node, alloc);
+    source state.allocs := (SELECT a FROM state.handovers AS h
+                              JOIN state.allocs AS a ON a.id = h.source_id WHERE h.alloc_id = alloc);
+BEGIN
+    index := state.table_index('allocs');
+    is_local := source.node_id = own.node_id;
+    IF is_local IS NULL OR NOT is_local AND NOT state.task_group(
+           (SELECT document FROM state.job_copies AS j WHERE j.id = own.job_copy),
+           own.task_group) @> '{"EphemeralDisk": {"Migrate": true}}' THEN
+        RETURN;
+    END IF;
+    id := source.id;
+
+    -- One in between that was allowed to start may yet turn out to have the data.
+    IF state.has_finished(own.client_status)
+       OR EXISTS (SELECT FROM state.handovers AS h JOIN state.allocs AS a ON a.id = h.alloc_id
+                   WHERE h.source_id = source.id AND h.begun AND a.create_index < own.create_index
+                     AND NOT state.has_finished(a.client_status)) THEN
+        is_due := false;
+    ELSIF EXISTS (SELECT FROM state.nodes AS n
+                   WHERE n.id = source.node_id::uuid AND n.status = 'ready') THEN
+        is_due := state.has_finished(source.client_status)
+                  AND NOT (source.client_status = 'lost'
+                           AND source.document @? '$.TaskStates.* ? (@.State == "running")');
+    ELSIF state.is_steady(node) THEN
+        PERFORM state.fail(409, 'its node is down');
+    ELSE
+        is_due := false;
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.node_predecessor IS
+    'The allocation whose data this one is to have, if any, and whether to take it now.';
+
+CREATE FUNCTION api.node_collectable(node uuid, ids uuid[], OUT index bigint, OUT body json)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := state.table_index('allocs');
+    SELECT coalesce(json_object_agg(id, state.has_finished(client_status)
+                                        AND NOT EXISTS (SELECT FROM state.losses WHERE alloc_id = id)
+                                        AND NOT state.files_are_needed(a)), '{}')
+      INTO body
+      FROM state.allocs AS a WHERE id = ANY (ids) AND node_id = node::text AND NOT imported;
+END $$;
+
+CREATE FUNCTION state.allocs_removed() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    ids uuid[] := ARRAY(SELECT id FROM old_rows WHERE NOT imported);
+BEGIN
+    INSERT INTO state.removals SELECT node_id, id FROM old_rows WHERE NOT imported
+        ON CONFLICT DO NOTHING;
+    DELETE FROM state.handovers WHERE alloc_id = ANY (ids);
+    DELETE FROM state.losses WHERE alloc_id = ANY (ids);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER tell_nodes_on_delete AFTER DELETE ON state.allocs REFERENCING OLD TABLE AS old_rows
+    EXECUTE FUNCTION state.allocs_removed();
+
+CREATE FUNCTION api.node_inventory(node uuid, held uuid[], first uuid, last uuid, OUT body json)
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM state.removals
+     WHERE node_id = node::text AND alloc_id BETWEEN first AND last AND alloc_id <> ALL (held);
+    SELECT json_build_object('Removed', coalesce(json_agg(alloc_id), '[]')) INTO body
+      FROM state.removals AS r
+     WHERE node_id = node::text AND alloc_id = ANY (held)
+       AND NOT EXISTS (SELECT FROM state.allocs WHERE id = r.alloc_id AND NOT imported);
+    PERFORM state.commit_upkeep_locally();
+END $$;
+COMMENT ON FUNCTION api.node_inventory IS
+    'Takes all that a node holds between two ids, and names those that it is to remove.';

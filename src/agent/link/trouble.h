@@ -1,0 +1,18 @@
+/* Logging a call that is tried until it works: each cause of failure once, and then the recovery.
+ * One thread at a time. */
+#pragma once
+#include "base/error.h"
+
+typedef struct {
+    const char *failure, *recovery; /* the messages */
+    const char *alloc_id;           /* may be NULL */
+    int failures;                   /* in a row */
+
+    guint causes[8]; /* hashes of those that are logged */
+    size_t cause_count;
+} Trouble;
+
+/* True if the cause is new. */
+bool trouble_note(Trouble *trouble, const GError *error);
+
+void trouble_end(Trouble *trouble);

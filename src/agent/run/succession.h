@@ -1,0 +1,22 @@
+/* What a replacement does before its first task: it gets the server's leave to start, and then the
+ * data that it inherits. These block, and try again until they succeed or are cancelled. */
+#pragma once
+#include "agent/context.h"
+
+typedef struct {
+    const Agent *agent;
+    const Cancel *cancel;
+    const char *alloc_id, *directory;
+    char **roots; /* see migration.h */
+
+    /* Called, on the same thread, with each new cause of a delay. */
+    void (*on_delay)(void *data, const char *cause);
+    void *data;
+} Succession;
+
+/* False if it was cancelled. */
+G_GNUC_WARN_UNUSED_RESULT bool succession_await_leave(const Succession *succession);
+
+/* False if it was cancelled. `loss` is set if the data cannot be had any more. */
+G_GNUC_WARN_UNUSED_RESULT
+bool succession_take_data(const Succession *succession, bool expects_data, GError **loss);
