@@ -33,6 +33,8 @@ embedded += \
 	sql/api/transitions.sql \
 	sql/api/job_changes.sql \
 	sql/api/node_calls.sql \
+	sql/api/losses.sql \
+	sql/api/alloc_files.sql \
 	sql/api/collection.sql \
 	sql/api/tokens.sql \
 	sql/api/policies.sql \

@@ -269,7 +269,7 @@ static void tell_rejections(Identities *identities, int64_t now)
 bool identities_are_void(const Identities *identities)
 {
     const Allocation *allocation = identities->allocation;
-    return allocation->is_discarded ||
+    return allocation->is_discarded || allocation->is_unknown ||
            status_has_finished(js_string(allocation->record, "ClientStatus"));
 }
 
