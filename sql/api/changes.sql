@@ -248,6 +248,11 @@ END $$;
 COMMENT ON FUNCTION api.index_is_ours IS
     'Whether a recent write here, or the end of a gap, had exactly this index.';
 
+CREATE FUNCTION api.last_gap_end(OUT index bigint) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := (SELECT max(first_after) FROM state.index_gaps);
+END $$;
+
 CREATE FUNCTION api.changes_prune() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF pg_try_advisory_xact_lock('state.changes'::regclass::integer, 0) THEN

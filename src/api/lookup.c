@@ -13,6 +13,22 @@ static bool notice_import(Call *call, int64_t written_index, GError **error)
     return row != NULL;
 }
 
+/* A restore may take an imported record back from one of Nomad's indexes to an earlier one, and the
+ * later need not lie in a gap. So a client that is ahead of the record, with an index from before a
+ * gap that followed the record's last write, is given the end of that gap. */
+static bool notice_restore(Call *call, int64_t written_index, GError **error)
+{
+    const int64_t given = call->plan->index;
+    const bool is_imported = written_index > call->reply->index;
+    if (!is_imported || given <= call->reply->index)
+        return true;
+
+    g_autoptr(Rows) row = db_call(call->db, "api.last_gap_end", DB_NO_ARGS, error);
+    if (row && rows_int(row, 0, "index") > MAX(given, written_index))
+        reply_read_at(call->reply, rows_int(row, 0, "index"));
+    return row != NULL;
+}
+
 bool lookup_answer(Call *call, const char *kind, const Rows *records, int row, GError **error)
 {
     /* Before the 404: a client may wait for the record to appear, or to come into its sight. */
@@ -24,5 +40,6 @@ bool lookup_answer(Call *call, const char *kind, const Rows *records, int row, G
         return fail(error, ERR_NOT_FOUND, "%s not found", kind);
 
     reply_json(call->reply, body);
-    return notice_import(call, rows_int(records, row, "written_index"), error);
+    const int64_t written_index = rows_int(records, row, "written_index");
+    return notice_import(call, written_index, error) && notice_restore(call, written_index, error);
 }

@@ -191,6 +191,24 @@ def test_a_restart_and_a_switch_over_that_lose_nothing_disturb_no_client(site):
     assert "has lost writes" not in host.log()
 
 
+def test_a_client_notices_that_an_imported_record_has_gone_back(site):
+    server = site.primary()
+    host = site.host(address(server))
+    alloc, _ = load(server, allocation(10), allocation(500))
+    restore = by_dump_into_a_new_database(server)
+    load(server, changed(alloc, ClientStatus="failed"))
+    path = f"/v1/allocation/{alloc['ID']}"
+    index = host.get(path).index
+    restore()
+
+    answer = Waiter(host, path, index).answer()
+    assert answer.json() == alloc and answer.index > index
+    waiter = park(host, path, index=answer.index)
+    load(server, changed(alloc, ClientStatus="complete"))
+    assert waiter.answer().json()["ClientStatus"] == "complete"
+    assert Waiter(host, path, answer.index).answer().index == index
+
+
 def test_indexes_are_not_issued_again_after_an_import_lifted_the_counter_past_the_clock(site):
     server = site.primary()
     load(server, allocation(2 ** 52))
