@@ -4,7 +4,7 @@ CREATE FUNCTION api.access_facts(digest text, object_kind text, object_id uuid,
                                  with_namespaces boolean,
                                  OUT accessor_id uuid, OUT management boolean, OUT policies json,
                                  OUT object_namespace text, OUT namespaces json,
-                                 OUT index bigint, OUT expires_at bigint)
+                                 OUT index bigint, OUT expires_at bigint, OUT archives json)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names text[] := '{anonymous}';
@@ -38,10 +38,18 @@ BEGIN
         SELECT e.namespace INTO object_namespace FROM state.evals AS e WHERE e.id = object_id;
     END IF;
 
+    IF management THEN
+        SELECT json_object_agg(d.name, d.archive) INTO archives
+          FROM state.deleted_namespaces AS d
+         WHERE NOT EXISTS (SELECT FROM state.namespaces AS n WHERE n.name = d.name)
+           AND d.archive = state.latest_archive(d.name);
+    END IF;
+
     IF with_namespaces AND management IS NOT TRUE THEN
         SELECT json_agg(n.name) INTO namespaces FROM state.namespaces AS n;
     END IF;
 END $$;
 COMMENT ON FUNCTION api.access_facts IS
     'The caller with this digest, or the anonymous one for NULL: its policies'' rules by name, null '
-    'for one that does not exist. Also the namespace of an object, and the names of all namespaces.';
+    'for one that does not exist. Also the namespace of an object, and the names of all namespaces. '
+    'For management, the latest archive of each name that no namespace has now.';

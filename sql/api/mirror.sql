@@ -61,10 +61,20 @@ BEGIN
     changed := wanted <> (SELECT coalesce(jsonb_object_agg(name, document), '{}') FROM state.namespaces
                            WHERE name <> 'default' OR wanted ? 'default');
     IF changed THEN
-        DELETE FROM state.namespaces WHERE name <> 'default' AND NOT wanted ? name;
-        INSERT INTO state.namespaces AS n (name, document) SELECT * FROM jsonb_each(wanted)
+        -- One with another CreateIndex was deleted and made again since the last look.
+        DELETE FROM state.namespaces
+         WHERE name <> 'default'
+           AND (NOT wanted ? name
+                OR state.nomad_create_index(document) <> state.nomad_create_index(wanted->name));
+
+        -- A name whose old records are still moving waits for a later call, to keep this one short.
+        INSERT INTO state.namespaces AS n (name, document)
+        SELECT * FROM jsonb_each(wanted)
+         WHERE NOT EXISTS (SELECT FROM state.deleted_namespaces WHERE name = key AND is_moving)
             ON CONFLICT (name) DO UPDATE SET document = excluded.document
          WHERE n.document <> excluded.document;
+        PERFORM state.return_from_archives(name, state.nomad_create_index(document))
+           FROM state.namespaces WHERE name IN (SELECT name FROM state.deleted_namespaces);
     END IF;
 END $$;
 

@@ -47,11 +47,39 @@ BEGIN
         ON CONFLICT (name) DO UPDATE SET document = excluded.document;
 END $$;
 
+CREATE FUNCTION state.require_idle(doomed text, place text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    heading text := format('namespace "%s" has non-terminal jobs%s', doomed, place);
+BEGIN
+    PERFORM state.fail(409, format('%s: allocation %s has not finished', heading, a.id))
+       FROM state.allocs AS a
+      WHERE a.namespace = doomed AND NOT a.imported AND NOT state.has_finished(a.client_status);
+    PERFORM state.fail(409, format('%s: job %s is not dead', heading, to_json(j.id)))
+       FROM state.jobs AS j
+      WHERE j.namespace = doomed AND state.job_status(j) <> 'dead';
+    PERFORM state.fail(409, format('namespace "%s" contains at least one variable', doomed))
+       FROM state.variables WHERE namespace = doomed;
+END $$;
+COMMENT ON FUNCTION state.require_idle IS
+    'Fails if something here still runs in the namespace, or if it has a variable.';
+
 CREATE FUNCTION api.namespace_delete(doomed text, region text, OUT index bigint)
 LANGUAGE plpgsql AS $$
+DECLARE
+    place text := format(' in regions: [%s]', region);
 BEGIN
     IF doomed = 'default' THEN
         PERFORM state.fail(400, 'can not delete default namespace');
+    END IF;
+
+    -- Before the counter, since imported allocations may be many. The deletion's trigger checks
+    -- again for what runs here.
+    IF EXISTS (SELECT FROM state.namespaces WHERE name = doomed) THEN
+        PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs%s: '
+                                       'allocation %s has not finished', doomed, place, a.id))
+           FROM state.allocs AS a
+          WHERE a.namespace = doomed AND a.imported AND NOT state.has_finished(a.client_status);
+        PERFORM state.require_idle(doomed, place);
     END IF;
 
     index := state.write_index();
@@ -59,16 +87,5 @@ BEGIN
     IF NOT FOUND THEN
         PERFORM state.fail(404, 'namespace not found');
     END IF;
-    PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs in regions: [%s]: '
-                                   'allocation %s has not finished', doomed, region, a.id))
-       FROM state.allocs AS a
-      WHERE a.namespace = doomed AND NOT state.has_finished(a.client_status);
-    PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs in regions: [%s]: '
-                                   'job %s is not dead', doomed, region, to_json(j.id)))
-       FROM state.jobs AS j
-      WHERE j.namespace = doomed AND state.job_status(j) <> 'dead';
-    PERFORM state.fail(409, format('namespace "%s" contains at least one variable', doomed))
-       FROM state.variables WHERE namespace = doomed;
 END $$;
-COMMENT ON FUNCTION api.namespace_delete IS
-    'Deletes the namespace alone: its finished allocations, services and evaluations stay.';
+COMMENT ON FUNCTION api.namespace_delete IS 'Its records go to an archive: see deleted_namespaces.sql.';

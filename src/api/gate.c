@@ -36,9 +36,20 @@ static bool lists_namespaces(const Call *call, const Need *need)
                : need->kind == NEED_ACROSS_NAMESPACES && wants_every_namespace(call);
 }
 
+/* For management, a deleted namespace's name leads to its archive until the name is used again. */
+static const char *requested_archive(const Call *call)
+{
+    const char *name = requested_namespace(call);
+    const char *archive = js_as_string(js_member(call->caller->archives, name));
+    if (archive)
+        reply_watch(call->reply, "namespace/%s", name);
+    return archive;
+}
+
 static bool admit_in_namespace(Call *call, const Need *need)
 {
-    call->namespace = g_strdup(requested_namespace(call));
+    const char *archive = requested_archive(call);
+    call->namespace = g_strdup(archive ? archive : requested_namespace(call));
     return wants_every_namespace(call)
                ? acl_allows_somewhere(call->caller->acl, need->any_of)
                : acl_allows(call->caller->acl, call->namespace, need->any_of);
@@ -69,8 +80,11 @@ static bool admit_across_namespaces(Call *call, const Need *need, const Rows *fa
         return false;
     if (wants_every_namespace(call))
         list_allowed(call, need, facts);
-    else
+    else if (g_str_equal(call->namespace, requested_namespace(call)))
         keep_within(call, call->namespace);
+    else /* some records may not have reached the archive yet */
+        call->namespaces =
+            g_strdupv((char *[]){call->namespace, (char *)requested_namespace(call), NULL});
     return true;
 }
 

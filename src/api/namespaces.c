@@ -1,7 +1,10 @@
 /* Namespaces. */
 #include "api/write.h"
+#include "base/clock.h"
 #include "model/namespace.h"
 #include "model/shapes.h"
+
+enum { CLEARING_SECONDS = 120, PAUSE_MICROSECONDS = 2000 };
 
 static bool require_name(const Call *call, GError **error)
 {
@@ -44,6 +47,20 @@ static bool get_namespace(Call *call, GError **error)
     return true;
 }
 
+/* Helps a deleted namespace's records out of the way, in steps with other writers between them. */
+static bool clear_name(const Call *call, const char *name, GError **error)
+{
+    const int64_t deadline = clock_steady() + CLEARING_SECONDS * SECOND;
+    for (; clock_steady() < deadline; g_usleep(PAUSE_MICROSECONDS)) {
+        g_autoptr(Rows) row = db_call(call->db, "api.namespace_clear", DB_ARGS(name), error);
+        if (!row || !rows_bool(row, 0, "more"))
+            return row != NULL;
+    }
+    return fail(error, ERR_UNAVAILABLE,
+                "the records of the deleted namespace \"%s\" are still being archived; ask again",
+                name);
+}
+
 static bool put_namespace(Call *call, GError **error)
 {
     if (call->subject && !require_name(call, error))
@@ -54,6 +71,7 @@ static bool put_namespace(Call *call, GError **error)
     if (call->subject && !g_str_equal(call->subject, js_string(namespace, "Name")))
         return fail(error, ERR_INVALID, "Namespace name does not match request path");
     return namespace_check(namespace, error) &&
+           clear_name(call, js_string(namespace, "Name"), error) &&
            write_without_answer(call, "api.namespace_put", DB_ARGS(js_text(namespace)), error);
 }
 
@@ -66,13 +84,13 @@ static bool delete_namespace(Call *call, GError **error)
 
 const Route namespace_routes[] = {
     {HTTP_GET, "/v1/namespaces", list_namespaces, {NEED_CALLER}, .in_mirror = MIRROR_ANSWERS},
-    {HTTP_WRITE, "/v1/namespace", put_namespace, {NEED_MANAGEMENT}},
+    {HTTP_WRITE, "/v1/namespace", put_namespace, {NEED_MANAGEMENT}, .unordered = true},
     {HTTP_GET,
      "/v1/namespace/{name...}",
      get_namespace,
      {NEED_OWN_NAMESPACE},
      .in_mirror = MIRROR_ANSWERS},
-    {HTTP_WRITE, "/v1/namespace/{name...}", put_namespace, {NEED_MANAGEMENT}},
+    {HTTP_WRITE, "/v1/namespace/{name...}", put_namespace, {NEED_MANAGEMENT}, .unordered = true},
     {HTTP_DELETE, "/v1/namespace/{name...}", delete_namespace, {NEED_MANAGEMENT}},
     {0},
 };

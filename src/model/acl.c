@@ -8,6 +8,9 @@
  * before all that is. */
 #define JOINT "\x01"
 
+/* Is in the name of a deleted namespace's archive, such as `prod~3`, and in no namespace's. */
+#define ARCHIVE_MARK '~'
+
 /* A table maps a label to the grants of all its rules. */
 struct Acl {
     bool management;
@@ -165,6 +168,8 @@ bool acl_is_management(const Acl *acl)
 
 bool acl_allows(const Acl *acl, const char *namespace, Capabilities any_of)
 {
+    if (strchr(namespace, ARCHIVE_MARK))
+        return acl->management;
     const unsigned implicit = acl->implicit ? CAP_AS_WORKLOAD : 0;
     return acl->management || grants_any(table_find(acl->namespaces, namespace) | implicit, any_of);
 }

@@ -19,7 +19,8 @@ void acl_add_workload(Acl *acl, const char *namespace, const char *job, const ch
 
 bool acl_is_management(const Acl *acl);
 
-/* Whether it grants any of the capabilities in the set, in that namespace. The name is literal. */
+/* Whether it grants any of the capabilities in the set, in that namespace. The name is literal.
+ * No policy grants anything in the archive of a deleted namespace, whatever its label. */
 bool acl_allows(const Acl *acl, const char *namespace, Capabilities any_of);
 
 /* Whether any rule grants one of them: what `namespace=*` needs. */
