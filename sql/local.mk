@@ -46,6 +46,7 @@ embedded += \
 	sql/api/retention.sql \
 	sql/api/mirror.sql \
 	sql/api/metrics.sql \
+	sql/api/deleted_namespaces.sql \
 	sql/api/views.sql \
 	sql/api/plans.sql \
 	sql/api/grants.sql

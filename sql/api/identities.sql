@@ -203,6 +203,7 @@ BEGIN
     SELECT a.task_group, a.namespace INTO task_group, home
       FROM state.allocs AS a
      WHERE a.id = alloc AND NOT a.imported AND NOT state.has_finished(a.client_status)
+       AND NOT state.is_archive(a.namespace)
        AND (signer IS NULL OR EXISTS (SELECT FROM state.signing_keys WHERE id = signer));
     IF NOT FOUND THEN
         PERFORM state.fail(403, 'Permission denied');

@@ -1,8 +1,9 @@
 -- The stable views. A column may be added at the end; none is ever removed, renamed or retyped.
+-- A deleted namespace's records are stored under a name such as `prod~3`: see deleted_namespaces.sql.
 
 CREATE OR REPLACE VIEW allocd.allocations AS
 SELECT id,
-       namespace,
+       split_part(namespace, '~', 1) AS namespace,
        job_id,
        nullif(job_type, '') AS job_type,
        job_version,
@@ -23,16 +24,20 @@ SELECT id,
        state.to_timestamp(modify_time) AS modified_at,
        create_index,
        modify_index,
-       imported
+       imported,
+       substring(namespace FROM '.*~.*') AS archive
   FROM state.allocs;
 COMMENT ON VIEW allocd.allocations IS 'One row for each allocation that the API serves.';
 COMMENT ON COLUMN allocd.allocations.stop_requested IS
     'Someone asked to stop it: DesiredTransition.Migrate.';
+COMMENT ON COLUMN allocd.allocations.archive IS
+    'NULL, unless its namespace was deleted: then a name for that one alone, such as prod~3.';
 COMMENT ON COLUMN allocd.allocations.imported IS 'A record from Nomad, which allocd does not run.';
 
 CREATE OR REPLACE VIEW allocd.audit AS
-SELECT id, at, accessor_id, token_name, source, action, namespace, job_id,
-       alloc_id AS allocation_id, node_id, task, detail, allowed, outcome
+SELECT id, at, accessor_id, token_name, source, action, split_part(namespace, '~', 1) AS namespace, job_id,
+       alloc_id AS allocation_id, node_id, task, detail, allowed, outcome,
+       substring(namespace FROM '.*~.*') AS archive
   FROM state.audit;
 
 COMMENT ON VIEW allocd.audit IS
@@ -41,9 +46,10 @@ COMMENT ON COLUMN allocd.audit.source IS 'The client''s address, or the role tha
 COMMENT ON COLUMN allocd.audit.detail IS 'The command of an exec, or the name of a signal.';
 
 CREATE OR REPLACE VIEW allocd.allocation_history AS
-SELECT id, alloc_id, changed_at, namespace, job_id, job_version, task_group, name, node_id,
+SELECT id, alloc_id, changed_at, split_part(namespace, '~', 1) AS namespace,
+       job_id, job_version, task_group, name, node_id,
        client_status, desired_status, gone, cpu AS cpu_mhz, memory_mb, created_at, modify_index,
-       recorded_at, ended_at
+       recorded_at, ended_at, substring(namespace FROM '.*~.*') AS archive
   FROM state.alloc_history;
 
 COMMENT ON VIEW allocd.allocation_history IS 'Each state of each allocation, collected or not.';
@@ -63,21 +69,23 @@ $$;
 COMMENT ON FUNCTION allocd.allocations_at IS 'The state that each allocation had at that moment.';
 
 CREATE OR REPLACE VIEW allocd.task_events AS
-SELECT alloc_id, task, at, type, message, exit_code, signal, fails_task, details, namespace, job_id
+SELECT alloc_id, task, at, type, message, exit_code, signal, fails_task, details,
+       split_part(namespace, '~', 1) AS namespace, job_id,
+       substring(namespace FROM '.*~.*') AS archive
   FROM state.task_events;
 
 COMMENT ON VIEW allocd.task_events IS 'Every event of every task, collected or not.';
 COMMENT ON COLUMN allocd.task_events.exit_code IS 'Of a Terminated event.';
 
 CREATE OR REPLACE VIEW allocd.task_states AS
-SELECT a.id AS alloc_id, t.key AS task, a.namespace, a.job_id,
+SELECT a.id AS alloc_id, t.key AS task, split_part(namespace, '~', 1) AS namespace, a.job_id,
        (CASE WHEN t.value->>'State' IN ('pending', 'running', 'dead') THEN t.value->>'State'
              ELSE 'other' END)::allocd.task_state AS state,
        coalesce(t.value->'Failed' = 'true', false) AS failed,
        coalesce((t.value->>'Restarts')::numeric, 0) AS restarts,
        state.parse_time(nullif(t.value->>'StartedAt', '0001-01-01T00:00:00Z')) AS started_at,
        state.parse_time(nullif(t.value->>'FinishedAt', '0001-01-01T00:00:00Z')) AS finished_at,
-       a.collected
+       a.collected, substring(namespace FROM '.*~.*') AS archive
   FROM (SELECT id, namespace, job_id, document, false AS collected FROM state.allocs
          UNION ALL
         SELECT id, namespace, job_id, document, true FROM state.collected_allocs) AS a,
@@ -86,10 +94,11 @@ SELECT a.id AS alloc_id, t.key AS task, a.namespace, a.job_id,
 COMMENT ON VIEW allocd.task_states IS 'The last known state of each task, collected or not.';
 
 CREATE OR REPLACE VIEW allocd.services AS
-SELECT id, namespace, name, alloc_id, document->>'JobID' AS job_id,
+SELECT id, split_part(namespace, '~', 1) AS namespace, name, alloc_id, document->>'JobID' AS job_id,
        document->>'Datacenter' AS datacenter, document->>'Address' AS address,
        (document->>'Port')::bigint AS port,
-       ARRAY(SELECT jsonb_array_elements_text(nullif(document->'Tags', 'null'))) AS tags
+       ARRAY(SELECT jsonb_array_elements_text(nullif(document->'Tags', 'null'))) AS tags,
+       substring(namespace FROM '.*~.*') AS archive
   FROM state.services AS s
  WHERE NOT withdrawn
    AND NOT EXISTS (SELECT FROM state.allocs

@@ -17,6 +17,7 @@ static void clear_caller(void *data)
     g_free(caller->accessor_id);
     g_free(caller->workload);
     g_strfreev(caller->policies);
+    json_object_put(caller->archives);
     g_clear_pointer(&caller->acl, acl_free);
 }
 
@@ -77,6 +78,9 @@ static bool identify_token(Caller *caller, const Rows *facts, Json *rules, GErro
         watch(caller, "token", caller->accessor_id);
     else if (!js_member(rules, ANONYMOUS_POLICY)) /* a mirror may begin, and bring Nomad's */
         caller->rights.good_until = clock_now() + SECOND;
+    caller->archives = js_parse(rows_text(facts, 0, "archives"));
+    if (rows_bool(facts, 0, "management"))
+        watch(caller, "namespaces", "deleted");
     return grant(caller, rows_bool(facts, 0, "management"), rules, error);
 }
 

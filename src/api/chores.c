@@ -57,6 +57,11 @@ static bool prune_history(const void *data, Db *db, int64_t *pause, GError **err
     return pace(retention_prune(db, age, error), CLAMP(age / 4, SECOND, MINUTE), pause);
 }
 
+static bool tend_archives(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
+{
+    return pace(db_call(db, "api.archives_tend", DB_NO_ARGS, error), *pause, pause);
+}
+
 static bool analyze(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
 {
     return pace(db_call(db, "api.analyze_grown", DB_NO_ARGS, error), *pause, pause);
@@ -92,6 +97,7 @@ const Chore api_chores[] = {
     {"prune old changes and expired tokens", MINUTE, prune},
     {"rotate and retire signing keys", SECOND, keyring_maintain, .is_unordered = true},
     {"answer evaluations", SECOND, scheduler_run, "evals/status/pending"},
+    {"archive deleted namespaces", MINUTE, tend_archives, "namespaces/deleted"},
     {"find silent nodes", SECOND, expire_nodes},
     {"collect what has finished", SECOND, collect},
     {0},

@@ -13,6 +13,7 @@ typedef struct {
     char *workload;    /* its name in the audit trail, if it is one */
     char **policies;   /* the names that it holds, whether they exist or not */
     Acl *acl;
+    Json *archives; /* for management: where each deleted namespace's records are, by its name */
 } Caller;
 
 /* One run of a handler. */
