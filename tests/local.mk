@@ -17,6 +17,7 @@ unit_tests_SOURCES = \
 	tests/unit/test_id.c \
 	tests/unit/test_identity_manager.c \
 	tests/unit/test_json.c \
+	tests/unit/test_json_cost.c \
 	tests/unit/test_json_text.c \
 	tests/unit/test_migration.c \
 	tests/unit/test_placement.c \

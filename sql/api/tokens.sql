@@ -116,15 +116,19 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION api.tokens_prune IS 'Deletes tokens that expired more than an hour ago.';
 
+CREATE FUNCTION api.token_bootstrap_check() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM state.fail(400, format('ACL bootstrap already done (reset index: %s)', b.index))
+       FROM state.bootstrap AS b;
+END $$;
+COMMENT ON FUNCTION api.token_bootstrap_check IS
+    'Fails once the bootstrap is done. It takes no lock, so it holds up no write.';
+
 CREATE FUNCTION api.token_bootstrap(digest text, OUT index bigint, OUT body json)
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- Anyone may call this, so once it is used up it must not hold up other writes.
-    IF NOT EXISTS (SELECT FROM state.bootstrap) THEN
-        PERFORM state.write_index();
-    END IF;
-    PERFORM state.fail(400, format('ACL bootstrap already done (reset index: %s)', b.index))
-       FROM state.bootstrap AS b;
+    PERFORM state.write_index();
+    PERFORM api.token_bootstrap_check();
     PERFORM state.fail(400, 'invalid acl token: another token has this secret')
        FROM state.tokens WHERE secret_digest = decode(digest, 'hex');
 

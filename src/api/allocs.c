@@ -4,6 +4,7 @@
 #include "api/lookup.h"
 #include "base/id.h"
 #include "base/json_text.h"
+#include "http/reply_memory.h"
 
 /* It takes the place of an allocation's closing brace. NULL if neither the row nor the store has
  * it. */
@@ -19,7 +20,7 @@ static GBytes *job_piece(PieceStore *store, const Rows *rows, int row)
     g_autoptr(GString) text = g_string_new(",\"Job\":");
     js_compact(text, job);
     g_string_append_c(text, '}');
-    piece = g_bytes_new(text->str, text->len);
+    piece = reply_memory_copy(text->str, text->len);
     return key ? piece_store_add(store, key, PIECE_JOB, piece) : piece;
 }
 

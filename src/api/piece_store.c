@@ -1,12 +1,13 @@
 #include "api/piece_store.h"
 
 #include "base/metrics.h"
+#include "http/reply_memory.h"
 
 #include <stdint.h>
 #include <string.h>
 
-/* An entry, its GBytes, and its place in the table. */
-enum { ENTRY_OVERHEAD = 208 };
+/* An entry, its GBytes, and its place in the table. The reply memory counts the GBytes itself. */
+enum { ENTRY_OVERHEAD = 208, OWN_OVERHEAD = 112 };
 
 typedef struct {
     char key[KEY_DIGITS];
@@ -52,10 +53,12 @@ static int64_t size_of(const Entry *entry)
     return ENTRY_OVERHEAD + (int64_t)g_bytes_get_size(entry->piece);
 }
 
+/* For one entry that comes or goes. */
 static void count_bytes(PieceStore *store, int64_t change)
 {
     store->bytes += change;
     metric_add(METRIC_CACHE_BYTES, change);
+    reply_memory_count(change > 0 ? OWN_OVERHEAD : -OWN_OVERHEAD);
 }
 
 static void drop(PieceStore *store, Entry *entry)

@@ -3,6 +3,8 @@
 #include "model/policy_record.h"
 #include "model/shapes.h"
 
+#include <string.h>
+
 static bool require_name(const Call *call, GError **error)
 {
     return *call->subject || fail(error, ERR_INVALID, "Missing Policy Name");
@@ -39,6 +41,11 @@ static bool list_own_policies(Call *call, GError **error)
     return list_callers(call, "", "null", error);
 }
 
+static void append_to_reply(void *reply, const char *json)
+{
+    reply_json(reply, json);
+}
+
 static bool get_policy(Call *call, GError **error)
 {
     if (!require_name(call, error))
@@ -55,8 +62,13 @@ static bool get_policy(Call *call, GError **error)
     /* Rules that were broken by hand stay readable, so that they can be mended. */
     g_autoptr(Json) record = js_parse(rows_text(row, 0, "body"));
     g_autoptr(Policy) policy = policy_parse(js_string(record, "Rules"), NULL);
-    js_set(record, "RulesJSON", policy ? policy_to_json(policy) : NULL);
-    reply_json(call->reply, js_text(record));
+    g_autofree char *unclosed = g_strdup(js_text(record));
+    *strrchr(unclosed, '}') = ',';
+    reply_json(call->reply, unclosed);
+    reply_json(call->reply, "\"RulesJSON\":");
+    if (policy)
+        policy_write_json(policy, append_to_reply, call->reply);
+    reply_json(call->reply, policy ? "}" : "null}");
     return true;
 }
 
@@ -99,6 +111,7 @@ const Route policy_routes[] = {
      "/v1/acl/policy/{name...}",
      put_policy,
      {NEED_MANAGEMENT},
+     .most_body = BODY_LARGE,
      .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
     {HTTP_DELETE,
      "/v1/acl/policy/{name...}",

@@ -1,6 +1,7 @@
 #include "api/stubs.h"
 
 #include "base/json_text.h"
+#include "http/reply_memory.h"
 
 #include <string.h>
 
@@ -10,12 +11,12 @@ enum { BATCH = 1000 };
 static GBytes *ready_to_send(GString *scratch, const char *stub)
 {
     js_compact(g_string_assign(scratch, ","), stub);
-    return g_bytes_new(scratch->str, scratch->len);
+    return reply_memory_copy(scratch->str, scratch->len);
 }
 
-/* `places` are those of the missing stubs. */
+/* `places` are those of the missing stubs. Their bytes are added to `fetched`. */
 static bool fetch_batch(const Call *call, const StubRequest *wanted, const size_t *places,
-                        size_t count, GBytes **stubs, GError **error)
+                        size_t count, GBytes **stubs, size_t *fetched, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < count; i++)
@@ -30,11 +31,14 @@ static bool fetch_batch(const Call *call, const StubRequest *wanted, const size_
         return false;
 
     for (size_t i = 0; i < count; i++) {
-        const char *key = rows_text(rows, (int)i, "key");
+        const char *key = rows_text(rows, (int)i, "key"), *stub = rows_text(rows, (int)i, "stub");
         if (!key || memcmp(key, wanted->keys + places[i] * KEY_DIGITS, KEY_DIGITS) != 0)
             return fail(error, ERR_CONFLICT, "the list changed while it was read");
-        stubs[places[i]] = piece_store_add(call->options->pieces, key, wanted->form,
-                                           ready_to_send(text, rows_text(rows, (int)i, "stub")));
+        const size_t size = strlen(stub);
+        if ((*fetched += size) > SMALL_REPLY && !reply_memory_await(size, error))
+            return false;
+        stubs[places[i]] =
+            piece_store_add(call->options->pieces, key, wanted->form, ready_to_send(text, stub));
     }
     return true;
 }
@@ -50,8 +54,9 @@ static bool fetch_missing(const Call *call, const StubRequest *wanted, GBytes **
     if (missing > BATCH && !wanted->is_in_snapshot)
         return fail(error, ERR_CONFLICT, "the list needs a snapshot");
 
-    for (size_t done = 0; done < missing; done += BATCH)
-        if (!fetch_batch(call, wanted, places + done, MIN(missing - done, BATCH), stubs, error))
+    for (size_t done = 0, fetched = 0; done < missing; done += BATCH)
+        if (!fetch_batch(call, wanted, places + done, MIN(missing - done, BATCH), stubs, &fetched,
+                         error))
             return false;
     return true;
 }

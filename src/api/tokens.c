@@ -51,8 +51,11 @@ static Secret *bootstrap_secret(const Call *call, GError **error)
     return NULL;
 }
 
+/* Anyone may call it, so the body is read only while there is a bootstrap to do. */
 static bool bootstrap(Call *call, GError **error)
 {
+    if (!db_perform(call->db, "api.token_bootstrap_check", DB_NO_ARGS, error))
+        return false;
     g_autoptr(Secret) secret = bootstrap_secret(call, error);
     if (!secret)
         return false;

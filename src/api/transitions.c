@@ -111,6 +111,7 @@ const Route transition_routes[] = {
      "/v1/allocations/desired-transition",
      set_transitions,
      {NEED_MANAGEMENT},
+     .most_body = BODY_LARGE,
      .action = "stop",
      .audited = true},
     {0},

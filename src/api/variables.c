@@ -97,7 +97,11 @@ static bool delete_variable(Call *call, GError **error)
 const Route variable_routes[] = {
     {HTTP_GET, "/v1/vars", list_variables, {NEED_SOME_VARIABLE}},
     {HTTP_GET, "/v1/var/{path...}", get_variable, {NEED_ON_VARIABLE, .use = VARIABLE_READ}},
-    {HTTP_WRITE, "/v1/var/{path...}", put_variable, {NEED_ON_VARIABLE, .use = VARIABLE_WRITE}},
+    {HTTP_WRITE,
+     "/v1/var/{path...}",
+     put_variable,
+     {NEED_ON_VARIABLE, .use = VARIABLE_WRITE},
+     .most_body = BODY_MEDIUM},
     {HTTP_DELETE,
      "/v1/var/{path...}",
      delete_variable,

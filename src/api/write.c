@@ -1,9 +1,25 @@
 #include "api/write.h"
 
+#include "base/json_cost.h"
+#include "model/shape_cost.h"
+
+/* A null in a list of records becomes a whole record. */
+static bool check_cost(const Call *call, const Shape *shape, const Json *body, GError **error)
+{
+    const size_t limit = request_tree_limit(call->request);
+    return js_cost(body) + shape_cost(shape, body) <= limit ||
+           fail(error, ERR_TOO_LARGE,
+                "the body holds too many values: with the members that it leaves out, they need "
+                "more than the limit of %zu MiB of memory",
+                limit >> 20);
+}
+
 Json *write_body(const Call *call, const Shape *shape, GError **error)
 {
     g_autoptr(Json) body = request_json(call->request, error);
-    return body && shape_check(shape, body, error) ? shape_project(shape, body) : NULL;
+    return body && shape_check(shape, body, error) && check_cost(call, shape, body, error)
+               ? shape_project(shape, body)
+               : NULL;
 }
 
 bool write_without_answer(Call *call, const char *function, DbArgs args, GError **error)

@@ -1,5 +1,7 @@
 #include "base/json_text.h"
 
+#include "base/json_cost.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdint.h>
@@ -8,13 +10,10 @@
 /* PostgreSQL writes numbers out in full, so a short text must not stand for a huge one. */
 enum { MAX_NUMBER_LENGTH = 400, MAX_EXPONENT = 400 };
 
+enum { INDENT = 4, DEEPEST_INDENT = 2 * JS_MAX_DEPTH };
+
 enum { STAND_IN = 0xfdd0, REPLACEMENT = 0xfffd };
 enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, SURROGATES_END = 0xe000 };
-
-/* The most bytes that json-c takes for each part of a tree, besides the part's own text. An object
- * begins with room for a few members, and its table doubles from there. */
-enum { OBJECT_COST = 800, ARRAY_COST = 160, SCALAR_COST = 80, FRACTION_COST = 32 };
-enum { NAME_COST = 32, MEMBERS_WITH_ROOM = 10, MEMBER_COST = 184, ITEM_COST = 16 };
 
 typedef struct {
     const char *at, *end;
@@ -142,9 +141,8 @@ static bool scan_multibyte(Scan *scan)
 }
 
 /* From after the opening quote. */
-static bool scan_string(Scan *scan, size_t cost)
+static bool scan_string(Scan *scan)
 {
-    const char *start = scan->at;
     for (int next; (next = peek(scan)) != '"';) {
         if (next < ' ')
             return expected(scan, "the string's closing quote");
@@ -154,7 +152,7 @@ static bool scan_string(Scan *scan, size_t cost)
             return false;
     }
     scan->at++;
-    return charge(scan, cost + (size_t)(scan->at - start));
+    return true;
 }
 
 static bool scan_digits(Scan *scan)
@@ -204,17 +202,20 @@ static bool scan_number(Scan *scan)
     }
     const size_t length = (size_t)(scan->at - start);
     if (number_fits(start, length))
-        return charge(scan, SCALAR_COST + (scan->at == whole_end ? 0 : FRACTION_COST + length));
+        return charge(scan,
+                      JS_SCALAR_COST + (scan->at == whole_end ? 0 : JS_FRACTION_COST + length));
     scan->at = start;
     return fail(scan->error, ERR_INVALID, "the number does not fit in 64 bits");
 }
 
-static bool scan_name(Scan *scan)
+/* `count` members come before it. */
+static bool scan_name(Scan *scan, size_t count)
 {
     skip_space(scan);
     if (!take(scan, '"'))
         return expected(scan, "a member's name in double quotes");
-    if (!scan_string(scan, NAME_COST))
+    const char *start = scan->at;
+    if (!scan_string(scan) || !charge(scan, js_member_cost(count, (size_t)(scan->at - start) - 1)))
         return false;
     skip_space(scan);
     return take(scan, ':') || expected(scan, "':'");
@@ -230,15 +231,15 @@ static bool scan_container(Scan *scan, int depth)
 
     const bool object = *scan->at++ == '{';
     const char closer = object ? '}' : ']';
-    if (!charge(scan, object ? OBJECT_COST : ARRAY_COST))
+    if (!charge(scan, object ? JS_OBJECT_COST : JS_ARRAY_COST))
         return false;
     skip_space(scan);
     if (take(scan, closer))
         return true;
     size_t count = 0;
     do {
-        const size_t slot = !object ? ITEM_COST : ++count > MEMBERS_WITH_ROOM ? MEMBER_COST : 0;
-        if (!charge(scan, slot) || (object && !scan_name(scan)) || !scan_value(scan, depth))
+        if (!(object ? scan_name(scan, count++) : charge(scan, JS_ITEM_COST)) ||
+            !scan_value(scan, depth))
             return false;
         skip_space(scan);
     } while (take(scan, ','));
@@ -251,12 +252,13 @@ static bool scan_value(Scan *scan, int depth)
     const int next = peek(scan);
     if (next == '{' || next == '[')
         return scan_container(scan, depth + 1);
+    const char *start = scan->at;
     if (take(scan, '"'))
-        return scan_string(scan, SCALAR_COST);
+        return scan_string(scan) && charge(scan, JS_SCALAR_COST + (size_t)(scan->at - start));
     if (next == '-' || g_ascii_isdigit(next))
         return scan_number(scan);
     if (take_word(scan, "false") || take_word(scan, "true"))
-        return charge(scan, SCALAR_COST);
+        return charge(scan, JS_SCALAR_COST);
     return take_word(scan, "null") || expected(scan, "a JSON value");
 }
 
@@ -290,8 +292,7 @@ bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError
     return js_check_within(text, size, SIZE_MAX, out, fault, error);
 }
 
-/* The byte after the string that opens at `quote`. */
-static const char *string_end(const char *quote)
+const char *js_string_end(const char *quote)
 {
     const char *at = quote + 1;
     while (*at && *at != '"')
@@ -312,7 +313,7 @@ void js_compact(GString *out, const char *json)
     char *to = out->str + start;
     while (*json) {
         if (*json == '"') {
-            const char *end = string_end(json);
+            const char *end = js_string_end(json);
             to = mempcpy(to, json, (size_t)(end - json));
             json = end;
         } else {
@@ -323,32 +324,57 @@ void js_compact(GString *out, const char *json)
     g_string_truncate(out, (size_t)(to - out->str));
 }
 
-static void break_line(GString *out, int depth)
+static char *break_line(char *to, int depth)
 {
-    g_string_append_c(out, '\n');
-    while (depth-- > 0)
-        g_string_append(out, "    ");
+    const size_t width = INDENT * (size_t)CLAMP(depth, 0, DEEPEST_INDENT);
+    *to++ = '\n';
+    return (char *)memset(to, ' ', width) + width;
+}
+
+/* A line break after an opening mark waits for the next byte, since {} and [] have none. */
+static char *indent_byte(JsIndenter *state, char *to, char byte)
+{
+    if (state->is_in_string) {
+        state->is_in_string = state->is_escaped || byte != '"';
+        state->is_escaped = !state->is_escaped && byte == '\\';
+        *to++ = byte;
+        return to;
+    }
+
+    const bool closes = byte == '}' || byte == ']';
+    state->depth -= closes;
+    if (closes != state->has_just_opened)
+        to = break_line(to, state->depth);
+    *to++ = byte;
+    state->is_in_string = byte == '"';
+    state->has_just_opened = byte == '{' || byte == '[';
+    state->depth += state->has_just_opened;
+    if (byte == ':')
+        *to++ = ' ';
+    return byte == ',' ? break_line(to, state->depth) : to;
+}
+
+size_t js_indent_part(JsIndenter *indenter, GString *out, size_t enough, const char *json,
+                      size_t size)
+{
+    enum { MOST_FOR_A_BYTE = 2 * (INDENT * DEEPEST_INDENT + 2) };
+    const size_t start = out->len;
+    g_string_set_size(out, MAX(start, enough) + MOST_FOR_A_BYTE);
+    JsIndenter state = *indenter;
+    char *to = out->str + start;
+    size_t taken = 0;
+    for (const char *end = out->str + enough; taken < size && to < end; taken++)
+        to = indent_byte(&state, to, json[taken]);
+    g_string_truncate(out, (size_t)(to - out->str));
+    *indenter = state;
+    return taken;
 }
 
 void js_indent(GString *out, const char *json)
 {
-    int depth = 0;
-    while (*json) {
-        const char first = *json;
-        const bool opens = first == '{' || first == '[';
-        const bool empty = opens && (json[1] == '}' || json[1] == ']');
-        const char *end = first == '"' ? string_end(json) : json + (empty ? 2 : 1);
-
-        if (first == '}' || first == ']')
-            break_line(out, --depth);
-        g_string_append_len(out, json, end - json);
-        if (opens && !empty)
-            break_line(out, ++depth);
-        else if (first == ',')
-            break_line(out, depth);
-        else if (first == ':')
-            g_string_append_c(out, ' ');
-        json = end;
-    }
+    enum { STEP = 4096 };
+    JsIndenter indenter = {0};
+    for (const char *end = json + strlen(json); json < end;)
+        json += js_indent_part(&indenter, out, out->len + STEP, json, (size_t)(end - json));
     g_string_append_c(out, '\n');
 }

@@ -17,14 +17,27 @@ G_GNUC_WARN_UNUSED_RESULT
 bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error);
 
 /* As js_check, and fails with ERR_TOO_LARGE if the tree of the text would take more than
- * `most_memory` bytes, which is a whole number of MiB. Besides its text, an object counts as about
- * 800 bytes, an array as 160, and any other value as 100 to 300. */
+ * `most_memory` bytes, which is a whole number of MiB. See json_cost.h. */
 G_GNUC_WARN_UNUSED_RESULT
 bool js_check_within(const char *text, size_t size, size_t most_memory, GString *out, size_t *fault,
                      GError **error);
+
+/* The byte after the string that opens at `quote`. */
+const char *js_string_end(const char *quote);
 
 /* Appends valid JSON as clients get it: without white space, and with NUL restored. */
 void js_compact(GString *out, const char *json);
 
 /* Appends compact JSON with an indent of four spaces and a final newline. */
 void js_indent(GString *out, const char *json);
+
+/* How far the indenting of a text has come. It starts zeroed. */
+typedef struct {
+    int depth;
+    bool is_in_string, is_escaped, has_just_opened;
+} JsIndenter;
+
+/* As js_indent without the final newline, for a text that is cut anywhere. It stops once `out` is
+ * `enough` bytes long, and gives how many bytes of the text it took. */
+size_t js_indent_part(JsIndenter *indenter, GString *out, size_t enough, const char *json,
+                      size_t size);

@@ -15,6 +15,10 @@ liballocd_a_SOURCES += \
 	src/base/id.h \
 	src/base/json.c \
 	src/base/json.h \
+	src/base/json_cost.c \
+	src/base/json_cost.h \
+	src/base/json_peek.c \
+	src/base/json_peek.h \
 	src/base/json_text.c \
 	src/base/json_text.h \
 	src/base/log.c \

@@ -11,7 +11,8 @@ static const char *const names[] = {"allocd_cache_hits_total",
                                     "allocd_tokens_signed_total",
                                     "allocd_signature_checks_total",
                                     "allocd_waiters",
-                                    "allocd_cache_bytes"};
+                                    "allocd_cache_bytes",
+                                    "allocd_reply_bytes"};
 static const double bounds[] = {0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5};
 
 typedef struct {

@@ -11,6 +11,7 @@ typedef enum {
     /* Gauges. */
     METRIC_WAITERS,
     METRIC_CACHE_BYTES,
+    METRIC_REPLY_BYTES,
     METRIC_COUNT,
 } Metric;
 

@@ -9,6 +9,7 @@ typedef enum { LANE_QUICK, LANE_SLOW, LANE_WRITE, LANE_COUNT } Lane;
 typedef struct {
     const void *route; /* the application's own */
     const char *name;  /* of the route, for metrics; a constant */
+    size_t most_body;  /* in bytes; 0 if the body is of no use, and is passed over */
     Lane lane;
     bool may_be_kept;  /* its reply, in the cache */
     bool is_caught_up; /* it has passed the read barrier, so what the cache holds is new enough */

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/json_text.h"
+#include "http/reply_memory.h"
+#include "http/reply_reader.h"
 
 #include <inttypes.h>
 #include <zlib.h>
@@ -32,6 +34,8 @@ static void clear(void *data)
         g_string_free(reply->body, TRUE);
     g_ptr_array_unref(reply->pieces);
     g_ptr_array_unref(reply->topics);
+    g_clear_error(&reply->overflow);
+    reply_memory_count(-(int64_t)reply->overhead);
 }
 
 void reply_unref(Reply *reply)
@@ -39,30 +43,50 @@ void reply_unref(Reply *reply)
     g_atomic_rc_box_release_full(reply, clear);
 }
 
-void reply_json(Reply *reply, const char *json)
-{
-    reply->content_type = json_content;
-    js_compact(reply->body, json);
-}
-
-static void add_piece(Reply *reply, GBytes *piece)
-{
-    reply->size += g_bytes_get_size(piece);
-    g_ptr_array_add(reply->pieces, piece);
-}
-
-/* A string doubles as it grows. The copy has the size that the cache counts. */
-static void end_piece(Reply *reply)
-{
-    if (reply->body->len)
-        add_piece(reply, g_bytes_new(reply->body->str, reply->body->len));
-    g_string_truncate(reply->body, 0);
-}
-
 static void drop_pieces(Reply *reply)
 {
     g_ptr_array_set_size(reply->pieces, 0);
     reply->size = 0;
+}
+
+/* Whether the reply may take that many more bytes. If not, it lets go of its body at once. */
+static bool find_room(Reply *reply, size_t size)
+{
+    if (!reply->overflow && reply->size + size > SMALL_REPLY &&
+        !reply_memory_await(size, &reply->overflow))
+        drop_pieces(reply);
+    return !reply->overflow;
+}
+
+static void add_piece(Reply *reply, GBytes *piece)
+{
+    if (reply->overflow) {
+        g_bytes_unref(piece);
+        return;
+    }
+    reply->size += g_bytes_get_size(piece);
+    g_ptr_array_add(reply->pieces, piece);
+}
+
+static void add_copy(Reply *reply, const char *text, size_t size)
+{
+    if (size && find_room(reply, size))
+        add_piece(reply, reply_memory_copy(text, size));
+}
+
+/* A string doubles as it grows. The copy has the size that is counted. */
+static void end_piece(Reply *reply)
+{
+    add_copy(reply, reply->body->str, reply->body->len);
+    g_string_truncate(reply->body, 0);
+}
+
+void reply_json(Reply *reply, const char *json)
+{
+    reply->content_type = json_content;
+    if (reply->body->len >= SMALL_REPLY)
+        end_piece(reply);
+    js_compact(reply->body, json);
 }
 
 void reply_share(Reply *reply, GBytes *json)
@@ -132,44 +156,60 @@ void reply_fail(Reply *reply, int status, const char *message)
     g_string_truncate(reply->headers, 0);
     drop_pieces(reply);
     g_string_assign(reply->body, message);
+    g_clear_error(&reply->overflow); /* which `message` may be a part of */
+    reply->is_indented_late = false;
     if (status != ERR_NOT_FOUND)
         reply->index_kind = INDEX_NONE;
     if (status == ERR_UNAVAILABLE || status == ERR_TOO_MANY)
         reply_header(reply, "Retry-After", "1");
 }
 
-/* The body as one string, which the caller then owns. */
-static GString *take_body(Reply *reply)
+/* Leaves the reply without a body. The caller owns the pieces. */
+static GPtrArray *take_pieces(Reply *reply)
 {
-    GString *whole = g_string_sized_new(reply->size + reply->body->len);
+    GPtrArray *pieces = reply->pieces;
+    reply->pieces = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    reply->size = 0;
+    return pieces;
+}
+
+/* Gives the length of the indented body. Only a small one is kept in that form. */
+static size_t indent_body(Reply *reply)
+{
+    g_auto(ReplyReader) reader = reply_reader_new(reply->pieces, true);
+    const char *text = NULL;
+    size_t length = 0;
+    for (size_t size; reply_reader_next(&reader, &text, &size);)
+        if ((length += size) <= SMALL_REPLY)
+            g_string_append_len(reply->body, text, (gssize)size);
+
+    reply->is_indented_late = length > SMALL_REPLY;
+    if (reply->is_indented_late)
+        g_string_truncate(reply->body, 0);
+    else
+        drop_pieces(reply);
     end_piece(reply);
-    for (guint i = 0; i < reply->pieces->len; i++)
-        g_string_append_len(whole, g_bytes_get_data(reply->pieces->pdata[i], NULL),
-                            (gssize)g_bytes_get_size(reply->pieces->pdata[i]));
-    drop_pieces(reply);
-    return whole;
+    return length;
 }
 
-static void indent_body(Reply *reply)
-{
-    g_autoptr(GString) compact = take_body(reply);
-    js_indent(reply->body, compact->str);
-}
-
-static void deflate_into(GString *out, z_stream *stream, GBytes *piece, bool is_last)
+/* An empty text ends the stream. */
+static void deflate_into(Reply *reply, z_stream *stream, const char *text, size_t size)
 {
     Bytef block[1 << 16];
-    stream->next_in = (Bytef *)g_bytes_get_data(piece, NULL);
-    stream->avail_in = (uInt)g_bytes_get_size(piece);
+    stream->next_in = (Bytef *)text;
+    stream->avail_in = (uInt)size;
     do {
         stream->next_out = block;
         stream->avail_out = sizeof block;
-        deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH);
-        g_string_append_len(out, (const char *)block, stream->next_out - block);
+        deflate(stream, size ? Z_NO_FLUSH : Z_FINISH);
+        g_string_append_len(reply->body, (const char *)block, stream->next_out - block);
+        if (reply->body->len >= SMALL_REPLY)
+            end_piece(reply);
     } while (!stream->avail_out);
 }
 
-static void gzip_body(Reply *reply)
+/* Compressing is too slow for the loop, so the result is held, and counted. */
+static void gzip_body(Reply *reply, bool indents)
 {
     enum { GZIP_FORMAT = 16, MEMORY_LEVEL = 8 };
     z_stream stream = {0};
@@ -177,22 +217,46 @@ static void gzip_body(Reply *reply)
                      Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");
 
-    end_piece(reply);
-    const guint count = reply->pieces->len;
-    for (guint i = 0; i < count; i++)
-        deflate_into(reply->body, &stream, reply->pieces->pdata[i], i + 1 == count);
+    g_autoptr(GPtrArray) plain = take_pieces(reply);
+    g_auto(ReplyReader) reader = reply_reader_new(plain, indents);
+    const char *text = NULL;
+    for (size_t size; !reply->overflow && reply_reader_next(&reader, &text, &size);)
+        deflate_into(reply, &stream, text, size);
+    deflate_into(reply, &stream, "", 0);
     deflateEnd(&stream);
-    drop_pieces(reply);
+    end_piece(reply);
     reply_header(reply, "Content-Encoding", "gzip");
 }
 
-static void encode_body(Reply *reply, const Request *request)
+/* Gives the length of the body as it will be sent. */
+static size_t encode_body(Reply *reply, const Request *request)
 {
+    if (!request || reply->content_type != json_content || reply->goes_on || !reply->size)
+        return reply->size;
     const char *pretty = request_param(request, "pretty");
-    if (pretty && !g_str_equal(pretty, "0"))
-        indent_body(reply);
-    if (request->takes_gzip && reply->size + reply->body->len)
-        gzip_body(reply);
+    const bool indents = pretty && !g_str_equal(pretty, "0");
+    if (request->takes_gzip)
+        gzip_body(reply, indents);
+    else if (indents)
+        return indent_body(reply);
+    return reply->size;
+}
+
+/* Gives its length. The array of pieces counts too: a list that shares every row takes no more. */
+static size_t finish_body(Reply *reply, const Request *request)
+{
+    end_piece(reply);
+    size_t length = encode_body(reply, request);
+    const size_t pointers = 2 * sizeof(GBytes *) * reply->pieces->len;
+    if (find_room(reply, pointers)) {
+        reply_memory_count((int64_t)(reply->overhead = pointers));
+    } else {
+        reply_fail(reply, error_status(reply->overflow), reply->overflow->message);
+        end_piece(reply);
+        length = reply->size;
+    }
+    g_string_free(g_steal_pointer(&reply->body), TRUE);
+    return length;
 }
 
 /* nginx sends the status line as it is given, and a line needs its reason. */
@@ -230,11 +294,7 @@ static const char *reason_for(int status)
 
 void reply_finish(Reply *reply, const Request *request)
 {
-    if (request && reply->content_type == json_content && !reply->goes_on)
-        encode_body(reply, request);
-    end_piece(reply);
-    g_string_free(g_steal_pointer(&reply->body), TRUE);
-
+    const size_t length = finish_body(reply, request);
     if (request && g_str_has_prefix(request->path, "/v1/client/")) {
         reply_header(reply, "Vary", "Origin");
         if (request->origin)
@@ -247,7 +307,7 @@ void reply_finish(Reply *reply, const Request *request)
     if (reply->goes_on)
         g_string_append(reply->headers, "X-Accel-Buffering: no\r\n\r\n");
     else
-        g_string_append_printf(reply->headers, "Content-Length: %zu\r\n\r\n", reply->size);
+        g_string_append_printf(reply->headers, "Content-Length: %zu\r\n\r\n", length);
 }
 
 size_t reply_stamp(const Reply *reply, Stamp stamp, char lines[STAMP_SIZE])

@@ -16,6 +16,9 @@ typedef struct {
     GPtrArray *pieces;        /* of GBytes: the body so far; once finished, all of it */
     GString *body;            /* what follows the pieces; NULL once finished */
     size_t size;              /* of the pieces */
+    bool is_indented_late;    /* the pieces are compact, and whoever sends them indents them */
+    GError *overflow;         /* set once the body has found no room, and has been dropped */
+    size_t overhead;          /* what the reply memory counts for it besides its pieces */
     IndexKind index_kind;
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
@@ -50,7 +53,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reply, reply_unref)
 /* Appends valid JSON, or a piece of it that cuts no string, to the body. */
 void reply_json(Reply *reply, const char *json);
 
-/* As reply_json, for compact JSON that many replies may hold, and none copies. Takes it. */
+/* As reply_json, for compact JSON that many replies may hold, and none copies. Takes it.
+ * It must come from reply_memory_copy. */
 void reply_share(Reply *reply, GBytes *json);
 
 /* Of the body. */
@@ -75,5 +79,6 @@ void reply_redirect(Reply *reply, const char *location);
  * to appear. */
 void reply_fail(Reply *reply, int status, const char *message);
 
-/* Applies `pretty` and gzip, and completes the head. `request` is NULL if it could not be read. */
+/* Applies `pretty` and gzip, and completes the head. `request` is NULL if it could not be read.
+ * A reply that has found no room in the reply memory becomes a 503. */
 void reply_finish(Reply *reply, const Request *request);

@@ -1,9 +1,15 @@
 #include "http/request.h"
 
+#include "base/json_peek.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "http/uri.h"
 
 #include <string.h>
+
+/* What one body may take in all: as text, as it came and twice on its way to the database, and as
+ * trees. That leaves a margin below 64 MB. */
+enum { BODY_MEMORY_MIB = 54, TEXT_COPIES = 3 };
 
 static Method method_named(const char *name)
 {
@@ -47,22 +53,19 @@ static bool takes_gzip(const char *accepted)
     return false;
 }
 
-static bool check_sizes(const char *uri, GBytes *body, GError **error)
+static bool check_uri(const char *uri, GError **error)
 {
     if (!uri)
         return fail(error, ERR_INTERNAL, "nginx must pass REQUEST_URI");
-    if (strlen(uri) > REQUEST_MAX_URI)
-        return fail(error, ERR_URI_TOO_LONG, "the URI is longer than the limit of %d KiB",
-                    REQUEST_MAX_URI >> 10);
-    return !body || g_bytes_get_size(body) <= REQUEST_MAX_BODY ||
-           fail(error, ERR_TOO_LARGE, "the request body is larger than the limit of %d MiB",
-                REQUEST_MAX_BODY >> 20);
+    return strlen(uri) <= REQUEST_MAX_URI ||
+           fail(error, ERR_URI_TOO_LONG, "the URI is longer than the limit of %d KiB",
+                REQUEST_MAX_URI >> 10);
 }
 
 Request *request_new(char **variables, GBytes *body, GError **error)
 {
     const char *uri = g_environ_getenv(variables, "REQUEST_URI");
-    if (!check_sizes(uri, body, error))
+    if (!check_uri(uri, error))
         return NULL;
 
     g_autoptr(Request) request = g_atomic_rc_box_new0(Request);
@@ -147,13 +150,21 @@ bool request_bool(const Request *request, const char *name, bool *value, GError 
                 (int)strlen(excerpt) - 2, excerpt + 1);
 }
 
-static bool decode_body(GBytes *body, Json **value, GError **error)
+size_t request_tree_limit(const Request *request)
 {
+    const size_t size = request->body ? MIN(g_bytes_get_size(request->body), BODY_LARGE) : 0;
+    return (BODY_MEMORY_MIB - (TEXT_COPIES * size >> 20)) << 20;
+}
+
+static bool decode_body(const Request *request, Json **value, GError **error)
+{
+    GBytes *body = request->body;
     if (!body)
         return fail(error, ERR_INVALID, "Request body is empty");
 
     size_t fault = 0;
-    *value = js_parse_bytes(g_bytes_get_data(body, NULL), g_bytes_get_size(body), &fault, error);
+    *value = js_parse_within(g_bytes_get_data(body, NULL), g_bytes_get_size(body),
+                             request_tree_limit(request), &fault, error);
     if (!*value)
         return fail_within(error, "at byte %zu", fault + 1);
     return js_is_object(*value) ||
@@ -163,8 +174,17 @@ static bool decode_body(GBytes *body, Json **value, GError **error)
 Json *request_json(const Request *request, GError **error)
 {
     g_autoptr(Json) value = NULL;
-    if (decode_body(request->body, &value, error))
+    if (decode_body(request, &value, error))
         return g_steal_pointer(&value);
     fail_within(error, "Failed to decode body");
     return NULL;
+}
+
+Json *request_peek(const Request *request, const char *outer, const char *name)
+{
+    size_t size = 0;
+    const char *text = request->body ? g_bytes_get_data(request->body, &size) : NULL;
+    const char *const names[] = {outer, name, NULL};
+    g_autoptr(GString) checked = g_string_new(NULL);
+    return js_check(text, size, checked, NULL, NULL) ? js_peek(checked->str, names + !outer) : NULL;
 }

@@ -1,10 +1,13 @@
-/* An HTTP request. It never changes once made, so threads may share it. */
+/* An HTTP request. It never changes once it has its body, so threads may share it. */
 #pragma once
 #include "base/error.h"
 #include "base/json.h"
 #include "base/secret.h"
 
-enum { REQUEST_MAX_URI = 32 << 10, REQUEST_MAX_BODY = 8 << 20 };
+enum { REQUEST_MAX_URI = 32 << 10 };
+
+/* The limits that routes put on their bodies. nginx lets nothing past the largest through. */
+enum { BODY_SMALL = 64 << 10, BODY_MEDIUM = 1 << 20, BODY_LARGE = 8 << 20 };
 
 typedef enum {
     HTTP_OTHER = 0,
@@ -50,5 +53,12 @@ const char *request_text(const Request *request, const char *name, const char *f
 G_GNUC_WARN_UNUSED_RESULT
 bool request_bool(const Request *request, const char *name, bool *value, GError **error);
 
-/* The body, which must be a JSON object. */
+/* How many bytes the trees that are made of the body may take together. */
+size_t request_tree_limit(const Request *request);
+
+/* The body, which must be a JSON object. ERR_TOO_LARGE if its tree would be over the limit. */
 G_GNUC_WARN_UNUSED_RESULT Json *request_json(const Request *request, GError **error);
+
+/* One string, number or boolean of the body, or NULL; see js_peek. It builds no tree, so it may be
+ * used for a caller who is not known to have a right. `outer` may be NULL. */
+Json *request_peek(const Request *request, const char *outer, const char *name);

@@ -7,9 +7,15 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* Room for a message that is one string, or a command that is all empty words. */
+enum { MOST_TREE = 2 << 20 };
+
+/* It comes from someone who has shown no right yet, and holds only a token. */
+enum { MAX_HANDSHAKE = 32 << 10 };
+
 static Json *decode(const char *text, size_t size, const Shape *shape, GError **error)
 {
-    g_autoptr(Json) value = js_parse_bytes(size ? text : "", size, NULL, error);
+    g_autoptr(Json) value = js_parse_within(size ? text : "", size, MOST_TREE, NULL, error);
     return value && shape_check(shape, value, error) ? g_steal_pointer(&value) : NULL;
 }
 
@@ -50,6 +56,11 @@ bool exec_frame_parse(const char *text, size_t size, ExecFrame *frame, GError **
 
 char *exec_handshake_parse(const char *text, size_t size, GError **error)
 {
+    if (size > MAX_HANDSHAKE) {
+        fail(error, ERR_TOO_LARGE, "the handshake is larger than the limit of %d KiB",
+             MAX_HANDSHAKE >> 10);
+        return NULL;
+    }
     g_autoptr(Json) value = decode(text, size, &exec_handshake_shape, NULL);
     if (js_int(value, "version") == 1)
         return g_strdup(js_string(value, "auth_token"));

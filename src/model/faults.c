@@ -1,5 +1,7 @@
 #include "model/faults.h"
 
+enum { MOST_LISTED = 100 };
+
 void faults_clear(Faults *faults)
 {
     if (faults->lines)
@@ -10,6 +12,10 @@ void faults_add(Faults *faults, const char *format, ...)
 {
     if (!faults->count++)
         faults->lines = g_string_new(NULL);
+    if (faults->count == MOST_LISTED + 1)
+        g_string_append_printf(faults->lines, "\t* only the first %d are listed\n", MOST_LISTED);
+    if (faults->count > MOST_LISTED)
+        return;
 
     va_list args;
     va_start(args, format);

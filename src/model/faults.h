@@ -11,6 +11,7 @@ typedef struct {
 void faults_clear(Faults *faults);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Faults, faults_clear)
 
+/* Past the first hundred they are only counted. */
 void faults_add(Faults *faults, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* True if there are none. Otherwise ERR_INVALID, which lists them under the heading. */

@@ -164,18 +164,38 @@ static bool check_text(const char *text, GError **error)
     return true;
 }
 
-HclNode *hcl_parse(const char *text, GError **error)
+/* Moves to the first token. */
+static bool start(HclScanner *in, const char *text, GError **error)
 {
     if (!check_text(text, error))
-        return NULL;
-    if (g_str_has_prefix(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
+        return false;
+    in->rest = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    in->rest_line = 1;
+    if (!hcl_scan(in, error))
+        return false;
+    in->json = at_mark(in, '{');
+    return true;
+}
 
+bool hcl_check_count(const char *text, GError **error)
+{
     g_autoptr(GString) buffer = g_string_new(NULL);
-    HclScanner in = {.rest = text, .rest_line = 1, .text = buffer};
-    if (!hcl_scan(&in, error))
+    HclScanner in = {.text = buffer};
+    int count = 0;
+    for (bool ok = start(&in, text, NULL); ok && in.token != HCL_TOKEN_END;
+         ok = hcl_scan(&in, NULL))
+        count += in.token != HCL_TOKEN_MARK || at_mark(&in, '{') || at_mark(&in, '[');
+    return count <= HCL_MAX_VALUES ||
+           fail(error, ERR_INVALID, "the text has more than the limit of %d names and values",
+                HCL_MAX_VALUES);
+}
+
+HclNode *hcl_parse(const char *text, GError **error)
+{
+    g_autoptr(GString) buffer = g_string_new(NULL);
+    HclScanner in = {.text = buffer};
+    if (!start(&in, text, error))
         return NULL;
-    in.json = at_mark(&in, '{');
 
     g_autoptr(HclNode) root = node_new(&in);
     if (!(in.json ? parse_container : parse_children)(&in, root, 0, error))

@@ -37,6 +37,7 @@ liballocd_a_SOURCES += \
 	src/model/identity.h \
 	src/model/job.c \
 	src/model/job.h \
+	src/model/job/cost.c \
 	src/model/job/defaults.c \
 	src/model/job/dispatch.c \
 	src/model/job/steps.h \
@@ -82,6 +83,8 @@ liballocd_a_SOURCES += \
 	src/model/service.h \
 	src/model/shape.c \
 	src/model/shape.h \
+	src/model/shape_cost.c \
+	src/model/shape_cost.h \
 	src/model/shape_table.h \
 	src/model/shapes.h \
 	src/model/shapes_access.c \

@@ -1,61 +1,82 @@
 /* A policy as the RulesJSON member of Nomad's replies. */
 #include "model/policy_rules.h"
 
-/* Appends to a member that is null while it is empty. */
-static void append_to(Json *object, const char *name, Json *value)
+typedef struct {
+    void (*emit)(void *data, const char *json);
+    void *data;
+} Out;
+
+static void put(const Out *out, const char *json)
 {
-    Json *array = js_member(object, name);
-    js_append(array ? array : js_set(object, name, json_object_new_array()), value);
+    out->emit(out->data, json);
 }
 
-static Json *capabilities_to_json(const GPtrArray *capabilities)
+static void put_string(const Out *out, const char *before, const char *text)
 {
-    if (!capabilities)
-        return NULL;
-    Json *names = json_object_new_array();
-    for (guint i = 0; i < capabilities->len; i++) {
-        const Term *term = capabilities->pdata[i];
-        js_append(names, json_object_new_string(term->name));
-    }
-    return names;
+    g_autoptr(Json) string = json_object_new_string(text);
+    put(out, before);
+    put(out, js_text(string));
 }
 
-static Json *rule_to_json(const Rule *rule)
+static void put_capabilities(const Out *out, const GPtrArray *terms)
+{
+    put(out, terms ? "\"Capabilities\":[" : "\"Capabilities\":null");
+    for (guint i = 0; terms && i < terms->len; i++)
+        put_string(out, i ? "," : "", ((const Term *)terms->pdata[i])->name);
+    put(out, terms ? "]" : "");
+}
+
+static void put_rules(const Out *out, const GPtrArray *rules, BlockKind kind);
+
+static void put_rule(const Out *out, const Rule *rule)
 {
     const Block *block = &BLOCKS[rule->kind];
-    Json *object = json_object_new_object();
+    put(out, "{");
     if (block->capabilities)
-        js_set(object, "Capabilities", capabilities_to_json(rule->capabilities));
-    if (rule->label)
-        js_set_string(object, rule->kind == BLOCK_PATH ? "PathSpec" : "Name", rule->label);
-    if (block->dispositions)
-        js_set_string(object, "Policy", rule->disposition ? rule->disposition->name : "");
-
-    if (rule->kind == BLOCK_NAMESPACE) {
-        Json *variables =
-            js_set(object, "Variables", rule->paths ? json_object_new_object() : NULL);
-        for (guint i = 0; rule->paths && i < rule->paths->len; i++)
-            append_to(variables, BLOCKS[BLOCK_PATH].member, rule_to_json(rule->paths->pdata[i]));
+        put_capabilities(out, rule->capabilities);
+    if (rule->label) {
+        put_string(out, block->capabilities ? "," : "",
+                   rule->kind == BLOCK_PATH ? "PathSpec" : "Name");
+        put_string(out, ":", rule->label);
     }
-    return object;
+    if (block->dispositions) {
+        put_string(out, block->capabilities || rule->label ? "," : "", "Policy");
+        put_string(out, ":", rule->disposition ? rule->disposition->name : "");
+    }
+    if (rule->kind == BLOCK_NAMESPACE)
+        put(out, rule->paths ? ",\"Variables\":{" : ",\"Variables\":null");
+    if (rule->paths) {
+        put_rules(out, rule->paths, BLOCK_PATH);
+        put(out, "}");
+    }
+    put(out, "}");
 }
 
-Json *policy_to_json(const Policy *policy)
+/* The member for that kind: a list of the rules with labels, the one rule without, or null. */
+static void put_rules(const Out *out, const GPtrArray *rules, BlockKind kind)
 {
-    Json *object = json_object_new_object();
-    for (BlockKind kind = 0; kind < BLOCK_PATH; kind++)
-        js_set(object, BLOCKS[kind].member, NULL);
-    js_set(object, "ExtraKeysHCL", NULL);
-    js_set_string(object, "Raw", policy->text);
-
-    for (guint i = 0; i < policy->rules->len; i++) {
-        const Rule *rule = policy->rules->pdata[i];
-        if (rule->label)
-            append_to(object, BLOCKS[rule->kind].member, rule_to_json(rule));
-        else
-            js_set(object, BLOCKS[rule->kind].member, rule_to_json(rule));
+    put_string(out, "", BLOCKS[kind].member);
+    const Rule *last = NULL;
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+        if (rule->kind != kind)
+            continue;
+        put(out, last ? "," : rule->label ? ":[" : ":");
+        put_rule(out, last = rule);
     }
+    put(out, !last ? ":null" : last->label ? "]" : "");
+}
+
+void policy_write_json(const Policy *policy, void (*emit)(void *data, const char *json), void *data)
+{
+    const Out out = {emit, data};
+    for (BlockKind kind = 0; kind < BLOCK_PATH; kind++) {
+        put(&out, kind ? "," : "{");
+        put_rules(&out, policy->rules, kind);
+    }
+    put(&out, ",\"ExtraKeysHCL\":");
     for (guint i = 0; i < policy->ignored->len; i++)
-        append_to(object, "ExtraKeysHCL", json_object_new_string(policy->ignored->pdata[i]));
-    return object;
+        put_string(&out, i ? "," : "[", policy->ignored->pdata[i]);
+    put_string(&out, policy->ignored->len ? "],\"Raw\":" : "null,\"Raw\":", policy->text);
+    put(&out, "}");
 }

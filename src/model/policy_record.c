@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/faults.h"
+#include "model/hcl.h"
 #include "model/keys.h"
 #include "model/policy.h"
 
@@ -31,7 +32,8 @@ bool policy_record_check(const Json *record, GError **error)
     }
 
     g_autoptr(GError) fault = NULL;
-    g_autoptr(Policy) policy = policy_parse(js_string(record, "Rules"), &fault);
+    const char *rules = js_string(record, "Rules");
+    g_autoptr(Policy) policy = hcl_check_count(rules, &fault) ? policy_parse(rules, &fault) : NULL;
     if (!policy)
         faults_add(&faults, "failed to parse rules: %s", fault->message);
 

@@ -166,6 +166,3 @@ const Shape register_request_shape = RECORD(
 const Shape dispatch_request_shape =
     RECORD({"IdPrefixTemplate", STRING}, {"JobID", STRING}, {"Meta", MAP(STRING)},
            {"Payload", BYTES}, {"Priority", INT});
-
-static const Shape in_namespace = RECORD({"Namespace", STRING});
-const Shape namespace_of_job_shape = RECORD({"Job", &in_namespace}, {"Namespace", STRING});

@@ -6,7 +6,7 @@
 typedef struct {
     const void *data;
 
-    /* On the loop, so it must not block. */
+    /* On the loop, so it must not block. The request has no body yet. */
     bool (*plan)(const void *data, const Request *request, Plan *plan, GError **error);
 
     /* On a pool thread, with that thread's connection. There are several only if their plans have

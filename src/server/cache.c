@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/metrics.h"
+#include "http/reply_memory.h"
 #include "server/parking.h"
 
 #include <string.h>
@@ -79,6 +80,8 @@ static void charge(Cache *cache, const Entry *entry, int sign)
     }
     cache->bytes += sign * (int64_t)size;
     metric_add(METRIC_CACHE_BYTES, sign * (int64_t)size);
+    reply_memory_count(sign *
+                       (int64_t)(entry->overhead - (entry->reply ? entry->reply->overhead : 0)));
 }
 
 static void drop(Cache *cache, Entry *entry)
@@ -170,9 +173,8 @@ Reply *cache_find_reply(Cache *cache, const char *key)
 
 void cache_add_reply(Cache *cache, const char *key, Reply *reply)
 {
-    const size_t pointers = 2 * sizeof(GBytes *) * reply->pieces->len;
     if (cache->most_bytes)
-        add(cache, (Entry){g_strdup(key), reply_ref(reply), NULL, pointers}, reply->topics);
+        add(cache, (Entry){g_strdup(key), reply_ref(reply), NULL, reply->overhead}, reply->topics);
 }
 
 void cache_evict(Cache *cache, const Changes *changes)

@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "server/answer.h"
 #include "server/barrier.h"
+#include "server/bodies.h"
 #include "server/parking.h"
 #include "server/runs.h"
 
@@ -273,14 +274,27 @@ static void on_tick(uv_timer_t *tick)
     cache_sweep(dispatcher->cache);
 }
 
-static void on_request(void *data, Connection *connection, char **variables, GBytes *body)
+static void on_shortage(void *data)
+{
+    cache_sweep(((Dispatcher *)data)->cache);
+}
+
+/* The body is held only if the route is known, and takes one of that size. */
+static void on_request(void *data, Connection *connection, char **variables, size_t body_size)
 {
     Dispatcher *dispatcher = data;
     const Application *application = dispatcher->application;
     g_autoptr(GError) error = NULL;
-    g_autoptr(Request) request = request_new(variables, body, &error);
+    g_autoptr(Request) request = request_new(variables, NULL, &error);
     Plan plan = {0};
-    if (!request || !application->plan(application->data, request, &plan, &error)) {
+    const bool is_taken = request && application->plan(application->data, request, &plan, &error) &&
+                          (!plan.most_body || bodies_admit(body_size, plan.most_body, &error));
+    char *content = NULL;
+    if (is_taken && plan.most_body && body_size)
+        request->body = bodies_new(body_size, &content);
+    if (!connection_read_body(connection, content, body_size))
+        return;
+    if (!is_taken) {
         g_autoptr(Reply) refusal = answer_refusal(request, error);
         metric_request(plan.name, refusal->status, 0);
         connection_reply(connection, refusal, (Stamp){0});
@@ -334,7 +348,7 @@ void dispatcher_hurry(Dispatcher *dispatcher)
 
 GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
 {
-    return (GatewayCallbacks){dispatcher, on_request, on_hangup, on_sent};
+    return (GatewayCallbacks){dispatcher, on_request, on_shortage, on_hangup, on_sent};
 }
 
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)

@@ -1,16 +1,21 @@
 #include "server/fastcgi.h"
 
 #include "base/log.h"
+#include "http/reply_memory.h"
 #include "server/records.h"
 
 #include <errno.h>
 #include <fastcgi.h>
 #include <fcgiapp.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum { RECEIVE_TIMEOUT_S = 2, SEND_TIMEOUT_MS = 60000, ACCEPT_PAUSE_MS = 100, LEAVE_MS = 2000 };
+
+/* A reader is slow once it has taken nothing for the first time, or not all within the second. */
+enum { SLOW_PAUSE_MS = 1000, SLOW_REPLY_MS = 10000, RELIEF_MS = 100 };
 
 struct Gateway {
     int socket;
@@ -18,6 +23,8 @@ struct Gateway {
     uv_timer_t pause; /* while there is no descriptor to accept with */
     GatewayCallbacks callbacks;
     GQueue connections;
+    GQueue senders;    /* that wait for their readers; the one that has waited longest is first */
+    uv_timer_t relief; /* runs while there are any */
     void (*on_empty)(void *data); /* set once draining */
     void *on_empty_data;
 };
@@ -33,15 +40,20 @@ struct Connection {
     bool used;
     bool is_streaming;
     void *holder;
+    FCGX_Stream *body; /* during on_request */
     Records *unsent;
+    GList among_senders;         /* its `data` is NULL unless it is one */
+    uint64_t began_at, moved_at; /* of a sender, in the loop's time */
 };
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
 static void notice_empty(Gateway *gateway)
 {
-    if (gateway->on_empty && g_queue_is_empty(&gateway->connections))
+    if (gateway->on_empty && g_queue_is_empty(&gateway->connections)) {
+        uv_close((uv_handle_t *)&gateway->relief, NULL);
         gateway->on_empty(gateway->on_empty_data);
+    }
 }
 
 static void free_connection(uv_handle_t *handle)
@@ -55,12 +67,24 @@ static void close_stall_timer(uv_handle_t *poll)
     uv_close((uv_handle_t *)&connection->stall, free_connection);
 }
 
+static void leave_senders(Connection *connection)
+{
+    if (g_steal_pointer(&connection->among_senders.data))
+        g_queue_unlink(&connection->gateway->senders, &connection->among_senders);
+}
+
+static void end_sending(Connection *connection)
+{
+    leave_senders(connection);
+    g_clear_pointer(&connection->unsent, records_free);
+}
+
 static void close_connection(Connection *connection)
 {
     Gateway *gateway = connection->gateway;
     if (connection->holder)
         gateway->callbacks.on_hangup(connection->holder);
-    g_clear_pointer(&connection->unsent, records_free);
+    end_sending(connection);
     uv_timer_stop(&connection->stall);
     uv_close((uv_handle_t *)&connection->poll, close_stall_timer);
     if (connection->fd >= 0)
@@ -87,16 +111,69 @@ static void dismiss(Connection *connection)
     uv_timer_start(&connection->stall, on_stall, LEAVE_MS, 0);
 }
 
+/* NULL if no reader need be dropped. Past the bound one need not be slow. */
+static Connection *reader_to_drop(const Gateway *gateway)
+{
+    const MemoryPressure pressure = reply_memory_pressure();
+    const uint64_t now = uv_now(gateway->relief.loop);
+    for (const GList *link = gateway->senders.head; link && pressure != MEMORY_AMPLE;
+         link = link->next) {
+        Connection *sender = link->data;
+        if (pressure == MEMORY_EXCEEDED || now >= sender->moved_at + SLOW_PAUSE_MS ||
+            now >= sender->began_at + SLOW_REPLY_MS)
+            return sender;
+    }
+    return NULL;
+}
+
+static void on_relief(uv_timer_t *timer)
+{
+    Gateway *gateway = timer->data;
+    int dropped = 0;
+    while (reply_memory_pressure() != MEMORY_AMPLE) {
+        gateway->callbacks.on_shortage(gateway->callbacks.data);
+        Connection *slowest = reader_to_drop(gateway);
+        if (!slowest)
+            break;
+        close_connection(slowest);
+        dropped++;
+    }
+    if (dropped) {
+        g_autofree char *count = g_strdup_printf("%d", dropped);
+        log_info("dropped slow readers to stay within reply-memory", "count", count);
+        malloc_trim(0); /* or what one thread's replies had stays out of the others' reach */
+    }
+    if (g_queue_is_empty(&gateway->senders))
+        uv_timer_stop(timer);
+}
+
+/* Nobody is dropped from here: the caller may be in the middle of a list of requests. */
+static void join_senders(Connection *connection)
+{
+    Gateway *gateway = connection->gateway;
+    connection->moved_at = uv_now(gateway->relief.loop);
+    if (!connection->among_senders.data)
+        connection->began_at = connection->moved_at;
+    leave_senders(connection);
+    connection->among_senders.data = connection;
+    g_queue_push_tail_link(&gateway->senders, &connection->among_senders);
+    if (reply_memory_pressure() == MEMORY_EXCEEDED)
+        uv_timer_start(&gateway->relief, on_relief, 0, RELIEF_MS);
+    else if (!uv_is_active((uv_handle_t *)&gateway->relief))
+        uv_timer_start(&gateway->relief, on_relief, RELIEF_MS, RELIEF_MS);
+}
+
 static void send_more(Connection *connection)
 {
     const SendResult result = records_send(connection->unsent, connection->fd);
     if (result == SEND_AGAIN) {
         uv_poll_start(&connection->poll, UV_WRITABLE, on_event);
         uv_timer_start(&connection->stall, on_stall, SEND_TIMEOUT_MS, 0);
+        join_senders(connection);
     } else if (result == SEND_FAILED || (!connection->holder && !connection->keep)) {
         close_connection(connection);
     } else {
-        g_clear_pointer(&connection->unsent, records_free);
+        end_sending(connection);
         if (uv_is_active((uv_handle_t *)&connection->stall)) {
             uv_timer_stop(&connection->stall);
             uv_poll_start(&connection->poll, UV_READABLE, on_event);
@@ -136,24 +213,19 @@ void connection_end(Connection *connection)
     send_more(connection);
 }
 
-/* Reads to the end, so that the connection is ready for its next request. */
-static GBytes *read_body(FCGX_Stream *stream)
+/* It reads to the end, so that the connection is ready for its next request. libfcgi takes a
+ * connection that ends early for the end of the body. */
+bool connection_read_body(Connection *connection, char *content, size_t size)
 {
-    g_autoptr(GByteArray) body = g_byte_array_new();
+    FCGX_Stream *stream = g_steal_pointer(&connection->body);
+    size_t received = content ? (size_t)FCGX_GetStr(content, (int)size, stream) : 0;
     char block[16384];
-    for (int size; (size = FCGX_GetStr(block, sizeof block, stream)) > 0;)
-        if (body->len <= REQUEST_MAX_BODY)
-            g_byte_array_append(body, (const guint8 *)block, (guint)size);
-    return body->len ? g_byte_array_free_to_bytes(g_steal_pointer(&body)) : NULL;
-}
-
-/* libfcgi takes a connection that ends early for the end of the body. */
-static bool is_whole(const FCGX_Request *request, GBytes *body)
-{
-    const char *declared = FCGX_GetParam("CONTENT_LENGTH", request->envp);
-    const size_t size = body ? g_bytes_get_size(body) : 0;
-    return FCGX_GetError(request->in) == 0 &&
-           (!declared || size > REQUEST_MAX_BODY || size >= g_ascii_strtoull(declared, NULL, 10));
+    for (int more; (more = FCGX_GetStr(block, sizeof block, stream)) > 0;)
+        received += (size_t)more;
+    if (FCGX_GetError(stream) == 0 && received == size)
+        return true;
+    close_connection(connection);
+    return false;
 }
 
 /* libfcgi blocks until it has the whole request. That is brief: nginx has buffered it. */
@@ -179,12 +251,11 @@ static void receive(Connection *connection)
     connection->keep = request.keepConnection;
     connection->used = true;
     uv_timer_stop(&connection->stall);
-    g_autoptr(GBytes) body = read_body(request.in);
+    connection->body = request.in;
+    const char *length = FCGX_GetParam("CONTENT_LENGTH", request.envp);
     const GatewayCallbacks *callbacks = &connection->gateway->callbacks;
-    if (is_whole(&request, body))
-        callbacks->on_request(callbacks->data, connection, request.envp, body);
-    else
-        close_connection(connection);
+    callbacks->on_request(callbacks->data, connection, request.envp,
+                          length ? g_ascii_strtoull(length, NULL, 10) : 0);
     FCGX_Free(&request, 0);
 }
 
@@ -249,8 +320,9 @@ Gateway *gateway_new(uv_loop_t *loop, int socket, GatewayCallbacks callbacks)
     gateway->socket = socket;
     gateway->callbacks = callbacks;
     uv_timer_init(loop, &gateway->pause);
+    uv_timer_init(loop, &gateway->relief);
     uv_poll_init(loop, &gateway->poll, socket);
-    gateway->poll.data = gateway->pause.data = gateway;
+    gateway->poll.data = gateway->pause.data = gateway->relief.data = gateway;
     resume_accepting(&gateway->pause);
     return gateway;
 }

@@ -1,5 +1,6 @@
 /* FastCGI connections from nginx, on the loop. libfcgi reads each request; the reply is written
- * here, without blocking. A connection carries one request at a time. */
+ * here, without blocking. A connection carries one request at a time. When memory for
+ * replies is short, the connections of the slowest readers are closed. */
 #pragma once
 #include "http/reply.h"
 
@@ -11,9 +12,12 @@ typedef struct Connection Connection;
 typedef struct {
     void *data;
 
-    /* The receiver replies now, or calls connection_hold and replies later. The arguments are
-     * borrowed; `body` is NULL if empty, and cut just past REQUEST_MAX_BODY. */
-    void (*on_request)(void *data, Connection *connection, char **variables, GBytes *body);
+    /* The receiver first calls connection_read_body. Then it replies, or calls connection_hold and
+     * replies later. The variables are borrowed. */
+    void (*on_request)(void *data, Connection *connection, char **variables, size_t body_size);
+
+    /* Memory for replies is short: let go of what is kept only for readers that have gone. */
+    void (*on_shortage)(void *data);
 
     /* The client of a held request has gone, and so has its connection. */
     void (*on_hangup)(void *holder);
@@ -31,6 +35,11 @@ void gateway_drain(Gateway *gateway, void (*on_empty)(void *data), void *data);
 
 /* After the loop has ended. */
 void gateway_free(Gateway *gateway);
+
+/* Reads the request's body into `content`, or past it for NULL. False if it was not all there; the
+ * connection is closed then. */
+G_GNUC_WARN_UNUSED_RESULT
+bool connection_read_body(Connection *connection, char *content, size_t size);
 
 void connection_hold(Connection *connection, void *holder);
 

@@ -4,6 +4,8 @@ liballocd_a_SOURCES += \
 	src/server/application.h \
 	src/server/barrier.c \
 	src/server/barrier.h \
+	src/server/bodies.c \
+	src/server/bodies.h \
 	src/server/cache.c \
 	src/server/cache.h \
 	src/server/changes.c \

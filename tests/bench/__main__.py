@@ -6,6 +6,7 @@ import filtering
 import growth
 import history
 import loading
+import memory
 import mirroring
 import recovery
 import running
@@ -20,7 +21,7 @@ BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
               "mirror": mirroring.run, "history": history.run, "recovery": recovery.run,
-              "soak": soak.run}
+              "memory": memory.run, "soak": soak.run}
 
 
 def main(names):

@@ -6,12 +6,17 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static void append(void *text, const char *json)
+{
+    g_string_append(text, json);
+}
+
 static void check_json(const Policy *policy)
 {
-    g_autoptr(Json) json = policy_to_json(policy);
-    const char *text = js_text(json);
+    g_autoptr(GString) text = g_string_new(NULL);
+    policy_write_json(policy, append, text);
     g_autoptr(GString) checked = g_string_new(NULL);
-    g_assert(js_check(text, strlen(text), checked, NULL, NULL));
+    g_assert(js_check(text->str, text->len, checked, NULL, NULL));
 }
 
 /* A policy that is held twice allows what it does once. */

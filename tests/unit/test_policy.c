@@ -3,11 +3,19 @@
 
 SUITE(policy);
 
+static void append(void *text, const char *json)
+{
+    g_string_append(text, json);
+}
+
 /* RulesJSON without the text itself; NULL if the rules are refused. */
 static Json *meaning_of(const char *rules, GError **error)
 {
     g_autoptr(Policy) policy = policy_parse(rules, error);
-    Json *json = policy ? policy_to_json(policy) : NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (policy)
+        policy_write_json(policy, append, text);
+    Json *json = js_parse_bytes(text->str, text->len, NULL, NULL);
     if (json)
         EXPECT_TEXT(js_string(json, "Raw"), rules);
     js_remove(json, "Raw");

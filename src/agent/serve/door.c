@@ -146,18 +146,31 @@ static struct MHD_Response *answer(Arrival *arrival, struct MHD_Connection *conn
     return NULL;
 }
 
+static bool has_body(struct MHD_Connection *connection)
+{
+    const char *length =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    return (length && g_ascii_strtoull(length, NULL, 10) > 0) ||
+           MHD_lookup_connection_value(connection, MHD_HEADER_KIND,
+                                       MHD_HTTP_HEADER_TRANSFER_ENCODING);
+}
+
+/* All that a worker has to say is in the grant, so a body is refused before it is read. */
 static enum MHD_Result on_request(G_GNUC_UNUSED void *data, struct MHD_Connection *connection,
                                   G_GNUC_UNUSED const char *path, G_GNUC_UNUSED const char *method,
                                   G_GNUC_UNUSED const char *version, G_GNUC_UNUSED const char *body,
-                                  size_t *body_size, void **context)
+                                  G_GNUC_UNUSED size_t *body_size, void **context)
 {
     Arrival *arrival = *context;
-    if (!arrival->has_head || *body_size) {
+    g_autoptr(GError) error = NULL;
+    if (has_body(connection)) {
+        fail(&error, ERR_TOO_LARGE, "an agent takes no request body");
+        return respond_now(connection, ERR_TOO_LARGE, respond_with_error(NULL, error));
+    }
+    if (!arrival->has_head) {
         arrival->has_head = true;
-        *body_size = 0;
         return MHD_YES;
     }
-    g_autoptr(GError) error = NULL;
     unsigned status = MHD_HTTP_OK;
     struct MHD_Response *response =
         admit(arrival, connection, &error) ? answer(arrival, connection, &status, &error) : NULL;

@@ -1,0 +1,58 @@
+"""All that a worker holds for replies is within one bound, whoever reads them and how slowly."""
+import gzip
+import json
+from contextlib import ExitStack, closing
+
+from metrics import metrics
+from records import allocation, load
+from rights import ok
+from slow_readers import SlowReader
+from waiting import wait_until
+
+LIST = "/v1/allocations"
+MIB = 1 << 20
+
+
+def one_worker(new_stack, cache, beyond):
+    """With a list of 10 MB, which is more than nginx and the sockets take of a reply."""
+    stack = new_stack(workers=1).start(
+        env={"ALLOCD_CACHE_SIZE": str(cache), "ALLOCD_REPLY_MEMORY": str(beyond)})
+    load(stack, [allocation(index, ClientDescription='a"\\{,' * 14_000) for index in range(1, 101)])
+    return stack
+
+
+def test_slow_readers_of_pretty_lists_share_their_rows(new_stack):
+    stack = one_worker(new_stack, cache=24, beyond=8)
+    expected = (json.dumps(ok(stack.get(LIST)).json(), indent=4) + "\n").encode()
+    with ExitStack() as cleanup:
+        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?pretty&n={number}")))
+                   for number in range(10)]
+        packed = ok(stack.get(f"{LIST}?pretty", headers={"Accept-Encoding": "gzip"}))
+        assert gzip.decompress(packed.body) == expected
+        assert all(reader.rest() == expected for reader in readers)
+
+
+def test_slow_readers_give_way_and_a_reply_that_cannot_fit_is_refused(new_stack):
+    stack = one_worker(new_stack, cache=1, beyond=28)
+    whole = ok(stack.get(LIST)).body
+    with ExitStack() as cleanup:
+        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?n={number}")))
+                   for number in range(4)]
+        assert [reader.reply.status for reader in readers] == [200] * 4
+        assert wait_until(lambda: (held := metrics(stack).get("allocd_reply_bytes", 0)) > 15 * MIB
+                          and held) <= 29 * MIB
+        assert [reader.rest() for reader in readers] == [None, None, whole, whole]
+    assert "dropped slow readers" in stack.log()
+
+    # One list is made of shared rows, and the other is written out.
+    load(stack, [allocation(index, ClientDescription="x" * MIB) for index in range(101, 121)])
+    stack.sql("""INSERT INTO state.evals (document)
+                 SELECT jsonb_build_object('ID', gen_random_uuid(), 'Namespace', 'default',
+                                           'JobID', 'j', 'Status', 'complete',
+                                           'StatusDescription', repeat('x', 100000))
+                   FROM generate_series(1, 300)""")
+    for path in LIST, "/v1/evaluations":
+        refused = stack.get(path)
+        assert refused.status == 503 and "reply-memory" in refused.text
+        assert len(ok(stack.get(f"{path}?per_page=100")).json()) == 100
+    wait_until(lambda: metrics(stack)["allocd_reply_bytes"] <= MIB)
