@@ -39,6 +39,7 @@ CREATE FUNCTION api.metrics_text(OUT body text) LANGUAGE sql AS $$
         ('allocd_cache_hits_total', 'counter', 'Reads answered from the cache.'),
         ('allocd_cache_misses_total', 'counter', 'Reads that the cache could have answered, and did not.'),
         ('allocd_cache_bytes', 'gauge', 'Size of the caches of all workers.'),
+        ('allocd_reply_bytes', 'gauge', 'All that workers hold for replies, cached or not.'),
         ('allocd_waiters', 'gauge', 'Blocking queries and subscribers that are waiting.'),
         ('allocd_workers', 'gauge', 'Workers that have reported in the last 15 seconds.'),
         ('allocd_nodes', 'gauge', 'Nodes, by status.'),

@@ -59,40 +59,35 @@ static bool relay_with_options(Call *call, Json *body, const char *task, GError 
     return relay_to_owner(call, terms, error);
 }
 
-/* These note what was asked for, also when it is refused. */
-static Json *read_restart(Call *call, GError **error)
+/* These note what was asked for, also when it is refused. So they do not parse the body. */
+static void note_task(Call *call, const char *member)
 {
-    Json *body = call->request->body ? write_body(call, &restart_request_shape, error)
-                                     : json_object_new_object();
-    audit_note(call, "Task", js_string(body, "TaskName"));
-    audit_note(call, "Detail", js_bool(body, "AllTasks") ? "all tasks" : NULL);
-    return body;
+    g_autoptr(Json) task = request_peek(call->request, NULL, member);
+    audit_note(call, "Task", js_as_string(task) ? js_as_string(task) : "");
 }
 
-static Json *read_signal(Call *call, GError **error)
+static bool note_restart(Call *call, G_GNUC_UNUSED GError **error)
 {
-    Json *body = write_body(call, &signal_request_shape, error);
-    g_autofree char *name = text_bare_excerpt(js_string(body, "Signal"));
-    audit_note(call, "Task", js_string(body, "Task"));
-    audit_note(call, "Detail", name);
-    return body;
-}
-
-static bool refuse_restart(Call *call, G_GNUC_UNUSED GError **error)
-{
-    json_object_put(read_restart(call, NULL));
+    g_autoptr(Json) all = request_peek(call->request, NULL, "AllTasks");
+    note_task(call, "TaskName");
+    audit_note(call, "Detail", json_object_get_boolean(all) ? "all tasks" : NULL);
     return false;
 }
 
-static bool refuse_signal(Call *call, G_GNUC_UNUSED GError **error)
+static bool note_signal(Call *call, G_GNUC_UNUSED GError **error)
 {
-    json_object_put(read_signal(call, NULL));
+    g_autoptr(Json) signal = request_peek(call->request, NULL, "Signal");
+    g_autofree char *name = text_bare_excerpt(js_as_string(signal) ? js_as_string(signal) : "");
+    note_task(call, "Task");
+    audit_note(call, "Detail", name);
     return false;
 }
 
 static bool restart(Call *call, GError **error)
 {
-    g_autoptr(Json) body = read_restart(call, error);
+    note_restart(call, NULL);
+    g_autoptr(Json) body = call->request->body ? write_body(call, &restart_request_shape, error)
+                                               : json_object_new_object();
     if (js_bool(body, "AllTasks") && *js_string(body, "TaskName"))
         return fail(error, ERR_INVALID, "task name cannot be set when restarting all tasks");
     return body && relay_with_options(call, body, js_string(body, "TaskName"), error);
@@ -100,7 +95,8 @@ static bool restart(Call *call, GError **error)
 
 static bool send_signal(Call *call, GError **error)
 {
-    g_autoptr(Json) body = read_signal(call, error);
+    note_signal(call, NULL);
+    g_autoptr(Json) body = write_body(call, &signal_request_shape, error);
     g_autofree char *excerpt = text_excerpt(js_string(body, "Signal"));
     if (body && !signal_number(js_string(body, "Signal")))
         return fail(error, ERR_INVALID, "unknown signal %s", excerpt);
@@ -114,14 +110,15 @@ static bool is_same_origin(const Request *request)
            (host && request->host && !g_ascii_strcasecmp(host + strlen("://"), request->host));
 }
 
-static bool check_exec(Call *call, bool *awaits_token, GError **error)
+static void note_exec(Call *call)
+{
+    audit_note(call, "Task", request_param(call->request, "task"));
+    audit_note(call, "Detail", request_param(call->request, "command"));
+}
+
+static bool check_exec(const Call *call, bool *awaits_token, GError **error)
 {
     const Request *request = call->request;
-    audit_note(call, "Task", request_param(request, "task"));
-    audit_note(call, "Detail", request_param(request, "command"));
-    g_autoptr(Json) command = exec_command_parse(request_param(request, "command"), error);
-    if (!command)
-        return false;
     if (!request_bool(request, "tty", &(bool){0}, error))
         return fail_within(error, "tty value is not a boolean");
     if (!request_bool(request, "ws_handshake", awaits_token, error))
@@ -134,7 +131,9 @@ static bool check_exec(Call *call, bool *awaits_token, GError **error)
 static bool exec(Call *call, GError **error)
 {
     bool awaits_token = false;
-    if (!check_exec(call, &awaits_token, error))
+    note_exec(call);
+    g_autoptr(Json) command = exec_command_parse(request_param(call->request, "command"), error);
+    if (!command || !check_exec(call, &awaits_token, error))
         return false;
     g_autoptr(Json) terms = json_object_new_object();
     js_set_bool(terms, "AwaitsToken", awaits_token);
@@ -145,6 +144,7 @@ static bool exec(Call *call, GError **error)
 static bool refuse_exec(Call *call, GError **error)
 {
     bool awaits_token = false;
+    note_exec(call);
     if (!check_exec(call, &awaits_token, NULL))
         return false;
     g_autoptr(Json) terms = json_object_new_object();
@@ -174,9 +174,9 @@ const Route client_routes[] = {
     {HTTP_GET, "/v1/allocation/{id}/checks", relay_plainly,
         {NEED_ON_ALLOC, CAP_READ_JOB}, RELAYED("checks")},
     {HTTP_WRITE, OF_ALLOC "restart", restart,
-        {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE}, AUDITED("restart"), .on_refusal = refuse_restart},
+        {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE}, AUDITED("restart"), .on_refusal = note_restart},
     {HTTP_WRITE, OF_ALLOC "signal", send_signal,
-        {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE}, AUDITED("signal"), .on_refusal = refuse_signal},
+        {NEED_ON_ALLOC, CAP_ALLOC_LIFECYCLE}, AUDITED("signal"), .on_refusal = note_signal},
     {HTTP_GET | HTTP_WRITE, OF_ALLOC "gc", relay_plainly,
         {NEED_ON_ALLOC, CAP_SUBMIT_JOB | CAP_GC_ALLOCATION}, AUDITED("gc")},
     {HTTP_GET, OF_ALLOC "exec", exec,

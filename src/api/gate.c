@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "model/grant.h"
 #include "model/node_reach.h"
-#include "model/shapes.h"
 
 #include <string.h>
 
@@ -88,16 +87,20 @@ static bool admit_across_namespaces(Call *call, const Need *need, const Rows *fa
     return true;
 }
 
+static char *peek_namespace(const Call *call, const char *outer)
+{
+    g_autoptr(Json) value = request_peek(call->request, outer, "Namespace");
+    const char *name = js_as_string(value);
+    return name && *name ? g_strdup(name) : NULL;
+}
+
 /* The query counts first, as in Nomad. A body that cannot be read is the handler's to refuse. */
 static const char *adopt_namespace_of_body(Call *call)
 {
-    g_autoptr(Json) body = request_json(call->request, NULL);
-    const char *name = request_text(call->request, "namespace", "");
-    if (body && shape_check(&namespace_of_job_shape, body, NULL)) {
-        name = *name ? name : js_string(body, "Namespace");
-        name = *name ? name : js_string(js_member(body, "Job"), "Namespace");
-    }
-    return call->namespace = g_strdup(*name ? name : "default");
+    char *name = g_strdup(request_text(call->request, "namespace", NULL));
+    name = name ? name : peek_namespace(call, NULL);
+    name = name ? name : peek_namespace(call, "Job");
+    return call->namespace = name ? name : g_strdup("default");
 }
 
 static bool admit_node(const Call *call, GError **error)

@@ -64,10 +64,8 @@ static bool refuse(Call *call, GError **error)
 
 #define UNSUPPORTED(methods, name)                                                                 \
     {                                                                                              \
-        methods, "/v1/job/{id...}/" name, refuse,                                                  \
-        {                                                                                          \
-            NEED_IN_NAMESPACE, CAP_READ_JOB                                                        \
-        }                                                                                          \
+        methods, "/v1/job/{id...}/" name, refuse, {NEED_IN_NAMESPACE, CAP_READ_JOB},               \
+            .most_body = BODY_UNREAD                                                               \
     }
 
 const Route job_routes[] = {

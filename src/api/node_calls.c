@@ -4,12 +4,16 @@
 #include "api/shared_settings.h"
 #include "api/write.h"
 #include "base/id.h"
+#include "base/json_cost.h"
 #include "model/node.h"
 #include "model/shapes.h"
 
 #include <string.h>
 
 enum { MAX_BATCH = 500 };
+
+/* Reports share a statement only while they are small, since they are all in memory at once. */
+enum { GROUP_TEXT_BYTES = 1 << 20, GROUP_TREE_BYTES = 2 << 20 };
 
 static void send_terms(Call *call)
 {
@@ -165,9 +169,12 @@ static size_t report(Call *const *calls, size_t count, GError **error)
 {
     g_autoptr(Json) reports = json_object_new_array();
     size_t taken = 0;
-    for (size_t bytes = 0; taken < count && bytes < REQUEST_MAX_BODY; taken++) {
+    for (size_t bytes = 0; taken < count; taken++) {
+        GBytes *body = calls[taken]->request->body;
+        bytes += body ? g_bytes_get_size(body) : 0;
+        if (taken && (bytes > GROUP_TEXT_BYTES || js_cost(reports) > GROUP_TREE_BYTES))
+            break;
         js_append(reports, read_report(calls[taken], &calls[taken]->error));
-        bytes += calls[taken]->error ? 0 : g_bytes_get_size(calls[taken]->request->body);
     }
 
     g_autofree char *nodes = group_subjects(calls, taken);
@@ -187,8 +194,13 @@ const Route node_call_routes[] = {
     {HTTP_WRITE,
      "/v1/internal/register",
      register_node,
-     {NEED_SCOPE, .scope = SCOPE_NODE, .level = LEVEL_WRITE}},
-    {HTTP_WRITE, "/v1/internal/node/{id}", register_node, {NEED_NODE_ITSELF}},
+     {NEED_SCOPE, .scope = SCOPE_NODE, .level = LEVEL_WRITE},
+     .most_body = BODY_MEDIUM},
+    {HTTP_WRITE,
+     "/v1/internal/node/{id}",
+     register_node,
+     {NEED_NODE_ITSELF},
+     .most_body = BODY_MEDIUM},
     {HTTP_WRITE,
      "/v1/internal/node/{id}/heartbeat",
      heartbeat,
@@ -203,6 +215,7 @@ const Route node_call_routes[] = {
      {NEED_NODE_ITSELF},
      .unordered = true},
     {HTTP_WRITE, "/v1/internal/node/{id}/start", ask_to_start, {NEED_NODE_ITSELF}},
-    {HTTP_WRITE, "/v1/internal/node/{id}/updates", .for_group = report, .need = {NEED_NODE_ITSELF}},
+    {HTTP_WRITE, "/v1/internal/node/{id}/updates", .for_group = report, .need = {NEED_NODE_ITSELF},
+     .most_body = BODY_LARGE},
     {0},
 };

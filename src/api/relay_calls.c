@@ -111,11 +111,17 @@ static bool get_predecessor(Call *call, GError **error)
 }
 
 const Route relay_call_routes[] = {
-    {HTTP_WRITE, "/v1/internal/node/{id}/recheck", recheck, {NEED_NODE_ITSELF}, .unordered = true},
+    {HTTP_WRITE,
+     "/v1/internal/node/{id}/recheck",
+     recheck,
+     {NEED_NODE_ITSELF},
+     .most_body = BODY_MEDIUM,
+     .unordered = true},
     {HTTP_WRITE,
      "/v1/internal/node/{id}/outcome",
      take_outcome,
      {NEED_NODE_ITSELF},
+     .most_body = BODY_MEDIUM,
      .unordered = true},
     {HTTP_GET, "/v1/internal/node/{id}/predecessor", get_predecessor, {NEED_NODE_ITSELF}},
     {0},

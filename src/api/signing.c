@@ -126,7 +126,12 @@ static bool list_key_ids(Call *call, GError **error)
 }
 
 const Route signing_routes[] = {
-    {HTTP_WRITE, "/v1/internal/node/{id}/identities", sign, {NEED_NODE_ITSELF}, .waits = true},
+    {HTTP_WRITE,
+     "/v1/internal/node/{id}/identities",
+     sign,
+     {NEED_NODE_ITSELF},
+     .most_body = BODY_MEDIUM,
+     .waits = true},
     {HTTP_GET, "/v1/internal/node/{id}/keys", list_key_ids, {NEED_NODE_ITSELF}},
     {0},
 };

@@ -4,6 +4,7 @@
 #include "base/unix_socket.h"
 #include "cli/command.h"
 #include "cli/nomad_tls.h"
+#include "http/reply_memory.h"
 #include "server/server.h"
 
 #include <string.h>
@@ -52,6 +53,9 @@ static bool serve(const Settings *settings, GError **error)
     const size_t eighth_of_cache = ((size_t)settings_number(settings, "cache-size") << 20) / 8;
     g_autoptr(PieceStore) pieces = piece_store_new(4 * eighth_of_cache);
     g_autoptr(AllocOrder) order = alloc_order_new(eighth_of_cache);
+    /* The order keeps to its share by itself. */
+    reply_memory_set_bound(7 * eighth_of_cache, (size_t)settings_number(settings, "reply-memory")
+                                                    << 20);
     const ApiOptions api = {.nomad_tls = nomad_tls(),
                             .pieces = pieces,
                             .order = order,
@@ -87,48 +91,49 @@ static bool serve(const Settings *settings, GError **error)
 }
 
 const Command serve_command = {
-    .usage = {.name = "serve",
-              .summary = "Run a FastCGI worker",
-              .settings =
-                  (const Setting[]){
-                      DATABASE_SETTING,
-                      {"socket", SETTING_TEXT, "PATH",
-                       "The unix socket to listen on, unless one is passed in"},
-                      KEY_FILE_SETTING,
-                      {"listen-database", SETTING_TEXT, "STRING",
-                       "A direct connection string, if --database names a pooler"},
-                      {"replica", SETTING_TEXT, "STRING",
-                       "The connection string of a standby, for stale reads"},
-                      {"cache-size", SETTING_NUMBER, "MB",
-                       "How much this worker keeps of replies and lists", "256", 0, 1 << 20},
-                      {"max-waiters", SETTING_NUMBER, "N",
-                       "How many requests of one token may wait in this worker", "16384", 1,
-                       1 << 24},
-                      {"history-retention", SETTING_DURATION, "TIME",
-                       "How long history and the audit trail are kept", "2160h", SECOND, CENTURY},
-                      {"threads", SETTING_NUMBER, "N",
-                       "Threads for handlers, a database connection each", "4", 3, 64},
-                      {"database-timeout", SETTING_DURATION, "TIME",
-                       "How long to wait for the database's answer", "10s", 5 * SECOND, MINUTE},
-                      {"region", SETTING_TEXT, "NAME", "The region that this allocd is", "global"},
-                      {"token-min-ttl", SETTING_DURATION, "TIME",
-                       "The shortest life of a token that expires", "1m", SECOND, CENTURY},
-                      {"token-max-ttl", SETTING_DURATION, "TIME",
-                       "The longest life of a token that expires", "24h", SECOND, CENTURY},
-                      {"heartbeat-ttl", SETTING_DURATION, "TIME",
-                       "How long a node may be silent before it is down", "15s", 2 * SECOND,
-                       24 * HOUR},
-                      {"collect-after", SETTING_DURATION, "TIME",
-                       "How long what has finished stays in the API", "4h", SECOND, CENTURY},
-                      {"oidc-issuer", SETTING_TEXT, "URL",
-                       "The issuer that identities claim, and where others find their keys"},
-                      {"identity-secret-file", SETTING_TEXT, "FILE",
-                       "Sign identities with HS256 and this secret, in place of RS256"},
-                      {"identity-key-rotation", SETTING_DURATION, "TIME",
-                       "How long a key signs identities before the next one does", "720h",
-                       2 * SECOND, CENTURY},
-                      {"vault-claims", SETTING_TEXT, "CLUSTER.CLAIM=VALUE,...",
-                       "Extra claims for the identities that log in to Vault"},
-                      {0}}},
+    .usage =
+        {.name = "serve",
+         .summary = "Run a FastCGI worker",
+         .settings =
+             (const Setting[]){
+                 DATABASE_SETTING,
+                 {"socket", SETTING_TEXT, "PATH",
+                  "The unix socket to listen on, unless one is passed in"},
+                 KEY_FILE_SETTING,
+                 {"listen-database", SETTING_TEXT, "STRING",
+                  "A direct connection string, if --database names a pooler"},
+                 {"replica", SETTING_TEXT, "STRING",
+                  "The connection string of a standby, for stale reads"},
+                 {"cache-size", SETTING_NUMBER, "MB",
+                  "How much this worker keeps of replies and lists", "256", 0, 1 << 20},
+                 {"reply-memory", SETTING_NUMBER, "MB",
+                  "How much more this worker may hold for replies under way", "256", 8, 1 << 20},
+                 {"max-waiters", SETTING_NUMBER, "N",
+                  "How many requests of one token may wait in this worker", "16384", 1, 1 << 24},
+                 {"history-retention", SETTING_DURATION, "TIME",
+                  "How long history and the audit trail are kept", "2160h", SECOND, CENTURY},
+                 {"threads", SETTING_NUMBER, "N",
+                  "Threads for handlers, a database connection each", "4", 3, 64},
+                 {"database-timeout", SETTING_DURATION, "TIME",
+                  "How long to wait for the database's answer", "10s", 5 * SECOND, MINUTE},
+                 {"region", SETTING_TEXT, "NAME", "The region that this allocd is", "global"},
+                 {"token-min-ttl", SETTING_DURATION, "TIME",
+                  "The shortest life of a token that expires", "1m", SECOND, CENTURY},
+                 {"token-max-ttl", SETTING_DURATION, "TIME",
+                  "The longest life of a token that expires", "24h", SECOND, CENTURY},
+                 {"heartbeat-ttl", SETTING_DURATION, "TIME",
+                  "How long a node may be silent before it is down", "15s", 2 * SECOND, 24 * HOUR},
+                 {"collect-after", SETTING_DURATION, "TIME",
+                  "How long what has finished stays in the API", "4h", SECOND, CENTURY},
+                 {"oidc-issuer", SETTING_TEXT, "URL",
+                  "The issuer that identities claim, and where others find their keys"},
+                 {"identity-secret-file", SETTING_TEXT, "FILE",
+                  "Sign identities with HS256 and this secret, in place of RS256"},
+                 {"identity-key-rotation", SETTING_DURATION, "TIME",
+                  "How long a key signs identities before the next one does", "720h", 2 * SECOND,
+                  CENTURY},
+                 {"vault-claims", SETTING_TEXT, "CLUSTER.CLAIM=VALUE,...",
+                  "Extra claims for the identities that log in to Vault"},
+                 {0}}},
     .run = serve,
 };

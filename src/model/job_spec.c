@@ -55,6 +55,8 @@ Json *job_from_request(Json *given, const char *namespace, const char *region, F
     }
     js_set_string(given, "Region", region);
     js_set_string(given, "Namespace", namespace);
+    if (!job_check_cost(given, error))
+        return NULL;
     job_apply_defaults(given);
     shape_find_unknown(&job_shape, given, warn_of_unknown, warnings);
 

@@ -39,5 +39,7 @@ G_GNUC_WARN_UNUSED_RESULT Policy *policy_parse(const char *rules, GError **error
 void policy_free(Policy *policy);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
 
-/* The RulesJSON member of a policy, as Nomad writes it. */
-Json *policy_to_json(const Policy *policy);
+/* The RulesJSON member of a policy, as Nomad writes it. As one tree it could take hundreds of times
+ * the policy's size, so `emit` gets it in parts, none of which cuts a string. */
+void policy_write_json(const Policy *policy, void (*emit)(void *data, const char *json),
+                       void *data);

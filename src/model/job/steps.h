@@ -20,6 +20,9 @@ bool has_control(const char *text);
 /* False, with a fault, for a list that is too long to look into. */
 bool job_check_size(Json *job, Faults *faults);
 
+/* ERR_TOO_LARGE for a checked job that the next steps would make too large. */
+G_GNUC_WARN_UNUSED_RESULT bool job_check_cost(const Json *job, GError **error);
+
 /* Takes a checked job as it was sent, in which null means "not given". */
 void job_apply_defaults(Json *job);
 
