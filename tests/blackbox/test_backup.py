@@ -30,7 +30,8 @@ SCRATCH = {"staged_allocs", "staged_jobs", "staged_services"}
 # Columns that start from a default. A migration must work out any other column that it adds.
 DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
              "evals": {"wait_until", "modify_time"}, "nodes": {"address"},
-             "counter": {"server_started_at", "file_path"}, "changes": {"id"}}
+             "counter": {"server_started_at", "file_path"}, "changes": {"id"},
+             "heartbeats": {"unsteady_until"}}
 
 
 def columns_of(server, database="allocd"):
@@ -54,7 +55,16 @@ def fill(host):
     node = add_node(host)
     alloc, = place(host, job(group(task(Identities=[identity("example")]))))
     node.serve(alloc, "web")
-    sign(node, wanted(alloc, "example"))
+    sign(node, wanted(alloc, "example"), wanted(alloc))
+    place(host, job(name="purged"))
+    ok(host.delete("/v1/job/purged?purge=true"))
+    silent = add_node(host, Datacenter="far")
+    place(host, job(name="lost", Datacenters=["far"]))
+    silent.fall_silent()
+    moving, = place(host, job(group(task(), EphemeralDisk={"Sticky": True}), name="moving"))
+    node.report("running", moving)
+    ok(host.put(f"/v1/allocation/{moving['ID']}/stop"))
+    node.report("complete", moving)
     ok(host.put(f"/v1/allocation/{SHOP}/stop"))
     host.sql("DELETE FROM state.allocs WHERE id = %s", SHOP)
     settle(host)
