@@ -24,8 +24,7 @@ typedef struct {
     Task *task;
     const Json *block;
     IdentityWatch *watch;
-    bool has_had_one;  /* from this agent; if not, the task may have this very token already */
-    bool is_withdrawn; /* its task has ended, and its file is gone */
+    bool has_had_one; /* from this agent; if not, the task may have this very token already */
 } Delivery;
 
 struct Identities {
@@ -208,27 +207,7 @@ static void announce(const Delivery *delivery)
         task_restart(delivery->task, reason);
 }
 
-static Fd open_directory(const Task *task)
-{
-    g_autofree char *path = g_build_filename(task->allocation->directory, task->name, NULL);
-    return open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
-/* `filepath` may put the file outside secrets/. */
-static void withdraw(Delivery *delivery)
-{
-    g_autofree char *path = identity_file(delivery->block);
-    delivery->is_withdrawn = true;
-    if (!path)
-        return;
-    g_autofree char *parent = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    g_auto(Fd) root = open_directory(delivery->task);
-    g_auto(Fd) directory = beneath_open(root, parent, O_RDONLY | O_DIRECTORY, 0);
-    if (directory >= 0 && unlinkat(directory, name, 0) != 0 && errno != ENOENT)
-        log_warn("cannot delete an identity's file", "alloc", delivery->task->allocation->id.text,
-                 "path", path, "cause", g_strerror(errno));
-}
-
+/* Only to a running task: the files of one that has ended are wiped, and must stay so. */
 static void deliver(Delivery *delivery)
 {
     Task *task = delivery->task;
@@ -237,7 +216,8 @@ static void deliver(Delivery *delivery)
     if (!token)
         return;
 
-    g_auto(Fd) directory = open_directory(task);
+    g_autofree char *path = g_build_filename(task->allocation->directory, task->name, NULL);
+    g_auto(Fd) directory = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     g_autoptr(GError) error = NULL;
     if (!identities_write_file(directory, delivery->block, token, &error)) {
         task_state_add_text(task->state, "Identity", error->message);
@@ -284,19 +264,14 @@ static void end(Identities *identities)
 
 int64_t identities_advance(Identities *identities, int64_t now)
 {
-    for (guint i = 0; i < identities->deliveries->len; i++) {
-        Delivery *delivery = &g_array_index(identities->deliveries, Delivery, i);
-        if (delivery->task->phase != PHASE_DEAD)
-            deliver(delivery);
-        else if (!delivery->is_withdrawn)
-            withdraw(delivery);
-    }
     if (allocation_has_ended(identities->allocation))
         end(identities);
 
     /* Renewal goes on if the server takes a lost allocation back. */
     if (identities->has_ended || identities_are_void(identities))
         return INT64_MAX;
+    for (guint i = 0; i < identities->deliveries->len; i++)
+        deliver(&g_array_index(identities->deliveries, Delivery, i));
     tell_rejections(identities, now);
     const int64_t due = manager_run(identities->manager, now);
     return now < identities->doubted_until ? MIN(due, identities->doubted_until) : due;
@@ -324,7 +299,6 @@ Json *identities_hand_over(Identities *identities, const Task *task)
             continue;
         watch_take(delivery->watch);
         delivery->has_had_one = true;
-        delivery->is_withdrawn = false;
         js_set_string(tokens, name, identities_get(identities, task, name));
     }
     return tokens;

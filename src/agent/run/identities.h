@@ -1,5 +1,5 @@
-/* An allocation's identities: its manager, the calls that it makes, handing each renewed token
- * to its task, and taking it away when the task ends. On the loop, except where it says otherwise.
+/* An allocation's identities: its manager, the calls that it makes, and handing each renewed token
+ * to its task. On the loop, except where it says otherwise.
  */
 #pragma once
 #include "agent/run/task.h"
