@@ -312,3 +312,18 @@ def test_a_large_history_moves_in_bounded_steps_that_the_workers_finish(stack):
         assert cursor.fetchone() == (300 + 1100 - 50,)
         connection.commit()
     wait_until(lambda: stack.sql(left) == [(0,)], what="the records to move")
+
+
+def test_a_lost_allocation_does_not_come_back_into_an_archive(stack):
+    node = add_node(stack)
+    put_namespace(stack, "prod")
+    alloc, identity = workload(node, Namespace="prod")
+    node.report("running", alloc)
+    node.fall_silent()
+    ok(stack.delete("/v1/job/web?namespace=prod"))
+    settle(stack)
+    remake(stack)
+
+    ok(node.put("/heartbeat"))
+    assert (node.status(), fetch(stack, alloc)["ClientStatus"]) == ("ready", "lost")
+    assert stack.get("/v1/vars?namespace=prod", token=identity).status == 403
