@@ -63,8 +63,8 @@ END $$;
 COMMENT ON FUNCTION state.files_are_needed IS
     'Whether a successor, placed or not, is yet to take the allocation''s data.';
 
-CREATE FUNCTION api.node_predecessor(node uuid, alloc uuid, OUT index bigint, OUT id uuid,
-                                     OUT is_local boolean, OUT is_due boolean)
+CREATE FUNCTION api.node_predecessor(node uuid, alloc uuid, ttl bigint, OUT index bigint,
+                                     OUT id uuid, OUT is_local boolean, OUT is_due boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     own state.allocs := state.alloc_of_node(node, alloc);
@@ -91,7 +91,7 @@ BEGIN
         is_due := state.has_finished(source.client_status)
                   AND NOT (source.client_status = 'lost'
                            AND source.document @? '$.TaskStates.* ? (@.State == "running")');
-    ELSIF state.is_steady(node) THEN
+    ELSIF state.is_steady(node, ttl) THEN
         PERFORM state.fail(409, 'its node is down');
     ELSE
         is_due := false;

@@ -98,14 +98,15 @@ BEGIN
                     WHERE l.alloc_id = alloc AND l.was_wanted AND NOT j.stopped);
 END $$;
 
-CREATE FUNCTION state.is_steady(node uuid) RETURNS boolean LANGUAGE sql STABLE
+CREATE FUNCTION state.is_steady(node uuid, ttl bigint) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM state.heartbeats
-                WHERE node_id = node AND unsteady_until < now() AND expires_at > now());
+                WHERE node_id = node AND unsteady_until < now() AND NOT state.is_late(expires_at, ttl));
 COMMENT ON FUNCTION state.is_steady IS
-    'False for a TTL after a node was out of contact. The same fault may have cut off other nodes, '
-    'so this one waits for them before it takes their place.';
+    'False while a node is late with its heartbeat, and for a TTL after. The same fault may have cut '
+    'off other nodes, so this one waits for them before it takes their place.';
 
-CREATE FUNCTION api.node_start(node uuid, alloc uuid, OUT granted boolean) LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.node_start(node uuid, alloc uuid, ttl bigint, OUT granted boolean)
+LANGUAGE plpgsql AS $$
 DECLARE
     own state.allocs := state.alloc_of_node(node, alloc);
     ends_loss boolean := EXISTS (SELECT FROM state.losses
@@ -114,7 +115,7 @@ DECLARE
     writes boolean := ends_loss
                       OR EXISTS (SELECT FROM state.handovers WHERE alloc_id = alloc AND NOT begun);
 BEGIN
-    IF ends_loss AND NOT state.is_steady(node) THEN
+    IF ends_loss AND NOT state.is_steady(node, ttl) THEN
         granted := false;
         RETURN;
     ELSIF writes THEN

@@ -38,6 +38,10 @@ RETURN document || jsonb_build_object(
             'Subsystem', 'Cluster', 'Timestamp', date_trunc('second', now())),
         '$[last - 9 to last]'));
 
+CREATE FUNCTION state.is_late(expires_at timestamptz, ttl bigint) RETURNS boolean LANGUAGE sql STABLE
+RETURN expires_at < now() + ttl / 2000 * interval '1 us';
+COMMENT ON FUNCTION state.is_late IS 'Whether half of a node''s TTL has passed without a heartbeat.';
+
 CREATE FUNCTION api.node_heartbeat(node uuid, ttl bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- The counter comes before the heartbeat's row, as in api.nodes_expire.
@@ -49,7 +53,7 @@ BEGIN
     INSERT INTO state.heartbeats AS h VALUES (node, clock_timestamp() + ttl / 1000 * interval '1 us')
         ON CONFLICT (node_id) DO UPDATE
        SET expires_at = excluded.expires_at,
-           unsteady_until = CASE WHEN h.expires_at < clock_timestamp() + ttl / 2000 * interval '1 us'
+           unsteady_until = CASE WHEN state.is_late(h.expires_at, ttl)
                                  THEN excluded.expires_at ELSE h.unsteady_until END;
     PERFORM state.commit_upkeep_locally();
 END $$;

@@ -135,7 +135,8 @@ static bool ask_to_start(Call *call, GError **error)
     if (!id_parse(request_text(call->request, "alloc", ""), &id, error))
         return fail_within(error, "alloc lookup failed");
     g_autoptr(Rows) row =
-        db_call(call->db, "api.node_start", DB_ARGS(call->subject, id.text), error);
+        db_call(call->db, "api.node_start",
+                DB_ARGS(call->subject, id.text, DB_INT(call->options->heartbeat_ttl)), error);
     if (row)
         reply_json(call->reply,
                    rows_bool(row, 0, "granted") ? "{\"Granted\":true}" : "{\"Granted\":false}");

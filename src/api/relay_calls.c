@@ -86,7 +86,8 @@ static bool get_predecessor(Call *call, GError **error)
     if (!id_parse(request_text(call->request, "alloc", ""), &own, error))
         return fail_within(error, "alloc lookup failed");
     g_autoptr(Rows) row =
-        db_call(call->db, "api.node_predecessor", DB_ARGS(call->subject, own.text), error);
+        db_call(call->db, "api.node_predecessor",
+                DB_ARGS(call->subject, own.text, DB_INT(call->options->heartbeat_ttl)), error);
     if (!row)
         return false;
     const char *id = rows_text(row, 0, "id");

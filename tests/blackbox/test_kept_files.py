@@ -96,7 +96,7 @@ def test_an_inventory_speaks_only_for_its_node_and_its_range(stack):
         path = f"/inventory?first={first}&last={last}&ids={','.join(held)}"
         return sorted(ok(asker.put(path)).json()["Removed"])
     assert removed(other, low, high, low) == []
-    assert removed(node, low, middle, low, str(uuid.uuid4())) == [low]
+    assert removed(node, low, middle, low, *(str(uuid.uuid4()) for _ in range(499))) == [low]
     assert removed(node, low, high, low, middle, high) == [low, high]
     assert node.put("/inventory").status == 400
 

@@ -120,7 +120,8 @@ def test_of_a_return_and_a_start_at_once_only_the_first_counts(stack, first):
             earlier.cursor().execute("SELECT api.node_heartbeat(%s, %s)", (node.id, 10**12))
             later = pool.submit(may_start, other, replacement)
         else:
-            earlier.cursor().execute("SELECT api.node_start(%s, %s)", (other.id, replacement["ID"]))
+            earlier.cursor().execute("SELECT api.node_start(%s, %s, 0)",
+                                     (other.id, replacement["ID"]))
             later = pool.submit(come_back, stack, node)
         wait_until(lambda: stack.sql("""SELECT 1 FROM pg_stat_activity
                                          WHERE wait_event_type = 'Lock' AND query ~ 'api.node_'"""))
@@ -131,6 +132,8 @@ def test_of_a_return_and_a_start_at_once_only_the_first_counts(stack, first):
 
 def test_a_node_that_was_cut_off_too_waits_for_the_others(stack):
     node, alloc, other, replacement = lose(stack)
+    stack.sql("UPDATE state.heartbeats SET expires_at = now() + '7 s' WHERE node_id = %s", other.id)
+    assert not may_start(other, replacement)
     other.fall_silent()
     come_back(stack, other)
     assert ids(live(stack)) == [replacement["ID"]] and not may_start(other, replacement)
