@@ -51,7 +51,9 @@ BEGIN
                                   AND status IN ('pending', 'blocked'))));
 END $$;
 
-CREATE FUNCTION state.files_are_needed(a state.allocs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- Its cost has collection ask it last, of few rows.
+CREATE FUNCTION state.files_are_needed(a state.allocs) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 100000 AS $$
 BEGIN
     RETURN (state.awaits_heir(a)
             OR EXISTS (SELECT FROM state.handovers AS h JOIN state.allocs AS heir ON heir.id = h.alloc_id

@@ -89,7 +89,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION state.confirm_losses IS 'What these allocations replace stays lost for good.';
 
-CREATE FUNCTION state.may_come_back(alloc uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION state.may_come_back(alloc uuid) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 100000 AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM state.losses AS l
                      JOIN state.nodes AS n ON n.id = l.node_id::uuid
