@@ -3,6 +3,7 @@
 #include "api/audit.h"
 #include "api/gate.h"
 #include "api/group.h"
+#include "api/unsupported.h"
 #include "api/upstream.h"
 #include "base/text.h"
 #include "http/uri.h"
@@ -34,7 +35,7 @@ static bool redirect(Call *call, GError **error)
 {
     g_autofree char *location = better_uri(call->request);
     if (!g_str_has_prefix(location, "/v1/") || strlen(location) > MAX_LOCATION)
-        return fail(error, ERR_NOT_FOUND, "%s", "");
+        return unsupported_path(call->request, error);
     reply_redirect(call->reply, location);
     return true;
 }
@@ -55,6 +56,9 @@ static size_t precision(const char *pattern)
 
 static const Route *find_route(const Request *request, GError **error)
 {
+    if (!unsupported_check(request, error))
+        return NULL;
+
     const Route *found = NULL;
     size_t matched = 0;
     for (const Route *const *table = route_tables; *table; table++) {
@@ -74,11 +78,7 @@ static const Route *find_route(const Request *request, GError **error)
     if (matched)
         fail(error, ERR_METHOD, "Invalid method");
     else
-        fail(error, ERR_NOT_FOUND, "%s",
-             g_str_has_prefix(request->path, "/v1/allocation/") ||
-                     g_str_has_prefix(request->path, "/v1/client/allocation/")
-                 ? "resource not found"
-                 : "");
+        unsupported_path(request, error);
     return NULL;
 }
 

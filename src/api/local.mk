@@ -55,6 +55,8 @@ liballocd_a_SOURCES += \
 	src/api/system.c \
 	src/api/tokens.c \
 	src/api/transitions.c \
+	src/api/unsupported.c \
+	src/api/unsupported.h \
 	src/api/upstream.c \
 	src/api/upstream.h \
 	src/api/variables.c \

@@ -24,7 +24,8 @@ bool monitoring_report(Db *db, GError **error)
 static bool get_metrics(Call *call, GError **error)
 {
     if (!g_str_equal(request_text(call->request, "format", ""), "prometheus"))
-        return fail(error, ERR_INVALID, "the one format is ?format=prometheus");
+        return fail(error, ERR_INVALID,
+                    "allocd does not support metrics in any format but ?format=prometheus");
     g_autoptr(Rows) row = monitoring_report(call->db, error)
                               ? db_call(call->db, "api.metrics_text", DB_NO_ARGS, error)
                               : NULL;

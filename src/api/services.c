@@ -13,7 +13,7 @@ static bool list_names(Call *call, GError **error)
 static bool list_registrations(Call *call, GError **error)
 {
     if (request_param(call->request, "choose"))
-        return fail(error, ERR_INVALID, "choose is not supported");
+        return fail(error, ERR_INVALID, "allocd does not support choose");
     g_autoptr(Json) options = json_object_new_object();
     js_set_string(options, "name", call->subject);
     reply_watch(call->reply, "services/name/%s", call->subject);

@@ -2,6 +2,7 @@
 #include "api/listing.h"
 #include "api/write.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 static const Shape text_shape = {SHAPE_STRING};
 static const Shape search_shape = {
@@ -14,8 +15,12 @@ static bool search(Call *call, GError **error)
     g_autoptr(Json) request = write_body(call, &search_shape, error);
     if (!request)
         return false;
+    g_autofree char *context = text_excerpt(js_string(request, "Context"));
     if (!g_strv_contains(contexts, js_string(request, "Context")))
-        return fail(error, ERR_INVALID, "context must be one of all, allocs, evals, jobs, nodes");
+        return fail(error, ERR_INVALID,
+                    "allocd does not support searching %s: context must be one of all, allocs, "
+                    "evals, jobs, nodes",
+                    context);
 
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
     return listing_one(

@@ -100,7 +100,7 @@ static bool check_no_roles(const Json *token, GError **error)
         return true;
     g_autofree char *name =
         text_bare_excerpt(js_string(role, *js_string(role, "ID") ? "ID" : "Name"));
-    return fail(error, ERR_INVALID, "cannot find role %s", name);
+    return fail(error, ERR_INVALID, "cannot find role %s: allocd does not support ACL roles", name);
 }
 
 bool token_normalize(Json *token, TokenLifetimes lifetimes, int64_t now, GError **error)

@@ -35,7 +35,7 @@ bool variable_check(const char *path, const Json *body, GError **error)
                     "only paths at \"nomad/jobs\" or \"nomad/job-templates\" and below are valid "
                     "paths under the top-level \"nomad\" directory");
     if (js_member(body, "Lock"))
-        return fail(error, ERR_INVALID, "variable locks are not supported");
+        return fail(error, ERR_INVALID, "allocd does not support variable locks");
     if (!js_length(js_member(body, "Items")))
         return fail(error, ERR_INVALID, "variable missing required Items object");
     return size <= MAX_ITEMS_BYTES ||

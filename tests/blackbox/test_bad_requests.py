@@ -61,9 +61,9 @@ def test_a_mistake_gets_plain_text_and_has_no_effect(stack, request_line, status
 
 
 @pytest.mark.parametrize("path", ["/v1/allocations/", "/v1/nothing", "/", "//example.invalid/"])
-def test_an_unknown_path_is_an_empty_404(stack, path):
+def test_an_unknown_path_is_a_404_that_names_it(stack, path):
     reply = stack.get(path)
-    assert (reply.status, reply.text) == (404, "")
+    assert (reply.status, reply.text) == (404, f'allocd does not support the path "{path}"')
 
 
 def test_head_is_not_allowed(stack):
