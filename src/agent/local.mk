@@ -78,6 +78,8 @@ liballocd_a_SOURCES += \
 	src/agent/serve/handlers.h \
 	src/agent/serve/host_stats.c \
 	src/agent/serve/logs.c \
+	src/agent/serve/media_type.c \
+	src/agent/serve/media_type.h \
 	src/agent/serve/reading.c \
 	src/agent/serve/reading.h \
 	src/agent/serve/respond.c \

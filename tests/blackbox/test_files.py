@@ -10,6 +10,7 @@ import nomad_cli
 from cluster import group, job, run, task
 from rights import client, may, ok, printed
 from streams import frames_of, of_files, open_stream
+from tasks import await_event
 from waiting import wait_until
 
 READS = "cat", "readat", "stream"
@@ -112,8 +113,8 @@ def test_logs_span_their_rotated_files(stack, agent, alloc):
     whole = "one\ntwo\nthree\nfour\n"
     for offset in range(len(whole) + 2):
         assert logs(plain="true", offset=offset).text == whole[offset:]
-        assert logs(plain="true", offset=offset, origin="end").text == whole[
-            max(len(whole) - offset, 0):]
+        assert logs(plain="true", offset=offset + 1, origin="end").text == whole[-offset - 1:]
+    assert logs(plain="true", offset=0, origin="end").text == "four\n"
 
 
 def test_a_followed_log_has_heartbeats_and_ends_with_its_token(stack, agent, alloc):
@@ -122,7 +123,7 @@ def test_a_followed_log_has_heartbeats_and_ends_with_its_token(stack, agent, all
     with (open_stream(stack, path, token.secret) as reply,
           open_stream(stack, path + "&plain=true&origin=end", token.secret) as plain):
         frames = frames_of(reply)
-        assert data_of(next(frames)) == b"one\ntwo\n"
+        assert data_of(next(frames)) == plain.read(8) == b"one\ntwo\n"
         assert next(frames) == {}
         agent.path(alloc, "alloc/logs/t.stdout.1").write_text("three\n")
         assert data_of(next_news(frames)) == plain.read(6) == b"three\n"
@@ -167,3 +168,48 @@ def test_the_cli_reads_logs_and_files(nomad, agent, alloc):
         agent.path(alloc, "alloc/logs/t.stdout.1").write_text("three\n")
         assert follower.stdout.read(6) == b"three\n"
         follower.terminate()
+
+
+def test_following_both_streams_starts_with_what_was_written(nomad, alloc):
+    with subprocess.Popen(["timeout", "30", nomad.path, "alloc", "logs", "-f", "-job", "web"],
+                          env={**nomad_cli.environment(), **nomad.stack.env},
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as follower:
+        assert (follower.stdout.read(8), follower.stderr.read(3)) == (b"one\ntwo\n", b"oh\n")
+        follower.terminate()
+
+
+def test_a_task_has_no_log_until_it_starts_or_if_logs_are_disabled(stack, agent):
+    alloc = run(stack, job(group(task(name="silent"),
+                                 task(name="off", LogConfig={"Disabled": True}),
+                                 task(name="later", Lifecycle={"Hook": "poststop"}))))
+    for name in "silent", "off":
+        await_event(stack, alloc, "Started", name)
+    assert ok(stack.get(of_files(alloc, "logs", task="silent", type="stdout"))).text == ""
+    for name, text in [("later", 'task "later" not started yet. No logs available'),
+                       ("off", 'log entry for task "off" and log type "stderr" not found')]:
+        for follow in "true", "false":
+            reply = stack.get(of_files(alloc, "logs", task=name, type="stderr", follow=follow))
+            assert (reply.status, reply.text) == (404, text)
+
+
+def test_a_streamed_file_starts_again_if_it_is_too_short_and_ends_when_moved(stack, agent, alloc):
+    with open_stream(stack, of_files(alloc, "stream", path="t/local/digits", offset=30)) as reply:
+        frames = frames_of(reply)
+        assert next_news(frames) == {"File": "t/local/digits", "FileEvent": "file truncated"}
+        assert data_of(next_news(frames)) == b"0123456789"
+        agent.path(alloc, "t/local/digits").rename(agent.path(alloc, "t/local/old"))
+        assert [frame["FileEvent"] for frame in frames if frame] == ["file deleted"]
+
+
+def test_a_file_is_described_by_its_content_and_never_served_as_a_page(stack, agent, alloc):
+    text, binary = "text/plain; charset=utf-8", "application/octet-stream"
+    for content, described, served in [(b"", binary, text), (b"a\x01", binary, binary),
+                                       (b"\x1b[1m", text, text), (b"<bold>", text, text),
+                                       (b" <HTML>", "text/html; charset=utf-8", text),
+                                       (b"\x1f\x8b\x08", "application/x-gzip", binary),
+                                       (b"%PDF-1.7", "application/pdf", binary)]:
+        agent.path(alloc, "t/file").write_bytes(content)
+        assert stack.get(of_files(alloc, "stat", path="t/file")).json()["ContentType"] == described
+        assert stack.get(of_files(alloc, "cat", path="t/file")).headers["Content-Type"] == served
+    for path, name in ("/", alloc["ID"]), ("t/local/..", "t"):
+        assert ok(stack.get(of_files(alloc, "stat", path=path))).json()["Name"] == name

@@ -1,12 +1,12 @@
 /* Listing and reading an allocation's files. */
 #include "agent/serve/handlers.h"
+#include "agent/serve/media_type.h"
 #include "agent/serve/reading.h"
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <string.h>
 
-enum { SNIFFED_BYTES = 512, MOST_ENTRIES = 200 * 1000 };
+enum { MOST_ENTRIES = 200 * 1000 };
 
 static Fd open_named(const Visit *visit, const char *fallback, struct stat *status, GError **error)
 {
@@ -78,10 +78,9 @@ bool serve_ls(Visit *visit, GError **error)
 
 static const char *content_type_of(Fd file, const struct stat *status)
 {
-    char start[SNIFFED_BYTES];
-    const ssize_t size = S_ISREG(status->st_mode) ? pread(file, start, sizeof start, 0) : -1;
-    return size >= 0 && !memchr(start, '\0', (size_t)size) ? "text/plain; charset=utf-8"
-                                                           : "application/octet-stream";
+    char start[MEDIA_TYPE_BYTES];
+    const ssize_t size = S_ISREG(status->st_mode) ? pread(file, start, sizeof start, 0) : 0;
+    return size > 0 ? media_type_of(start, (size_t)size) : MEDIA_BINARY;
 }
 
 bool serve_stat(Visit *visit, GError **error)
@@ -90,7 +89,10 @@ bool serve_stat(Visit *visit, GError **error)
     g_auto(Fd) file = open_named(visit, NULL, &status, error);
     if (file < 0)
         return false;
-    g_autofree char *name = g_path_get_basename(request_param(visit->request, "path"));
+    g_autofree char *path = g_strconcat("/", js_string(visit->terms, "AllocID"), "/",
+                                        request_param(visit->request, "path"), NULL);
+    g_autofree char *clean = g_canonicalize_filename(path, "/");
+    g_autofree char *name = g_path_get_basename(clean);
     g_autoptr(Json) entry = describe(name, &status);
     js_set_string(entry, "ContentType",
                   g_str_has_suffix(name, ".json") ? "application/json"
@@ -102,13 +104,14 @@ bool serve_stat(Visit *visit, GError **error)
 typedef struct {
     Cursor cursor;
     int64_t end;
-    bool follows;
+    char *place; /* where the file was at first, if it is followed; otherwise NULL */
 } Reader;
 
 static void free_reader(void *data)
 {
     Reader *reader = data;
     cursor_clear(&reader->cursor);
+    g_free(reader->place);
     g_free(reader);
 }
 
@@ -116,12 +119,15 @@ static Flow read_more(void *data, GString *out)
 {
     Reader *reader = data;
     Cursor *cursor = &reader->cursor;
+
+    /* This comes before the read, so that what was written before the file went is still sent. */
+    g_autofree char *place = reader->place ? reading_place(cursor->file) : NULL;
     const Flow flow = cursor_read(cursor, reader->end - cursor->offset, out);
     struct stat status;
-    if (flow != FLOW_END || !reader->follows || fstat(cursor->file, &status) != 0)
+    if (flow != FLOW_END || !place || fstat(cursor->file, &status) != 0)
         return flow;
 
-    if (status.st_nlink == 0) {
+    if (!g_str_equal(place, reader->place)) {
         cursor_tell(cursor, "file deleted", out);
         return FLOW_END;
     }
@@ -145,7 +151,11 @@ static Reader *open_reader(Visit *visit, struct stat *status, GError **error)
         return NULL;
     }
     Reader *reader = g_new(Reader, 1);
-    visit->content_type = content_type_of(file, status);
+
+    /* A browser must not take a task's file for a page or a document of this origin. */
+    const bool is_text =
+        !status->st_size || g_str_has_prefix(content_type_of(file, status), "text/");
+    visit->content_type = is_text ? MEDIA_TEXT : MEDIA_BINARY;
     *reader = (Reader){{fd_steal(&file)}, INT64_MAX};
     visit->stream = (Stream){read_more, free_reader, reader};
     return reader;
@@ -159,11 +169,12 @@ bool serve_cat(Visit *visit, GError **error)
 bool serve_readat(Visit *visit, GError **error)
 {
     struct stat status;
-    int64_t limit = 0;
+    int64_t offset = 0, limit = 0;
     Reader *reader = open_reader(visit, &status, error);
     if (!reader || !reading_number(visit->request, "limit", &limit, error) ||
-        !reading_start(visit->request, status.st_size, &reader->cursor.offset, error))
+        !reading_offset(visit->request, &offset, error))
         return false;
+    reader->cursor.offset = MIN(offset, status.st_size);
     if (limit > 0)
         reader->end = reader->cursor.offset + MIN(limit, status.st_size);
     return true;
@@ -173,11 +184,12 @@ bool serve_stream(Visit *visit, GError **error)
 {
     struct stat status;
     Reader *reader = open_reader(visit, &status, error);
-    if (!reader)
+    bool follows = true;
+    if (!reader || !request_bool(visit->request, "follow", &follows, error))
         return false;
-    reader->follows = visit->stream.has_heartbeat = true;
+    visit->stream.has_heartbeat = true;
+    reader->place = follows ? reading_place(reader->cursor.file) : NULL;
     reader->cursor.name = g_strdup(request_param(visit->request, "path"));
     visit->content_type = "application/json";
-    return request_bool(visit->request, "follow", &reader->follows, error) &&
-           reading_start(visit->request, status.st_size, &reader->cursor.offset, error);
+    return reading_start(visit->request, status.st_size, &reader->cursor.offset, error);
 }

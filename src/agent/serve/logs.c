@@ -3,6 +3,7 @@
 #include "agent/serve/reading.h"
 #include "agent/supervisor/log_file.h"
 #include "base/beneath.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 
@@ -10,7 +11,7 @@ typedef struct {
     Fd root;
     char *stem;
     bool is_plain, follows;
-    int64_t number; /* of the cursor's file; -1 before the first */
+    int64_t number; /* of the cursor's file */
     Cursor cursor;
 } Tail;
 
@@ -69,21 +70,25 @@ static Flow read_more(void *data, GString *out)
                                                                                : FLOW_END;
 }
 
-static bool seek(Tail *tail, const Request *request, GError **error)
+static bool seek(Tail *tail, const GArray *numbers, const Request *request, GError **error)
 {
-    g_autoptr(GArray) numbers = list_numbers(tail);
-    g_autofree int64_t *sizes = g_new(int64_t, numbers->len + 1);
+    g_autofree int64_t *sizes = g_new(int64_t, numbers->len);
     int64_t total = 0, start = 0;
     for (guint i = 0; i < numbers->len; i++)
         total += sizes[i] = turn_to(tail, g_array_index(numbers, int64_t, i));
     if (!reading_start(request, total, &start, error))
         return false;
 
+    /* To Nomad, no bytes from the end means all of the newest file. `alloc logs -f` relies on it.
+     */
+    if (start == total && reading_is_from_end(request))
+        return true;
+
     guint first = 0;
+    start = MIN(start, total);
     while (first + 1 < numbers->len && start >= sizes[first])
         start -= sizes[first++];
-    if (numbers->len)
-        turn_to(tail, g_array_index(numbers, int64_t, first));
+    turn_to(tail, g_array_index(numbers, int64_t, first));
     tail->cursor.offset = start;
     return true;
 }
@@ -101,12 +106,18 @@ bool serve_logs(Visit *visit, GError **error)
         return false;
 
     Tail *tail = g_new(Tail, 1);
-    *tail = (Tail){root, g_strconcat(task, ".", type, ".", NULL), .number = -1, .cursor = {-1}};
+    *tail = (Tail){root, g_strconcat(task, ".", type, ".", NULL), .cursor = {-1}};
     visit->stream = (Stream){read_more, free_tail, tail};
     if (!request_bool(visit->request, "plain", &tail->is_plain, error) ||
         !request_bool(visit->request, "follow", &tail->follows, error))
         return false;
     visit->stream.has_heartbeat = !tail->is_plain;
     visit->content_type = tail->is_plain ? "text/plain; charset=utf-8" : "application/json";
-    return seek(tail, visit->request, error);
+
+    g_autoptr(GArray) numbers = list_numbers(tail);
+    g_autofree char *excerpt = text_excerpt(task);
+    if (!numbers->len)
+        return fail(error, ERR_NOT_FOUND, "log entry for task %s and log type \"%s\" not found",
+                    excerpt, type);
+    return seek(tail, numbers, visit->request, error);
 }

@@ -16,15 +16,15 @@ static bool is_secret(const char *path)
     return names[0] && names[1] && !g_ascii_strcasecmp(names[1], "secrets");
 }
 
-static char *place_of(Fd fd)
+char *reading_place(Fd file)
 {
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
     return g_file_read_link(link, NULL);
 }
 
 static bool leads_to_secret(Fd root, Fd found)
 {
-    g_autofree char *base = place_of(root), *place = place_of(found);
+    g_autofree char *base = reading_place(root), *place = reading_place(found);
     return !base || !place || !g_str_has_prefix(place, base) ||
            (place[strlen(base)] && is_secret(place + strlen(base)));
 }
@@ -68,17 +68,28 @@ bool reading_number(const Request *request, const char *name, int64_t *number, G
            fail(error, ERR_INVALID, "error parsing %s: it must be a whole number", name);
 }
 
+bool reading_offset(const Request *request, int64_t *offset, GError **error)
+{
+    *offset = 0;
+    return reading_number(request, "offset", offset, error) &&
+           (*offset >= 0 ||
+            fail(error, ERR_INVALID, "error parsing offset: it must not be negative"));
+}
+
+bool reading_is_from_end(const Request *request)
+{
+    return g_str_equal(request_text(request, "origin", ""), "end");
+}
+
 bool reading_start(const Request *request, int64_t size, int64_t *start, GError **error)
 {
-    const char *origin = request_text(request, "origin", "start");
-    int64_t offset = 0;
-    if (!reading_number(request, "offset", &offset, error))
+    if (!reading_offset(request, start, error))
         return false;
-    if (offset < 0)
-        return fail(error, ERR_INVALID, "error parsing offset: it must not be negative");
-    *start = g_str_equal(origin, "end") ? MAX(size - offset, 0) : MIN(offset, size);
-    return g_str_equal(origin, "start") || g_str_equal(origin, "end") ||
-           fail(error, ERR_INVALID, "origin must be start or end");
+    if (!reading_is_from_end(request))
+        return g_str_equal(request_text(request, "origin", "start"), "start") ||
+               fail(error, ERR_INVALID, "origin must be start or end");
+    *start = MAX(size - *start, 0);
+    return true;
 }
 
 void cursor_clear(Cursor *cursor)
@@ -90,8 +101,10 @@ void cursor_clear(Cursor *cursor)
 static void end_frame(const Cursor *cursor, GString *out)
 {
     g_autoptr(Json) name = json_object_new_string(cursor->name);
-    g_string_append_printf(out, "\",\"File\":%s,\"Offset\":%" PRId64 "}", js_text(name),
-                           cursor->offset);
+    g_string_append_printf(out, "\",\"File\":%s", js_text(name));
+    if (cursor->offset)
+        g_string_append_printf(out, ",\"Offset\":%" PRId64, cursor->offset);
+    g_string_append_c(out, '}');
 }
 
 Flow cursor_read(Cursor *cursor, int64_t most, GString *out)

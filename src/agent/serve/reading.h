@@ -10,11 +10,19 @@
 G_GNUC_WARN_UNUSED_RESULT
 Fd reading_open(Fd root, const char *path, struct stat *status, GError **error);
 
+/* The path at which an open file is now. It changes when the file is moved or deleted. */
+char *reading_place(Fd file);
+
 /* Leaves `number` alone if the parameter is absent. */
 G_GNUC_WARN_UNUSED_RESULT
 bool reading_number(const Request *request, const char *name, int64_t *number, GError **error);
 
-/* Where `origin` and `offset` say to start, in that many bytes. */
+G_GNUC_WARN_UNUSED_RESULT
+bool reading_offset(const Request *request, int64_t *offset, GError **error);
+
+bool reading_is_from_end(const Request *request);
+
+/* Where `origin` and `offset` say to start, in that many bytes. It may be past their end. */
 G_GNUC_WARN_UNUSED_RESULT
 bool reading_start(const Request *request, int64_t size, int64_t *start, GError **error);
 
