@@ -20,15 +20,55 @@ CALL state.serve_table('evals', 'prepare_eval',
     $$ 'eval/' || id, 'evals/namespace/' || namespace, 'evals/job/' || job_id,
        'evals/status/' || status $$);
 
-CREATE FUNCTION api.eval_get(eval_id uuid, in_namespace text,
+CREATE FUNCTION state.eval_stub(eval jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN (SELECT jsonb_object_agg(key, coalesce(eval->key, value))
+          FROM jsonb_each('{"BlockedEval": "", "CreateIndex": 0, "CreateTime": 0, "DeploymentID": "",
+                            "ID": "", "JobID": "", "ModifyIndex": 0, "ModifyTime": 0, "Namespace": "",
+                            "NextEval": "", "NodeID": "", "PreviousEval": "", "Priority": 0,
+                            "Status": "", "StatusDescription": "", "TriggeredBy": "", "Type": "",
+                            "WaitUntil": null}'));
+
+CREATE FUNCTION state.related_evals(origin state.evals) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most CONSTANT integer := 250;
+    reached jsonb[] := ARRAY[origin.document];
+    seen text[] := ARRAY[origin.id::text];
+    place integer := 1;
+    link text;
+BEGIN
+    WHILE place <= cardinality(reached) AND cardinality(reached) <= most LOOP
+        FOREACH link IN ARRAY ARRAY[reached[place]->>'PreviousEval', reached[place]->>'NextEval',
+                                    reached[place]->>'BlockedEval'] LOOP
+            CONTINUE WHEN coalesce(link, '') = '' OR link = ANY (seen);
+            seen := seen || link;
+            reached := reached || ARRAY(SELECT state.eval_stub(document) FROM state.evals
+                                         WHERE id = link::uuid AND namespace = origin.namespace);
+        END LOOP;
+        place := place + 1;
+    END LOOP;
+    RETURN to_jsonb(nullif(reached[2:most + 1], '{}'));
+END $$;
+COMMENT ON FUNCTION state.related_evals IS
+    'Stubs of the evaluations that its links lead to, step by step, nearest first. NULL for none.';
+
+CREATE FUNCTION api.eval_get(eval_id uuid, in_namespace text, with_related boolean,
                              OUT index bigint, OUT written_index bigint,
-                             OUT missing_index bigint, OUT body text)
+                             OUT missing_index bigint, OUT job text, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    eval state.evals;
+    related jsonb;
 BEGIN
     missing_index := state.table_index('evals');
-    SELECT e.modify_index, e.modify_index, e.document INTO index, written_index, body
-      FROM state.evals AS e
-     WHERE e.id = eval_id AND e.namespace = in_namespace;
+    SELECT * INTO eval FROM state.evals WHERE id = eval_id AND namespace = in_namespace;
+    IF FOUND AND with_related THEN
+        related := state.related_evals(eval);
+    END IF;
+    index := eval.modify_index;
+    written_index := eval.modify_index;
+    job := eval.job_id;
+    body := CASE WHEN related IS NULL THEN eval.document
+                 ELSE eval.document || jsonb_build_object('RelatedEvals', related) END;
 END $$;
 
 CREATE FUNCTION api.eval_list(q api.listing) RETURNS SETOF api.listed LANGUAGE plpgsql STABLE AS $$

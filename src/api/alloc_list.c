@@ -37,13 +37,25 @@ static bool list_of_job(Call *call, GError **error)
     return list_where(call, "JobID", call->subject, error);
 }
 
+/* Allocations can be here without their evaluation, as imported ones are. The gate has then found
+ * no namespace, so a management token gets them all, and any other those of the request's. */
+static bool admit_without_eval(Call *call, GError **error)
+{
+    const char *namespace = request_text(call->request, "namespace", "default");
+    if (acl_is_management(call->caller->acl))
+        return true;
+    const bool may_read = acl_allows(call->caller->acl, namespace, CAP_READ_JOB);
+    call->namespaces = g_strdupv((char *[]){may_read ? (char *)namespace : NULL, NULL});
+    return acl_allows_somewhere(call->caller->acl, CAP_READ_JOB) ||
+           fail(error, ERR_DENIED, "Permission denied");
+}
+
 static bool list_of_eval(Call *call, GError **error)
 {
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     reply_watch(call->reply, "eval/%s", id);
-    if (!call->namespace)
-        return fail(error, ERR_NOT_FOUND, "eval not found");
-    return list_where(call, "EvalID", id, error);
+    return (call->namespace || admit_without_eval(call, error)) &&
+           list_where(call, "EvalID", id, error);
 }
 
 const Route alloc_list_routes[] = {

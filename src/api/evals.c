@@ -6,8 +6,11 @@
 
 static bool get_eval(Call *call, GError **error)
 {
-    g_autoptr(Rows) row =
-        db_call(call->db, "api.eval_get", DB_ARGS(call->subject, call->namespace), error);
+    const bool related = g_str_equal(request_text(call->request, "related", ""), "true");
+    g_autoptr(Rows) row = db_call(call->db, "api.eval_get",
+                                  DB_ARGS(call->subject, call->namespace, DB_BOOL(related)), error);
+    if (row && related && rows_text(row, 0, "job"))
+        reply_watch(call->reply, "evals/job/%s", rows_text(row, 0, "job"));
     return row && lookup_answer(call, "eval", row, 0, error);
 }
 

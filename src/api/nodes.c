@@ -23,12 +23,13 @@ static bool get_node(Call *call, GError **error)
 
 static bool list_its_allocs(Call *call, GError **error)
 {
-    Id id;
-    if (!id_parse(call->subject, &id, error))
-        return fail_within(error, "node lookup failed");
+    /* What is no id names no node, and so gets an empty list, as in Nomad. */
     g_autoptr(Json) options = json_object_new_object();
-    js_set_string(options, "node", id.text);
-    reply_watch(call->reply, "allocs/node/%s", id.text);
+    Id id;
+    if (id_parse(call->subject, &id, NULL)) {
+        js_set_string(options, "node", id.text);
+        reply_watch(call->reply, "allocs/node/%s", id.text);
+    }
     return listing_answer(call, &(Listing){"api.node_alloc_list", &alloc_shape, options}, error);
 }
 
