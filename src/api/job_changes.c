@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_PRIORITY = 100, MAX_IDEMPOTENCY_TOKEN = 1024 };
+enum { MAX_PRIORITY = 100, MAX_IDEMPOTENCY_TOKEN = 1024, MAX_SOURCE = 1 << 20 };
 
 static void send_outcome(Call *call, const Rows *outcome, Json *body)
 {
@@ -37,24 +37,48 @@ static void set_warnings(Json *body, const Faults *warnings)
     js_set_string(body, "Warnings", g_strchomp(text->str));
 }
 
+/* A namespace that does not exist is the database's to refuse. */
+static bool check_namespace(const Call *call, const Json *job, GError **error)
+{
+    g_autoptr(Rows) row = db_call(call->db, "api.namespace_get", DB_ARGS(call->namespace), error);
+    const char *body = row ? rows_text(row, 0, "body") : NULL;
+    g_autoptr(Json) namespace = body ? js_parse(body) : NULL;
+    return row && job_suits_namespace(job, namespace, error);
+}
+
 static Json *read_job(const Call *call, const Json *request, Faults *warnings, GError **error)
 {
     Json *given = js_member(request, "Job");
-    if (given)
-        return job_from_request(given, call->namespace, call->options->region, warnings, error);
-    fail(error, ERR_INVALID, "Job must be specified");
-    return NULL;
+    if (!given) {
+        fail(error, ERR_INVALID, "Job must be specified");
+        return NULL;
+    }
+    g_autoptr(Json) job =
+        job_from_request(given, call->namespace, call->options->region, warnings, error);
+    return job && check_namespace(call, job, error) ? g_steal_pointer(&job) : NULL;
 }
 
 static bool check_options(const Call *call, const Json *request, const Json *job, GError **error)
 {
     if (call->subject && !g_str_equal(call->subject, js_string(job, "ID")))
         return fail(error, ERR_INVALID, "Job ID does not match name");
-    if (js_bool(request, "PreserveResources"))
-        return fail(error, ERR_INVALID, "PreserveResources is not supported");
     return (js_int(request, "EvalPriority") >= 0 &&
             js_int(request, "EvalPriority") <= MAX_PRIORITY) ||
            fail(error, ERR_INVALID, "Eval priority must be between 1 and 100 inclusively");
+}
+
+/* The job's file, as state.keep_source takes it. */
+static char *read_source(const Json *request, Faults *warnings)
+{
+    Json *given = js_member(request, "Submission");
+    if (!given)
+        return NULL;
+    g_autoptr(Json) source = shape_complete(&job_source_shape, given);
+    const char *text = js_text(source);
+    if (strlen(text) <= MAX_SOURCE)
+        return g_strdup(text);
+    faults_add(warnings, "the job's source is over the limit of 1 MiB, and is not kept");
+    return g_strdup("null");
 }
 
 static bool register_job(Call *call, GError **error)
@@ -66,12 +90,14 @@ static bool register_job(Call *call, GError **error)
         return false;
     js_set_string(job, "NomadTokenID", call->caller->accessor_id ? call->caller->accessor_id : "");
 
+    g_autofree char *source = read_source(request, &warnings);
     g_autoptr(Rows) outcome = db_call(
         call->db, "api.job_register",
         DB_ARGS(js_text(job),
                 js_bool(request, "EnforceIndex") ? DB_INT(js_int(request, "JobModifyIndex")) : NULL,
                 DB_BOOL(js_bool(request, "PreserveCounts")),
-                DB_INT(js_int(request, "EvalPriority"))),
+                DB_BOOL(js_bool(request, "PreserveResources")),
+                DB_INT(js_int(request, "EvalPriority")), source),
         error);
     if (!outcome)
         return false;
@@ -91,6 +117,8 @@ static bool validate_job(Call *call, GError **error)
     g_auto(Faults) warnings = {0};
     g_autoptr(GError) fault = NULL;
     g_autoptr(Json) job = read_job(call, request, &warnings, &fault);
+    if (!job && error_status(fault) >= ERR_INTERNAL)
+        return fail(error, error_status(fault), "%s", fault->message);
     g_autoptr(Json) body = js_parse("{\"DriverConfigValidated\":true,\"ValidationErrors\":null}");
     js_set_string(body, "Error", job ? "" : fault->message);
     if (!job)

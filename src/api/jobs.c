@@ -37,6 +37,16 @@ static bool get_summary(Call *call, GError **error)
     return show(call, true, error);
 }
 
+static bool get_source(Call *call, GError **error)
+{
+    const char *version = request_text(call->request, "version", "");
+    if (!g_ascii_string_to_unsigned(version, 10, 0, INT64_MAX, NULL, NULL))
+        return fail(error, ERR_INVALID, "Unable to parse job submission version parameter");
+    reply_watch(call->reply, "job/%s", call->subject);
+    return listing_one(call, "api.job_source", DB_ARGS(call->namespace, call->subject, version),
+                       "job source not found", error);
+}
+
 static bool answer_constant(Call *call, const char *json)
 {
     reply_read_at(call->reply, 1);
@@ -55,29 +65,12 @@ static bool list_deployments(Call *call, G_GNUC_UNUSED GError **error)
     return answer_constant(call, "[]");
 }
 
-/* Without a route of its own, each of these would be taken for part of a job's id. */
-static bool refuse(Call *call, GError **error)
-{
-    const Route *route = call->plan->route;
-    return fail(error, ERR_INVALID, "allocd does not support %s", route->pattern);
-}
-
-#define UNSUPPORTED(methods, name)                                                                 \
-    {                                                                                              \
-        methods, "/v1/job/{id...}/" name, refuse, {NEED_IN_NAMESPACE, CAP_READ_JOB},               \
-            .most_body = BODY_UNREAD                                                               \
-    }
-
 const Route job_routes[] = {
     {HTTP_GET, "/v1/jobs", list_jobs, {NEED_ACROSS_NAMESPACES, CAP_LIST_JOBS}},
     {HTTP_GET, "/v1/job/{id...}/summary", get_summary, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/job/{id...}/submission", get_source, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
     {HTTP_GET, "/v1/job/{id...}/deployment", get_deployment, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
     {HTTP_GET, "/v1/job/{id...}/deployments", list_deployments, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
     {HTTP_GET, "/v1/job/{id...}", get_job, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
-    UNSUPPORTED(HTTP_GET, "versions"),
-    UNSUPPORTED(HTTP_GET | HTTP_WRITE, "scale"),
-    UNSUPPORTED(HTTP_WRITE, "plan"),
-    UNSUPPORTED(HTTP_WRITE, "revert"),
-    UNSUPPORTED(HTTP_WRITE, "evaluate"),
     {0},
 };

@@ -78,10 +78,10 @@ static Json *probe(const Names *names, const Json *service, Json *check)
     const char *own_port = js_string(check, "PortLabel");
     g_autoptr(Json) place = json_object_new_object();
     locate(place, names, service, *own_port ? own_port : js_string(service, "PortLabel"));
-    g_autofree char *address =
-        address_with_port(js_string(place, "Address"), js_int(place, "Port"));
+    const char *host = js_string(place, "Address"); /* a port given as a number has none */
+    g_autofree char *address = address_with_port(*host ? host : "127.0.0.1", js_int(place, "Port"));
     g_autofree char *path = task_env_expand(names, js_string(check, "Path"));
-    const bool secure = g_str_equal(js_string(check, "Protocol"), "https");
+    const bool secure = !g_ascii_strcasecmp(js_string(check, "Protocol"), "https");
     g_autofree char *url =
         g_strconcat(secure ? "https://" : "http://", address, *path == '/' ? "" : "/", path, NULL);
 

@@ -37,6 +37,17 @@ bool path_stays_inside(const char *path)
            !g_strv_contains((const char *const *)parts, "..");
 }
 
+char *task_payload_path(const Json *task)
+{
+    const char *file = js_string(js_member(task, "DispatchPayload"), "File");
+    if (!*file)
+        return NULL;
+    g_autofree char *directory = g_strconcat("/", js_string(task, "Name"), "/", NULL);
+    g_autofree char *whole = g_strconcat(directory, "local/", file, NULL);
+    g_autofree char *clean = g_canonicalize_filename(whole, "/");
+    return g_strdup(clean + (g_str_has_prefix(clean, directory) ? strlen(directory) : 0));
+}
+
 Json *alloc_group(const Json *alloc)
 {
     return job_group(js_member(alloc, "Job"), js_string(alloc, "TaskGroup"));

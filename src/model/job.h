@@ -11,6 +11,10 @@ Json *group_port(const Json *group, const char *label);
 /* Whether a path from a job is relative, names a file, and has no `..`. */
 bool path_stays_inside(const char *path);
 
+/* Where a dispatch's payload goes, from the task's directory; NULL for nowhere. The caller frees
+ * it. It is absolute if the task names a place outside. */
+char *task_payload_path(const Json *task);
+
 /* The group that an allocation runs, from its embedded job. */
 Json *alloc_group(const Json *alloc);
 

@@ -10,6 +10,10 @@ G_GNUC_WARN_UNUSED_RESULT
 Json *job_from_request(Json *given, const char *namespace, const char *region, Faults *warnings,
                        GError **error);
 
+/* ERR_INVALID if it uses what the namespace's Capabilities do not allow. */
+G_GNUC_WARN_UNUSED_RESULT
+bool job_suits_namespace(const Json *job, const Json *namespace, GError **error);
+
 /* The child that a dispatch request makes of a parameterized job. */
 G_GNUC_WARN_UNUSED_RESULT
 Json *job_dispatch(Json *parent, const Json *request, int64_t now, GError **error);

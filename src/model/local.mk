@@ -37,6 +37,7 @@ liballocd_a_SOURCES += \
 	src/model/identity.h \
 	src/model/job.c \
 	src/model/job.h \
+	src/model/job/capabilities.c \
 	src/model/job/cost.c \
 	src/model/job/defaults.c \
 	src/model/job/dispatch.c \

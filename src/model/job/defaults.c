@@ -110,6 +110,8 @@ static void default_identities(Json *task)
     Json *named = json_object_new_array();
     JS_EACH_ITEM (js_member(task, "Identities"), identity) {
         const char *name = js_string(identity.value, "Name");
+        g_autofree char *signal = g_ascii_strup(js_string(identity.value, "ChangeSignal"), -1);
+        js_set_string(identity.value, "ChangeSignal", signal);
         if ((!*name || g_str_equal(name, "default")) && !js_member(task, "Identity"))
             js_set(task, "Identity", json_object_get(identity.value));
         else
@@ -130,7 +132,8 @@ static void default_identities(Json *task)
 static void default_task(const JobPart *part)
 {
     Json *task = part->task;
-    fill(task, "{'KillTimeout':" S(5) "}");
+    if (!js_int(task, "KillTimeout"))
+        js_set_int(task, "KillTimeout", 5 * SECOND);
     block(task, "Resources", NULL, "{'CPU':100,'MemoryMB':300}");
     block(task, "RestartPolicy", js_member(part->group, "RestartPolicy"), "{}");
 
@@ -232,7 +235,7 @@ void job_apply_defaults(Json *job)
     const Json *given = js_member(job, "Update");
     Json *update = json_object_new_object();
     js_set_int(update, "MaxParallel", js_int(given, "MaxParallel"));
-    js_set_int(update, "Stagger", js_int(given, "Stagger"));
+    js_set_int(update, "Stagger", js_int(given, "MaxParallel") ? js_int(given, "Stagger") : 0);
     js_set(job, "Update", update);
     js_remove(job, "Reschedule");
     js_remove(job, "Migrate");

@@ -60,9 +60,10 @@ static void refuse_in_services(const JobPart *part)
                           CHOICES("http", "tcp"));
             refuse_others(part, "address_mode", js_string(check.value, "AddressMode"),
                           CHOICES("host"));
+            refuse(part, js_member(check.value, "CheckRestart"),
+                   FEATURES({"Limit", "check_restart"}));
             refuse(part, check.value,
-                   FEATURES({"CheckRestart", "check_restart"}, {"Expose", "a check's expose"},
-                            {"TLSServerName", "tls_server_name"},
+                   FEATURES({"Expose", "a check's expose"}, {"TLSServerName", "tls_server_name"},
                             {"InitialStatus", "initial_status"},
                             {"SuccessBeforePassing", "success_before_passing"},
                             {"FailuresBeforeCritical", "failures_before_critical"},
@@ -158,7 +159,8 @@ static void warn_of_preferences(const JobPart *part)
 {
     warn(part, part->self,
          FEATURES({"Affinities", "affinity"}, {"Spreads", "spread"}, {"Scaling", "scaling"},
-                  {"ScalingPolicies", "scaling"}, {"Actions", "action"}, {"UI", "ui"}));
+                  {"ScalingPolicies", "scaling"}, {"Actions", "action"}, {"UI", "ui"},
+                  {"ConsulNamespace", "a Consul namespace"}));
     warn(part, js_member(part->task, "Resources"),
          FEATURES({"MemoryMaxMB", "resources.memory_max"}, {"SecretsMB", "resources.secrets"},
                   {"DiskMB", "resources.disk"}, {"IOPS", "resources.iops"}));

@@ -85,6 +85,7 @@ static void check_names(const JobPart *part, const Json *list, const char *what)
     }
 }
 
+/* As in Nomad, the rules that relate one member to another hold only for a group's policy. */
 static void check_restart(const JobPart *part)
 {
     const Json *policy = js_member(part->self, "RestartPolicy");
@@ -92,9 +93,10 @@ static void check_restart(const JobPart *part)
         return;
     const int64_t attempts = js_int(policy, "Attempts");
     check_choice(part, "restart.mode", js_string(policy, "Mode"), "fail, delay");
-    check_number(part, policy, "Attempts", "restart.attempts", 0, INT32_MAX);
     check_duration(part, policy, "Delay", "restart.delay", 0);
-    check_duration(part, policy, "Interval", "restart.interval", 5 * SECOND);
+    check_duration(part, policy, "Interval", "restart.interval", part->task ? 0 : 5 * SECOND);
+    if (part->task)
+        return;
     if (attempts > 0 && js_int(policy, "Delay") > js_int(policy, "Interval") / attempts)
         part_fault(part, "restart: %" PRId64 " attempts with that delay do not fit in the interval",
                    attempts);
@@ -104,8 +106,7 @@ static void check_restart(const JobPart *part)
 
 static void check_reschedule(const JobPart *part, const Json *policy)
 {
-    check_number(part, policy, "Attempts", "reschedule.attempts", 0, INT32_MAX);
-    if (!js_bool(policy, "Unlimited") && js_int(policy, "Attempts") == 0)
+    if (!js_bool(policy, "Unlimited") && js_int(policy, "Attempts") <= 0)
         return;
     if (js_bool(policy, "Unlimited") && js_int(policy, "Attempts") > 0)
         part_fault(part, "reschedule: attempts is ambiguous unless unlimited = false");
@@ -147,10 +148,19 @@ static void check_ports(const JobPart *part)
             if (kind > 0)
                 continue;
             check_number(part, port.value, "Value", "a static port", 1, UINT16_MAX);
-            if (!g_hash_table_add(numbers, GINT_TO_POINTER(js_int(port.value, "Value"))))
+            if (!js_bool(port.value, "IgnoreCollision") &&
+                !g_hash_table_add(numbers, GINT_TO_POINTER(js_int(port.value, "Value"))))
                 part_fault(part, "the static port of %s is already reserved", excerpt);
         }
     }
+}
+
+/* A group ends when its last such task has. Without one, it would end before it began. */
+static bool carries_group(const Json *job, const Json *task)
+{
+    const Json *lifecycle = js_member(task, "Lifecycle");
+    return !lifecycle || (job_is(job, "batch") && !js_bool(lifecycle, "Sidecar") &&
+                          !g_str_equal(js_string(lifecycle, "Hook"), "poststop"));
 }
 
 static void check_group(const JobPart *part)
@@ -169,12 +179,13 @@ static void check_group(const JobPart *part)
     int leaders = 0, mains = 0;
     JS_EACH_ITEM (js_member(group, "Tasks"), task) {
         leaders += js_bool(task.value, "Leader");
-        mains += !js_member(task.value, "Lifecycle");
+        mains += carries_group(part->job, task.value);
     }
     if (leaders > 1)
         part_fault(part, "Only one task may be marked as leader");
     if (!mains && js_member(group, "Tasks"))
-        part_fault(part, "it needs at least one task without a lifecycle block");
+        part_fault(part, "it needs at least one task without a lifecycle block; in a batch job, a "
+                         "prestart or poststart task that is no sidecar will do");
 }
 
 /* The CLI passes numbers and booleans on as they were typed. */
@@ -194,7 +205,8 @@ static void check_command(const JobPart *part)
         are_words &= is_word(arg.value);
     if (!are_words)
         part_fault(part, "config.args must be a list of strings without NUL");
-    if (js_member(config, "work_dir") && !strspn(js_string(config, "work_dir"), "/$"))
+    const Json *directory = js_member(config, "work_dir");
+    if (directory && (!js_as_string(directory) || strcspn(js_as_string(directory), "/$") > 0))
         part_fault(part, "config.work_dir must be an absolute path");
 }
 
@@ -215,9 +227,9 @@ static void check_task(const JobPart *part)
     if (js_member(task, "Lifecycle"))
         check_choice(part, "lifecycle.hook", js_string(js_member(task, "Lifecycle"), "Hook"),
                      "prestart, poststart, poststop");
-    if (js_member(task, "DispatchPayload") &&
-        !path_stays_inside(js_string(js_member(task, "DispatchPayload"), "File")))
-        part_fault(part, "dispatch_payload.file must be a path inside the task's local directory");
+    g_autofree char *payload = task_payload_path(task);
+    if (payload && !path_stays_inside(payload))
+        part_fault(part, "dispatch_payload.file must be a path inside the task's directory");
 
     check_duration(part, task, "KillTimeout", "kill_timeout", 0);
     check_number(part, js_member(task, "Resources"), "CPU", "resources.cpu", 1, MAX_RESOURCE);

@@ -8,10 +8,10 @@
 
 enum { MAX_SERVICE_NAME = 63 };
 
-static bool is_port(const JobPart *part, const char *label, bool may_be_number)
+static bool is_port(const JobPart *part, const char *label)
 {
     return strstr(label, "${") || group_port(part->group, label) ||
-           (may_be_number && g_ascii_string_to_unsigned(label, 10, 1, UINT16_MAX, NULL, NULL));
+           g_ascii_string_to_unsigned(label, 10, 1, UINT16_MAX, NULL, NULL);
 }
 
 static bool is_token(const char *text)
@@ -23,9 +23,10 @@ static bool is_token(const char *text)
 static const char *fault_in_http(const Json *check)
 {
     const char *protocol = js_string(check, "Protocol"), *method = js_string(check, "Method");
-    if (!strspn(js_string(check, "Path"), "/$"))
-        return "an http check needs a path that starts with /";
-    if (*protocol && !g_str_equal(protocol, "http") && !g_str_equal(protocol, "https"))
+    if (!*js_string(check, "Path") || g_uri_peek_scheme(js_string(check, "Path")))
+        return "an http check needs a path, and not a whole URL";
+    if (*protocol && g_ascii_strcasecmp(protocol, "http") != 0 &&
+        g_ascii_strcasecmp(protocol, "https") != 0)
         return "protocol must be http or https";
     if (*method && !is_token(method))
         return "method is not an HTTP method";
@@ -43,8 +44,7 @@ static const char *fault_in_check(const JobPart *part, const Json *service, cons
         return "interval and timeout must be between 1s and 24h";
     if (!g_str_equal(on_update, "require_healthy") && !g_str_equal(on_update, "ignore"))
         return "on_update must be require_healthy or ignore";
-    if (!is_port(part, *own ? own : js_string(service, "PortLabel"),
-                 *js_string(service, "Address")))
+    if (!is_port(part, *own ? own : js_string(service, "PortLabel")))
         return "it needs the label of a port in the group's network";
     if (!*js_string(check, "Type"))
         return "it needs a type";
@@ -71,7 +71,7 @@ void job_validate_services(const JobPart *part)
         if (!is_service_name(name))
             part_fault(part, "service %s: a name is 1 to %d letters, digits and inner hyphens",
                        excerpt, MAX_SERVICE_NAME);
-        if (*label && !is_port(part, label, *js_string(service.value, "Address")))
+        if (*label && !is_port(part, label))
             part_fault(part, "service %s: the group's network has no port %s", excerpt, port);
         if (!g_hash_table_add(seen, g_strconcat(name, "/", label, NULL)))
             part_fault(part, "service %s is defined twice on port %s", excerpt, port);

@@ -1,0 +1,32 @@
+-- The file that a job was last submitted from, which Nomad calls its submission.
+
+CREATE FUNCTION state.keep_source(job jsonb, source jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF source IS NULL OR (job->'JobModifyIndex')::bigint <> state.write_index() THEN
+        RETURN;
+    END IF;
+    DELETE FROM state.job_sources WHERE namespace = job->>'Namespace' AND job_id = job->>'ID';
+    INSERT INTO state.job_sources SELECT job->>'Namespace', job->>'ID', source WHERE source <> 'null';
+END $$;
+COMMENT ON FUNCTION state.keep_source IS
+    'Stores the source of a version that this write made. NULL keeps the last; JSON null drops it.';
+
+CREATE FUNCTION api.job_source(in_namespace text, wanted text, version bigint,
+                               OUT index bigint, OUT body text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    job state.jobs;
+BEGIN
+    SELECT * INTO job FROM state.jobs WHERE namespace = in_namespace AND id = wanted;
+    index := coalesce(job.modify_index, state.table_index('jobs'));
+    IF version < (job.document->'Version')::bigint THEN
+        PERFORM state.fail(400, 'allocd does not support job versions');
+    END IF;
+    SELECT s.document || jsonb_build_object('Namespace', s.namespace, 'JobID', s.job_id,
+                                            'JobModifyIndex', job.document->'JobModifyIndex',
+                                            'Version', version)
+      INTO body
+      FROM state.job_sources AS s
+     WHERE s.namespace = job.namespace AND s.job_id = job.id
+       AND version = (job.document->'Version')::bigint;
+END $$;
