@@ -11,7 +11,8 @@ embedded += \
 	sql/migrations/0010_signing_keys.sql \
 	sql/migrations/0011_restores.sql \
 	sql/migrations/0012_deleted_namespaces.sql \
-	sql/migrations/0013_task_events.sql
+	sql/migrations/0013_task_events.sql \
+	sql/migrations/0014_job_sources.sql
 
 # In the order in which they load.
 embedded += \
@@ -31,6 +32,7 @@ embedded += \
 	sql/api/audit.sql \
 	sql/api/relay.sql \
 	sql/api/transitions.sql \
+	sql/api/job_sources.sql \
 	sql/api/job_changes.sql \
 	sql/api/node_calls.sql \
 	sql/api/losses.sql \

@@ -47,8 +47,20 @@ RETURN job || jsonb_build_object('TaskGroups', (
                  WHERE old->'Name' = g->'Name'), g->'Count')) ORDER BY place)
       FROM jsonb_array_elements(job->'TaskGroups') WITH ORDINALITY AS groups (g, place)));
 
+CREATE FUNCTION state.with_resources_of(job jsonb, previous jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN job || jsonb_build_object('TaskGroups', (
+    SELECT jsonb_agg(g || jsonb_build_object('Tasks', (
+               SELECT jsonb_agg(t || jsonb_build_object('Resources', coalesce(
+                          (SELECT task->'Resources' FROM jsonb_array_elements(old->'Tasks') AS task
+                            WHERE task->'Name' = t->'Name'), t->'Resources')) ORDER BY place)
+                 FROM jsonb_array_elements(g->'Tasks') WITH ORDINALITY AS tasks (t, place)))
+               ORDER BY place)
+      FROM jsonb_array_elements(job->'TaskGroups') WITH ORDINALITY AS groups (g, place)
+      LEFT JOIN jsonb_array_elements(previous->'TaskGroups') AS old ON old->'Name' = g->'Name'));
+
 CREATE FUNCTION api.job_register(job jsonb, only_at_index bigint, keep_counts boolean,
-                                 priority integer)
+                                 keep_resources boolean, priority integer, source jsonb)
 RETURNS api.job_outcome LANGUAGE plpgsql AS $$
 DECLARE
     previous jsonb := state.lock_job(job->>'Namespace', job->>'ID');
@@ -73,7 +85,12 @@ BEGIN
     IF keep_counts THEN
         job := state.with_counts_of(job, previous);
     END IF;
-    RETURN state.evaluate_job(state.store_job(job, previous), 'job-register', priority);
+    IF keep_resources THEN
+        job := state.with_resources_of(job, previous);
+    END IF;
+    job := state.store_job(job, previous);
+    PERFORM state.keep_source(job, source);
+    RETURN state.evaluate_job(job, 'job-register', priority);
 END $$;
 
 CREATE FUNCTION api.job_dispatch(child jsonb) RETURNS api.job_outcome LANGUAGE plpgsql AS $$

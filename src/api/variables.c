@@ -67,7 +67,7 @@ static bool store(Call *call, const char *sealed, GError **error)
         return fail(error, ERR_INVALID, "can not parse cas: it must be an index");
     for (char **name = call->request->query; *name; name += 2)
         if (g_str_has_prefix(*name, "lock-"))
-            return fail(error, ERR_INVALID, "variable locks are not supported");
+            return fail(error, ERR_INVALID, "allocd does not support variable locks");
 
     g_autoptr(Rows) row = db_call(call->db, "api.variable_set",
                                   DB_ARGS(call->namespace, call->subject, sealed, cas), error);

@@ -15,7 +15,7 @@ extern const Shape token_shape; /* as a filter sees it: its ExpirationTTL is a n
 /* The members of a request's body that count. */
 extern const Shape bootstrap_request_shape, token_request_shape, policy_request_shape,
     namespace_request_shape, node_request_shape, updates_request_shape, register_request_shape,
-    dispatch_request_shape;
+    job_source_shape, dispatch_request_shape;
 
 extern const Shape restart_request_shape, signal_request_shape, ticket_request_shape;
 extern const Shape variable_metadata_shape, variable_request_shape, sign_request_shape;

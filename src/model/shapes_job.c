@@ -159,9 +159,13 @@ const Shape job_shape = RECORD(
 const Shape job_request_shape =
     RECORD({"Migrate", &migrate, OPTIONAL}, {"Reschedule", &reschedule_policy, OPTIONAL});
 
-const Shape register_request_shape = RECORD(
-    {"EnforceIndex", BOOL}, {"EvalPriority", INT}, {"Job", MAP(ANY)}, {"JobModifyIndex", UNSIGNED},
-    {"Namespace", STRING}, {"PreserveCounts", BOOL}, {"PreserveResources", BOOL});
+const Shape job_source_shape = RECORD({"Format", STRING}, {"Source", STRING},
+                                      {"VariableFlags", MAP(STRING)}, {"Variables", STRING});
+
+const Shape register_request_shape =
+    RECORD({"EnforceIndex", BOOL}, {"EvalPriority", INT}, {"Job", MAP(ANY)},
+           {"JobModifyIndex", UNSIGNED}, {"Namespace", STRING}, {"PreserveCounts", BOOL},
+           {"PreserveResources", BOOL}, {"Submission", &job_source_shape, OPTIONAL});
 
 const Shape dispatch_request_shape =
     RECORD({"IdPrefixTemplate", STRING}, {"JobID", STRING}, {"Meta", MAP(STRING)},

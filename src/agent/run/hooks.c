@@ -71,12 +71,11 @@ static bool build_directory(Setup *setup, GError **error)
 
 static bool write_payload(Setup *setup, GError **error)
 {
-    const Json *block = js_member(setup->task, "DispatchPayload");
+    g_autofree char *path = task_payload_path(setup->task);
     const Json *job = js_member(setup->alloc, "Job");
-    if (!block || !js_bool(job, "Dispatched"))
+    if (!path || !js_bool(job, "Dispatched"))
         return true;
     g_autoptr(GBytes) payload = text_from_base64(js_string(job, "Payload"));
-    g_autofree char *path = g_build_filename("local", js_string(block, "File"), NULL);
     return beneath_replace(setup->task_directory, path, payload, 0644, setup->account) ||
            fail_errno(error, "cannot write the dispatch payload");
 }

@@ -76,9 +76,14 @@ bool visit_allocation(const Visit *visit, LoopStep step, void *data, GError **er
 
 static bool require_task(Allocation *allocation, void *name, GError **error)
 {
-    g_autofree char *excerpt = name ? text_excerpt(name) : NULL;
-    return !name || allocation_task(allocation, name) ||
-           fail(error, ERR_INVALID, "unknown task name %s", excerpt);
+    if (!name)
+        return true;
+    const Task *task = allocation_task(allocation, name);
+    g_autofree char *excerpt = text_excerpt(name);
+    if (!task)
+        return fail(error, ERR_INVALID, "unknown task name %s", excerpt);
+    return js_member(task->state, "StartedAt") ||
+           fail(error, ERR_NOT_FOUND, "task %s not started yet. No logs available", excerpt);
 }
 
 Fd visit_open_directory(const Visit *visit, const char *task, GError **error)

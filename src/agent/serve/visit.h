@@ -42,7 +42,7 @@ typedef bool (*LoopStep)(Allocation *allocation, void *data, GError **error);
 G_GNUC_WARN_UNUSED_RESULT
 bool visit_allocation(const Visit *visit, LoopStep step, void *data, GError **error);
 
-/* The allocation's directory, or -1. With a task, it must have that task. */
+/* The allocation's directory, or -1. With a task, that one must have started. */
 G_GNUC_WARN_UNUSED_RESULT Fd visit_open_directory(const Visit *visit, const char *task,
                                                   GError **error);
 
