@@ -114,12 +114,3 @@ def test_system_gc_takes_only_what_has_finished(stack, nomad):
     assert ids(stack.get("/v1/jobs").json()) == ["web"]
     assert ids(stack.get("/v1/allocations").json()) == ids(kept)
     assert ids(stack.get("/v1/evaluations").json()) == [kept[0]["EvalID"]]
-
-
-@pytest.mark.parametrize("command", [["history", "web"], ["scale", "web", "2"], ["eval", "web"],
-                                     ["restart", "-yes", "web"], ["revert", "web", "0"],
-                                     ["plan", job_file("idle")]], ids=lambda command: command[0])
-def test_a_job_command_that_is_not_supported_says_so(stack, nomad, command):
-    register(stack, job())
-    done = nomad("job", *command)
-    assert done.returncode and "allocd does not support" in done.stderr

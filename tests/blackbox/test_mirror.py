@@ -367,7 +367,8 @@ def test_other_routes_go_to_nomad_with_the_callers_token(stack, real, relay, mir
     assert stack.token not in [token for _, token in relay.seen]
 
     job = f"/v1/job/{alloc['JobID']}"
-    assert ok(stack.get(job, token=reader)) == ok(real.get(job))
+    for path in job, f"{job}/scale", "/v1/volumes?type=csi", "/v1/regions":
+        assert ok(stack.get(path, token=reader)) == ok(real.get(path))
     ok(stack.put("/v1/var/sent", {"Items": {"by": "a body"}}, token=real.token))
     assert ok(real.get("/v1/var/sent"))["Items"] == {"by": "a body"}
 
