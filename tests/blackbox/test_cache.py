@@ -198,7 +198,7 @@ def test_a_waiter_hears_of_an_allocation_only_once_it_may_see_it(one_worker):
     assert [each.answer().status for each in (before, after)] == [200, 200]
 
 
-def test_nothing_of_a_lost_primary_is_served_where_its_indexes_come_again():
+def test_nothing_of_a_lost_primary_is_served_though_the_next_is_ahead_of_it():
     def look(host):
         paths = ["/v1/allocations", "/v1/allocations?prefix=f", "/v1/job/web/allocations"]
         rows = [row for path in paths for row in ok(host.get(path)).json()]
@@ -219,7 +219,7 @@ def test_nothing_of_a_lost_primary_is_served_where_its_indexes_come_again():
         standby.await_replay(primary)
         standby.promote()
         lost, anew = diverge(primary, "lost"), diverge(standby, "anew")
-        assert primary.sql(COUNTER) == standby.sql(COUNTER)
+        assert primary.sql(COUNTER) < standby.sql(COUNTER)
         assert look(host) == look(host) == lost
 
         primary.stop()
