@@ -110,7 +110,10 @@ COMMENT ON FUNCTION state.job_outline IS
 
 CREATE OR REPLACE FUNCTION state.alloc_json(a state.allocs, job jsonb) RETURNS text
 LANGUAGE sql STABLE
-RETURN left(a.document::text, -1) || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
+RETURN left(CASE WHEN a.imported THEN state.with_total_resources(a.document) ELSE a.document END::text, -1)
+       || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
+COMMENT ON FUNCTION state.alloc_json IS
+    'As a node''s list gives it. `nomad node status` needs Resources, which an imported stub lacks.';
 
 CREATE FUNCTION state.job_text(alloc_id uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN

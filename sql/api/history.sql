@@ -10,48 +10,62 @@ LANGUAGE sql STABLE
 RETURN (CASE WHEN given IN ('run', 'stop', 'evict') THEN given
              WHEN given <> '' THEN 'other' END)::allocd.desired_status;
 
-CREATE FUNCTION state.record_events(alloc uuid, in_namespace text, job text, task_states jsonb)
+CREATE FUNCTION state.retime_state(alloc uuid, latest bigint, moment timestamptz, born timestamptz)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO state.task_events (alloc_id, task, time, type, at, namespace, job_id, message,
-                                   exit_code, signal, fails_task, details)
-    SELECT alloc, left(task.key, 256), coalesce(e."Time", 0), left(coalesce(e."Type", ''), 256),
-           state.to_timestamp(e."Time"), in_namespace, job, e."DisplayMessage",
-           CASE WHEN e."Type" = 'Terminated' THEN e."ExitCode" END, nullif(e."Signal", 0),
-           coalesce(e."FailsTask", false), nullif(e."Details", '{}')
-      FROM jsonb_each(nullif(task_states, 'null')) AS task,
-           jsonb_to_recordset(jsonb_path_query_array(task.value, '$.Events[*] ? (@ != null)'))
-           AS e ("Time" bigint, "Type" text, "DisplayMessage" text, "ExitCode" bigint,
-                 "Signal" bigint, "FailsTask" boolean, "Details" jsonb)
-        ON CONFLICT DO NOTHING;
+    IF moment IS NOT NULL THEN
+        UPDATE state.alloc_history SET ended_at = greatest(changed_at, moment)
+         WHERE id = (SELECT max(id) FROM state.alloc_history WHERE alloc_id = alloc AND id < latest);
+        UPDATE state.alloc_history
+           SET created_at = born,
+               changed_at = coalesce((SELECT ended_at FROM state.alloc_history
+                                       WHERE alloc_id = alloc AND id < latest
+                                       ORDER BY id DESC LIMIT 1), moment)
+         WHERE id = latest;
+    END IF;
 END $$;
+COMMENT ON FUNCTION state.retime_state IS
+    'Moves the start of an allocation''s latest state to what a fuller record of it says.';
 
 CREATE FUNCTION state.record_state() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     gone boolean := TG_OP = 'DELETE';
     a state.allocs := CASE WHEN gone THEN OLD ELSE NEW END;
     latest bigint := (SELECT max(id) FROM state.alloc_history WHERE alloc_id = a.id);
-    moment timestamptz := coalesce(CASE WHEN NOT gone THEN state.to_timestamp(a.modify_time) END,
-                                   clock_timestamp());
-    shares numeric;
-    megabytes numeric;
+    seen timestamptz := clock_timestamp();
+    moment timestamptz := CASE WHEN gone THEN seen ELSE state.changed_at(a.document, a.job_copy, seen) END;
+    born timestamptz := state.past_time(a.create_time, seen);
+    is_retold boolean := TG_OP = 'UPDATE' AND NEW.modify_index = OLD.modify_index;
+    reserved record := state.reserved(a.document, a.job_copy);
 BEGIN
-    SELECT coalesce(sum((value#>>'{Cpu,CpuShares}')::numeric), 0),
-           coalesce(sum((value#>>'{Memory,MemoryMB}')::numeric), 0)
-      INTO shares, megabytes
-      FROM jsonb_each(nullif(a.document#>'{AllocatedResources,Tasks}', 'null'));
+    -- An allocation's CPU and memory never change, so what one record says holds for every state.
+    IF a.imported AND latest IS NOT NULL THEN
+        SELECT coalesce(reserved.cpu, cpu) AS cpu, coalesce(reserved.memory_mb, memory_mb) AS memory_mb
+          INTO reserved FROM state.alloc_history WHERE id = latest;
+        UPDATE state.alloc_history AS h SET cpu = reserved.cpu, memory_mb = reserved.memory_mb
+         WHERE h.alloc_id = a.id AND (h.cpu IS NULL AND reserved.cpu IS NOT NULL
+                                      OR h.memory_mb IS NULL AND reserved.memory_mb IS NOT NULL);
+    END IF;
+
+    -- An import has already recorded the events of the task states that it staged.
     IF NOT gone AND a.task_states <> coalesce(OLD.task_states, 'null') THEN
-        PERFORM state.record_events(a.id, a.namespace, a.job_id, a.document->'TaskStates');
+        PERFORM state.record_events(a.id, a.namespace, a.job_id, a.document->'TaskStates',
+                                    CASE WHEN NOT is_retold THEN OLD.document->'TaskStates' END,
+                                    moment, seen)
+          WHERE NOT a.imported OR NOT EXISTS (SELECT FROM state.staged_task_states WHERE id = a.id);
     END IF;
 
     -- The same state, told better or written further within one transaction, is not a new one.
-    IF TG_OP = 'UPDATE' AND NEW.modify_index = OLD.modify_index THEN
+    IF is_retold THEN
         UPDATE state.alloc_history
            SET client_status = state.client_status(a.client_status), job_version = a.job_version,
                desired_status = state.desired_status(a.desired_status),
-               cpu = shares, memory_mb = megabytes
+               cpu = reserved.cpu, memory_mb = reserved.memory_mb
          WHERE id = latest;
         UPDATE state.alloc_snapshots SET document = a.document WHERE history_id = latest;
+        IF a.imported THEN
+            PERFORM state.retime_state(a.id, latest, moment, born);
+        END IF;
         RETURN NULL;
     END IF;
 
@@ -66,8 +80,9 @@ BEGIN
 
     -- Clocks may disagree, but no state ends before it began.
     IF latest IS NOT NULL THEN
-        UPDATE state.alloc_history SET ended_at = greatest(changed_at, moment) WHERE id = latest
-        RETURNING ended_at INTO moment;
+        UPDATE state.alloc_history SET ended_at = greatest(changed_at, coalesce(moment, seen))
+         WHERE id = latest
+        RETURNING CASE WHEN moment IS NOT NULL THEN ended_at END INTO moment;
     END IF;
     WITH made AS (
         INSERT INTO state.alloc_history (
@@ -75,7 +90,7 @@ BEGIN
             job_id, job_version, task_group, name, node_id, client_status, desired_status, cpu,
             memory_mb, created_at)
         SELECT a.id, CASE WHEN gone THEN state.write_index() ELSE a.written_index END, a.modify_index,
-               clock_timestamp(), coalesce(moment, clock_timestamp()),
+               seen, moment,
                CASE WHEN gone THEN 'AllocationDeleted'
                     WHEN TG_OP = 'INSERT' OR (NEW.desired_status, NEW.job_version)
                                              <> (OLD.desired_status, OLD.job_version) THEN 'PlanResult'
@@ -86,8 +101,7 @@ BEGIN
                     ELSE 'AllocationUpdated' END,
                gone, a.namespace, a.job_id, a.job_version, a.task_group, a.name,
                nullif(a.node_id, '')::uuid, state.client_status(a.client_status),
-               state.desired_status(a.desired_status), shares, megabytes,
-               state.to_timestamp(a.create_time)
+               state.desired_status(a.desired_status), reserved.cpu, reserved.memory_mb, born
         RETURNING id)
     INSERT INTO state.alloc_snapshots SELECT id, a.document FROM made;
     RETURN NULL;

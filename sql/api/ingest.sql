@@ -20,7 +20,7 @@ RETURN CASE
 END;
 
 CREATE FUNCTION state.record_ranks(document jsonb, stub boolean, cli boolean, exact boolean,
-                                   has_job boolean)
+                                   has_job boolean, has_version boolean)
 RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     base numeric := (document->'ModifyIndex')::numeric * 100;
@@ -37,7 +37,7 @@ BEGIN
         'plan_index', CASE WHEN NOT stub THEN by_source END,
         'details', CASE WHEN NOT stub THEN by_source END,
         'api_only', CASE WHEN NOT stub AND NOT cli THEN by_source END,
-        'job_kind', CASE WHEN stub OR has_job THEN by_source END,
+        'job_kind', CASE WHEN has_version THEN by_source END,
         'job', CASE WHEN has_job THEN by_source END));
 END $$;
 COMMENT ON FUNCTION state.record_ranks IS
@@ -87,8 +87,11 @@ BEGIN
         held.job_key := given.job_key;
     END IF;
     IF won ? 'job_kind' THEN
-        held.job_type := given.job_type;
         held.job_version := given.job_version;
+    END IF;
+    -- The stubs of old releases have no JobType.
+    IF given.job_type <> '' AND (won ? 'job_kind' OR coalesce(held.job_type, '') = '') THEN
+        held.job_type := given.job_type;
     END IF;
     RETURN held;
 END $$;
@@ -154,7 +157,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO state.staged_allocs
     SELECT (document->>'ID')::uuid,
-           state.record_ranks(document, stub, cli, exact, job_key IS NOT NULL),
+           state.record_ranks(document, stub, cli, exact, job_key IS NOT NULL, job_version IS NOT NULL),
            job_key, job_type, job_version, document
       FROM jsonb_to_recordset(allocs) AS (document jsonb, stub boolean, cli boolean, exact boolean,
                                           job_key text, job_type text, job_version bigint);
@@ -207,15 +210,14 @@ DECLARE
 BEGIN
     INSERT INTO state.allocs AS a (job_copy, job_type, job_version, imported, fidelity, document)
     SELECT (copies->m.job_key)::bigint, coalesce(m.job_type, ''), coalesce(m.job_version, 0), true,
-           m.ranks,
-           -- A stub has no Metrics, and without them `nomad alloc status -verbose` crashes.
-           CASE WHEN m.ranks ? 'details' THEN m.document ELSE '{"Metrics": {}}' || m.document END
+           m.ranks, state.complete_alloc(m.document)
       FROM state.staged_allocs AS s, state.merge_with_stored(s) AS m
         ON CONFLICT (id) DO UPDATE
        SET job_copy = coalesce(excluded.job_copy, a.job_copy), job_type = excluded.job_type,
            job_version = excluded.job_version, fidelity = excluded.fidelity,
            document = excluded.document;
 
+    PERFORM state.complete_jobs(ARRAY(SELECT id FROM state.staged_allocs));
     PERFORM state.drop_unused_copies(maybe_unused);
 END $$;
 
@@ -224,6 +226,7 @@ BEGIN
     INSERT INTO state.namespaces (name) SELECT unnest(namespaces) ON CONFLICT DO NOTHING;
 
     UPDATE state.counter SET keeps_indexes = true;
+    PERFORM state.record_staged_events();
     PERFORM state.store_staged_allocs();
     INSERT INTO state.services (withdrawn, document) TABLE state.staged_services
         ON CONFLICT (namespace, id) DO UPDATE
@@ -240,6 +243,7 @@ DECLARE
     highest bigint;
     namespaces text[];
 BEGIN
+    PERFORM state.stage_task_states();
     PERFORM state.fold_staged();
     RETURN QUERY SELECT * FROM state.sift_staged();
 
@@ -250,10 +254,10 @@ BEGIN
             UNION ALL SELECT document FROM state.staged_services) AS staged;
 
     -- With nothing new, the counter stays as it is and nobody wakes.
-    IF highest IS NOT NULL THEN
+    IF highest IS NOT NULL OR state.staged_events_are_news() THEN
         -- Nobody waits on this call for a reply, and it may be behind another as long as itself.
         SET LOCAL lock_timeout = 0;
-        PERFORM state.write_index(highest);
+        PERFORM state.write_index(coalesce(highest, 0));
 
         -- Again, since others may have written until now.
         RETURN QUERY SELECT * FROM state.sift_staged();
@@ -265,6 +269,7 @@ BEGIN
     END IF;
 
     DELETE FROM state.staged_allocs;
+    DELETE FROM state.staged_task_states;
     DELETE FROM state.staged_jobs;
     DELETE FROM state.staged_services;
 END $$;

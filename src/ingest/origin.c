@@ -41,12 +41,28 @@ static void drop_cli_members(Json *alloc)
                 js_remove(event.value, "DiskSize");
 }
 
+/* The stubs of old releases lack JobType and JobVersion, and are known by what else they lack. */
+static bool is_stub(const Json *alloc)
+{
+    static const char *const whole_only[] = {
+        "AllocModifyIndex", "DeploymentID",    "Metrics",       "PreviousAllocation",
+        "Resources",        "SharedResources", "TaskResources", "Services"};
+
+    if (js_member(alloc, "Job"))
+        return false;
+    if (js_has(alloc, "JobType") || js_has(alloc, "JobVersion"))
+        return true;
+    for (size_t i = 0; i < G_N_ELEMENTS(whole_only); i++)
+        if (js_has(alloc, whole_only[i]))
+            return false;
+    return true;
+}
+
 bool origin_normalize(Json *alloc, Origin *origin, GError **error)
 {
     if (!shape_check(&stub_shape, alloc, error) || !key_check_index(alloc, "JobVersion", error))
         return false;
-    origin->stub =
-        !js_member(alloc, "Job") && (js_has(alloc, "JobType") || js_has(alloc, "JobVersion"));
+    origin->stub = is_stub(alloc);
     origin->cli = origin->stub ? !js_has(alloc, "DesiredTransition") : js_has(alloc, "Services");
 
     if (!alloc_normalize(alloc, error))

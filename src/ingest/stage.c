@@ -115,7 +115,7 @@ bool stage_alloc(Stage *stage, Json *alloc, Origin origin, GError **error)
         const Digest key = stage_job(stage, job);
         js_set_string(row, "job_key", key.hex);
     }
-    if (job || origin.stub) {
+    if (job || js_has(alloc, "JobVersion") || js_has(alloc, "JobType")) {
         js_set_string(row, "job_type", job ? js_string(job, "Type") : js_string(alloc, "JobType"));
         js_set_int(row, "job_version", job ? js_int(job, "Version") : js_int(alloc, "JobVersion"));
     }

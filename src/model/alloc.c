@@ -54,6 +54,39 @@ static void drop_secrets(Json *alloc)
         drop_secret(task.value, "TaskHandle");
 }
 
+/* The CLI crashes on a null in a list or map of records. Nomad writes one only in TaskLifecycles,
+ * for a task that has none. */
+static void drop_null_records(const Shape *shape, Json *value)
+{
+    if (shape->kind == SHAPE_RECORD) {
+        for (const ShapeMember *member = shape->members; value && member->name; member++)
+            if ((member->shape->item || member->shape->members) &&
+                !g_str_equal(member->name, "TaskLifecycles"))
+                drop_null_records(member->shape, js_member(value, member->name));
+        return;
+    }
+    if (!shape->item || shape->item->kind != SHAPE_RECORD)
+        return;
+
+    size_t kept = 0;
+    JS_EACH_ITEM (value, item) {
+        drop_null_records(shape->item, item.value);
+        if (item.value)
+            json_object_array_put_idx(value, kept++, json_object_get(item.value));
+    }
+    if (js_is_array(value) && kept < js_length(value))
+        json_object_array_del_idx(value, kept, js_length(value) - kept);
+
+    g_autoptr(GSList) nulls = NULL;
+    JS_EACH_MEMBER (value, entry) {
+        drop_null_records(shape->item, entry.value);
+        if (!entry.value)
+            nulls = g_slist_prepend(nulls, (char *)entry.name);
+    }
+    for (const GSList *name = nulls; name; name = name->next)
+        js_remove(value, name->data);
+}
+
 static void complete_transition(Json *transition)
 {
     for (const ShapeMember *member = transition_shape.members; transition && member->name; member++)
@@ -118,6 +151,7 @@ bool alloc_normalize(Json *alloc, GError **error)
         return false;
 
     drop_secrets(alloc);
+    drop_null_records(&alloc_shape, alloc);
     shape_omit_empty(&alloc_shape, alloc);
     complete_transition(js_member(alloc, "DesiredTransition"));
     share_ports(js_member(alloc, "AllocatedResources"));

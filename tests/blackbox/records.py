@@ -26,7 +26,9 @@ def allocation(index=10, **members):
     return {"ID": new_id(), "Namespace": "default", "JobID": job, "TaskGroup": "g",
             "Name": f"{job}.g[0]", "ClientStatus": "running", "DesiredStatus": "run",
             "CreateIndex": index, "ModifyIndex": index, "AllocModifyIndex": index,
-            "Job": {"ID": job, "Type": "service", "Priority": 50, "Version": 0, "ModifyIndex": 1},
+            "Job": {"ID": job, "Type": "service", "Priority": 50, "Version": 0, "ModifyIndex": 1,
+                    "TaskGroups": [{"Name": members.get("TaskGroup", "g")}]},
+            "Metrics": {},
             **members}
 
 

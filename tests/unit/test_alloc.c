@@ -52,10 +52,10 @@ Test(alloc, a_transition_has_its_five_members)
                   "'MigrateDisablePlacement':null,'NoShutdownDelay':null,'Reschedule':null}");
 }
 
-Test(alloc, events_get_their_messages)
+Test(alloc, events_get_their_messages_and_null_records_are_dropped)
 {
     expect_normal("'TaskStates':{'a':null,'b':{'Events':[null,{'Type':'Killed'}]}}",
-                  "'TaskStates':{'a':null,'b':{'Events':[null,{'Type':'Killed',"
+                  "'TaskStates':{'b':{'Events':[{'Type':'Killed',"
                   "'DisplayMessage':'Task successfully killed'}]}}");
 }
 

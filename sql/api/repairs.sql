@@ -1,0 +1,72 @@
+-- Works out again, from their stored documents, the rows of the allocations that a migration has
+-- listed in state.allocs_to_repair. A migration cannot do so itself: it runs before the functions.
+
+CREATE FUNCTION state.repair_documents() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM state.write_index();
+    UPDATE state.counter SET keeps_indexes = true;
+    UPDATE state.allocs SET document = state.complete_alloc(document)
+     WHERE id IN (TABLE state.allocs_to_repair) AND document <> state.complete_alloc(document);
+    PERFORM state.complete_jobs(ARRAY(TABLE state.allocs_to_repair));
+    UPDATE state.counter SET keeps_indexes = false;
+END $$;
+
+CREATE FUNCTION state.repair_states(alloc uuid) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    job bigint := coalesce((SELECT job_copy FROM state.allocs WHERE id = alloc),
+                           (SELECT job_copy FROM state.collected_allocs WHERE id = alloc));
+BEGIN
+    WITH told AS (
+        SELECT h.id, h.recorded_at, r.cpu, r.memory_mb,
+               state.past_time((s.document->>'CreateTime')::bigint, h.recorded_at) AS created_at,
+               CASE WHEN h.gone THEN h.recorded_at
+                    ELSE state.changed_at(s.document, job, h.recorded_at) END AS moment
+          FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
+               state.reserved(s.document, job) AS r
+         WHERE h.alloc_id = alloc
+    ), begun AS (
+        SELECT id, recorded_at, created_at, coalesce(cpu, max(cpu) OVER ()) AS cpu,
+               coalesce(memory_mb, max(memory_mb) OVER ()) AS memory_mb,
+               CASE WHEN moment IS NOT NULL THEN max(moment) OVER (ORDER BY id) END AS changed_at
+          FROM told
+    ), ended AS (
+        SELECT *, coalesce(lead(coalesce(changed_at, recorded_at)) OVER (ORDER BY id),
+                           'infinity') AS ended_at
+          FROM begun
+    )
+    UPDATE state.alloc_history AS h
+       SET (cpu, memory_mb, created_at, changed_at, ended_at)
+           = (e.cpu, e.memory_mb, e.created_at, e.changed_at, e.ended_at)
+      FROM ended AS e
+     WHERE h.id = e.id AND (h.cpu, h.memory_mb, h.created_at, h.changed_at, h.ended_at)
+           IS DISTINCT FROM (e.cpu, e.memory_mb, e.created_at, e.changed_at, e.ended_at);
+END $$;
+
+-- Events that no stored state holds any more stay as they are.
+CREATE FUNCTION state.repair_events(alloc uuid) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    kept record;
+BEGIN
+    DELETE FROM state.task_events
+     WHERE alloc_id = alloc AND (task, time::float8, digest) IN (
+               SELECT left(key, 256), e.time::float8, e.digest
+                 FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
+                      jsonb_each(nullif(s.document->'TaskStates', 'null')), state.events_of(value) AS e
+                WHERE h.alloc_id = alloc);
+    FOR kept IN SELECT s.document, lag(s.document->'TaskStates') OVER (ORDER BY h.id) AS earlier,
+                       h.recorded_at
+                  FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id
+                 WHERE h.alloc_id = alloc ORDER BY h.id
+    LOOP
+        PERFORM state.record_events_of(kept.document, kept.earlier, kept.recorded_at);
+    END LOOP;
+END $$;
+
+DO $$
+BEGIN
+    IF EXISTS (TABLE state.allocs_to_repair) THEN
+        PERFORM state.repair_documents();
+        PERFORM state.repair_states(id), state.repair_events(id) FROM state.allocs_to_repair;
+        DELETE FROM state.allocs_to_repair;
+    END IF;
+END $$;
