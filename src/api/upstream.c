@@ -11,11 +11,14 @@
 #define TRUST (15 * SECOND)
 #define DISTRUST (2 * SECOND)
 
-enum { MOST_REMEMBERED = 20000 };
+/* Of one reply of Nomad's; of one token's rules; and of all the answers that are remembered. */
+enum { MAX_REPLY_BYTES = 4 << 20, MAX_REPLY_TREE = 16 << 20, MAX_RULES_BYTES = 4 << 20 };
+enum { MOST_REMEMBERED = 20000, MOST_REMEMBERED_BYTES = 32 << 20 };
 
 static GMutex lock;
 static char *address;
-static GHashTable *answers;        /* a token's digest to upstream_identify's answer, as text */
+static GHashTable *answers; /* a token's digest to upstream_identify's answer, as text */
+static size_t answers_bytes;
 static _Atomic int64_t contact_at; /* by clock_steady */
 static atomic_bool is_set;
 
@@ -54,6 +57,8 @@ typedef struct {
     const Secret *header;
     bool failed;  /* Nomad gave no verdict */
     bool refused; /* what it kept back may hold a deny */
+    size_t rules_bytes;
+    const char *excess; /* the limit that made it fail, if one did */
 } Inquiry;
 
 /* NULL for what is missing or refused. Nomad gives some refusals as 500. */
@@ -61,19 +66,25 @@ static Json *ask(Inquiry *inquiry, const char *route, const char *name)
 {
     g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
     g_autofree char *url = g_build_path("/", inquiry->address, "v1/acl", route, escaped, NULL);
+    g_autoptr(GError) fault = NULL;
     g_autoptr(Fetched) reply =
         inquiry->failed ? NULL
                         : client_fetch(inquiry->client,
                                        &(Fetch){.url = url,
                                                 .headers = (const char *[]){inquiry->header, NULL},
-                                                .timeout = 2 * SECOND},
-                                       NULL);
+                                                .timeout = 2 * SECOND,
+                                                .limit = MAX_REPLY_BYTES},
+                                       &fault);
     const bool is_refusal =
         reply &&
         (reply->status == ERR_INVALID || reply->status == ERR_DENIED ||
          (reply->status == ERR_INTERNAL && (strstr(reply->body->str, "ACL token") ||
                                             strstr(reply->body->str, "Permission denied"))));
-    Json *body = reply ? fetched_json(reply, NULL) : NULL;
+    Json *body = reply ? fetched_json_within(reply, MAX_REPLY_TREE, &fault) : NULL;
+    if (fault && error_status(fault) == ERR_TOO_LARGE)
+        inquiry->excess =
+            reply ? "the values of a reply of Nomad's need more than the limit of 16 MiB"
+                  : "a reply of Nomad's is over the limit of 4 MiB";
     inquiry->refused |= is_refusal;
     inquiry->failed |= !reply || (!body && !is_refusal && reply->status != ERR_NOT_FOUND);
     return body;
@@ -99,8 +110,14 @@ static void add_policy(Inquiry *inquiry, Json *rules, const char *name)
     g_autoptr(Json) policy = name && !js_has(rules, name)
                                  ? ask_unless_deleted(inquiry, "policy", name, "policies", "Name")
                                  : NULL;
-    if (policy)
-        js_set_string(rules, name, js_string(policy, "Rules"));
+    if (!policy)
+        return;
+    js_set_string(rules, name, js_string(policy, "Rules"));
+    inquiry->rules_bytes += strlen(name) + strlen(js_string(policy, "Rules"));
+    if (inquiry->rules_bytes > MAX_RULES_BYTES) {
+        inquiry->excess = "its policies are over the limit of 4 MiB";
+        inquiry->failed = true;
+    }
 }
 
 /* Without Rules, it is a refusal. */
@@ -151,9 +168,14 @@ static void remember(const Digest *digest, Json *answer)
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     if (!answers)
         answers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    if (g_hash_table_size(answers) >= MOST_REMEMBERED)
+    if (g_hash_table_size(answers) >= MOST_REMEMBERED || answers_bytes >= MOST_REMEMBERED_BYTES) {
         g_hash_table_remove_all(answers);
-    g_hash_table_insert(answers, g_strdup(digest->hex), g_strdup(js_text(answer)));
+        answers_bytes = 0;
+    }
+    char *text = g_strdup(js_text(answer));
+    const char *replaced = g_hash_table_lookup(answers, digest->hex);
+    answers_bytes = answers_bytes + strlen(text) - (replaced ? strlen(replaced) : 0);
+    g_hash_table_insert(answers, g_strdup(digest->hex), text);
 }
 
 Json *upstream_identify(const Call *call, GError **error)
@@ -177,6 +199,10 @@ Json *upstream_identify(const Call *call, GError **error)
         g_autoptr(Secret) header = g_strconcat("X-Nomad-Token: ", token, NULL);
         Inquiry inquiry = {client, nomad, header};
         answer = inquire(&inquiry, !token);
+        if (inquiry.excess) {
+            fail(error, ERR_UNAVAILABLE, "the token cannot be checked, since %s", inquiry.excess);
+            return NULL;
+        }
         if (inquiry.failed && token) {
             fail(error, ERR_UNAVAILABLE, "Nomad does not answer, so the token cannot be checked");
             return NULL;

@@ -73,14 +73,22 @@ bool fetched_ok(const Fetched *fetched, GError **error)
     return fail(error, fetched->status, "HTTP %d %s", fetched->status, g_strstrip(text));
 }
 
-Json *fetched_json(const Fetched *fetched, GError **error)
+Json *fetched_json_within(const Fetched *fetched, size_t most_memory, GError **error)
 {
     if (!fetched_ok(fetched, error))
         return NULL;
-    Json *json = js_parse_bytes(fetched->body->str, fetched->body->len, NULL, NULL);
-    if (!json)
+    g_autoptr(GError) fault = NULL;
+    Json *json = js_parse_within(fetched->body->str, fetched->body->len, most_memory, NULL, &fault);
+    if (!json && error_status(fault) == ERR_TOO_LARGE)
+        g_propagate_error(error, g_steal_pointer(&fault));
+    else if (!json)
         fail(error, ERR_UNAVAILABLE, "the reply is not JSON");
     return json;
+}
+
+Json *fetched_json(const Fetched *fetched, GError **error)
+{
+    return fetched_json_within(fetched, SIZE_MAX, error);
 }
 
 static int status_of(CURL *easy)
@@ -100,6 +108,11 @@ static size_t on_header(char *line, G_GNUC_UNUSED size_t one, size_t size, void 
     return size;
 }
 
+static size_t limit_of(const Fetch *fetch)
+{
+    return fetch->limit ? fetch->limit : DEFAULT_LIMIT;
+}
+
 static size_t on_body(char *bytes, G_GNUC_UNUSED size_t one, size_t size, void *data)
 {
     Transfer *transfer = data;
@@ -109,7 +122,7 @@ static size_t on_body(char *bytes, G_GNUC_UNUSED size_t one, size_t size, void *
         goes_on = fetch->sink(fetch->sink_data, bytes, size);
     } else {
         const GString *body = g_string_append_len(transfer->fetched->body, bytes, (gssize)size);
-        transfer->too_large = body->len > (fetch->limit ? fetch->limit : DEFAULT_LIMIT);
+        transfer->too_large = body->len > limit_of(fetch);
         goes_on = !transfer->too_large;
     }
     transfer->heard_at = clock_steady();
@@ -199,7 +212,8 @@ static bool perform(const HttpClient *client, Transfer *transfer, GError **error
     const CURLMsg *message = curl_multi_info_read(client->connections, &running);
     const CURLcode outcome = message ? message->data.result : CURLE_FAILED_INIT;
     if (transfer->too_large)
-        return fail(error, ERR_TOO_LARGE, "the reply is too large");
+        return fail(error, ERR_TOO_LARGE, "the reply is too large: the limit is %zu KiB",
+                    limit_of(transfer->fetch) >> 10);
     return outcome == CURLE_OK ||
            fail(error, ERR_UNAVAILABLE, "%s",
                 *transfer->problem ? transfer->problem : curl_easy_strerror(outcome));

@@ -55,6 +55,10 @@ G_GNUC_WARN_UNUSED_RESULT bool fetched_ok(const Fetched *fetched, GError **error
 /* The body of a 200. */
 G_GNUC_WARN_UNUSED_RESULT Json *fetched_json(const Fetched *fetched, GError **error);
 
+/* As fetched_json, within js_parse_within's limit. */
+G_GNUC_WARN_UNUSED_RESULT
+Json *fetched_json_within(const Fetched *fetched, size_t most_memory, GError **error);
+
 /* A reply of any status. ERR_UNAVAILABLE if there is none; the error does not quote the URL. */
 G_GNUC_WARN_UNUSED_RESULT Fetched *client_fetch(HttpClient *client, const Fetch *fetch,
                                                 GError **error);

@@ -84,13 +84,11 @@ static int64_t usable_cursor(const Upstream *upstream, Db *db, GError **error)
 {
     g_autoptr(HttpClient) client = client_new(&upstream->tls, upstream->cancel);
     g_autoptr(Rows) state = db_call(db, "api.mirror_state", DB_NO_ARGS, error);
-    int64_t allocs = 0, services = 0;
-    g_autoptr(Json) page =
-        state
-            ? nomad_get(upstream, client, "/v1/allocations?namespace=*&per_page=1", &allocs, error)
-            : NULL;
+    const int64_t allocs = state ? nomad_alloc_index(upstream, client, error) : -1;
+    int64_t services = 0;
     g_autoptr(Json) names =
-        page ? nomad_get(upstream, client, "/v1/services?namespace=*", &services, error) : NULL;
+        allocs >= 0 ? nomad_get(upstream, client, "/v1/services?namespace=*", &services, error)
+                    : NULL;
     if (!names)
         return -1;
     const int64_t stored = rows_int(state, 0, "cursor"), latest = MAX(allocs, services);

@@ -5,9 +5,11 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define TOO_LONG "the record is over the limit of " G_STRINGIFY(SPLITTER_MAX_RECORD_MIB) " MiB"
 #define CUT_OFF "is it cut off?"
 
-enum { MAX_RECORD = SPLITTER_MAX_RECORD_MIB << 20, MAX_STRAY = 60 };
+enum { MAX_RECORD = SPLITTER_MAX_RECORD_MIB << 20, MAX_TREE = SPLITTER_MAX_TREE_MIB << 20 };
+enum { MAX_STRAY = 60 };
 
 typedef enum {
     AT_TOP,
@@ -24,6 +26,7 @@ typedef struct {
 
 struct Splitter {
     RecordHandler handler;
+    SkipReporter reporter; /* NULL if a bad record is an error */
     void *data;
 
     State state;
@@ -35,6 +38,8 @@ struct Splitter {
     /* Within a record. Only its end is looked for; js_check judges the rest. */
     size_t depth;
     bool in_string, escaped;
+    bool is_skipped; /* too long to hold */
+    bool is_event;   /* of a line that is being cut further */
 };
 
 Splitter *splitter_new(RecordHandler handler, void *data)
@@ -43,6 +48,11 @@ Splitter *splitter_new(RecordHandler handler, void *data)
     *splitter =
         (Splitter){.handler = handler, .data = data, .held = g_string_new(NULL), .place = {1, 1}};
     return splitter;
+}
+
+void splitter_skip_bad_records(Splitter *splitter, SkipReporter reporter)
+{
+    splitter->reporter = reporter;
 }
 
 void splitter_free(Splitter *splitter)
@@ -76,24 +86,83 @@ static void end_value(Splitter *splitter)
     splitter->state = splitter->open_arrays ? AFTER_ITEM : AT_TOP;
 }
 
+/* Takes the error of a record, and tells whether to go on. */
+static bool skip_or_fail(const Splitter *splitter, size_t offset, GError *fault, GError **error)
+{
+    if (!splitter->reporter) {
+        g_propagate_error(error, fault);
+        return fail_at(splitter, offset, error);
+    }
+    splitter->reporter(fault->message, splitter->data);
+    g_error_free(fault);
+    return true;
+}
+
+/* The offset of the '[' of a well-formed line of the event stream, or 0 for another record. */
+static size_t find_events(const GString *text)
+{
+    g_autoptr(GRegex) opening = g_regex_new(
+        "^{\\s*(\"Index\"\\s*:\\s*\\d+\\s*,\\s*)?\"Events\"\\s*:\\s*\\[", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    int end = 0;
+    if (!g_regex_match(opening, text->str, 0, &match) ||
+        !g_match_info_fetch_pos(match, 0, NULL, &end))
+        return 0;
+    g_autoptr(GString) checked = g_string_new(NULL);
+    return js_check(text->str, text->len, checked, NULL, NULL) ? (size_t)end - 1 : 0;
+}
+
+static bool step(Splitter *splitter, const char **at, const char *end, GError **error);
+
+static bool deliver_events(const Splitter *splitter, size_t offset, GError **error)
+{
+    const char *at = splitter->held->str + offset, *end = splitter->held->str + splitter->held->len;
+    g_autoptr(Splitter) events = splitter_new(splitter->handler, splitter->data);
+    events->reporter = splitter->reporter;
+    events->is_event = true;
+    events->records = splitter->records;
+    events->place = place_after(splitter->place, splitter->held->str, offset);
+    do {
+        if (!step(events, &at, end, error))
+            return false;
+    } while (events->open_arrays && at < end);
+    return true;
+}
+
+static bool hand_over(const Splitter *splitter, GError **error)
+{
+    const GString *held = splitter->held;
+    size_t offset = 0;
+    GError *fault = NULL;
+    g_autoptr(Json) record = js_parse_within(held->str, held->len, MAX_TREE, &offset, &fault);
+    if (record && splitter->handler(record, splitter->data, &fault))
+        return true;
+    if (record && error_status(fault) != ERR_INVALID) {
+        g_propagate_error(error, fault);
+        return false;
+    }
+    const bool is_malformed = !record && error_status(fault) != ERR_TOO_LARGE;
+    const size_t events = record || is_malformed || splitter->is_event ? 0 : find_events(held);
+    if (!events)
+        return skip_or_fail(splitter, is_malformed ? offset : 0, fault, error);
+    g_error_free(fault);
+    return deliver_events(splitter, events, error);
+}
+
+static void forget_held(Splitter *splitter)
+{
+    splitter->place = place_after(splitter->place, splitter->held->str, splitter->held->len);
+    g_string_truncate(splitter->held, 0);
+}
+
 static bool deliver(Splitter *splitter, GError **error)
 {
-    GString *held = splitter->held;
-    size_t fault = 0;
-    g_autoptr(Json) record = js_parse_bytes(held->str, held->len, &fault, error);
-    if (!record)
-        return fail_at(splitter, fault, error);
-
-    g_autoptr(GError) refusal = NULL;
-    if (!splitter->handler(record, splitter->data, &refusal)) {
-        const bool records_fault = error_status(refusal) == ERR_INVALID;
-        g_propagate_error(error, g_steal_pointer(&refusal));
-        return records_fault && fail_at(splitter, 0, error);
-    }
-
-    splitter->place = place_after(splitter->place, held->str, held->len);
-    splitter->records++;
-    g_string_truncate(held, 0);
+    if (!splitter->is_skipped && !hand_over(splitter, error))
+        return false;
+    forget_held(splitter);
+    splitter->records += !splitter->is_event;
+    splitter->is_skipped = splitter->in_string = false;
+    splitter->depth = 0;
     end_value(splitter);
     return true;
 }
@@ -111,8 +180,7 @@ static bool fail_unclosed(const Splitter *splitter, GError **error)
         return fail_at(splitter, fault, error);
     }
     if (splitter->held->len > MAX_RECORD)
-        fail(error, ERR_TOO_LARGE, "the record is over the limit of %d MiB",
-             SPLITTER_MAX_RECORD_MIB);
+        fail(error, ERR_TOO_LARGE, TOO_LONG);
     else
         fail(error, ERR_INVALID, "the input ends inside this record; " CUT_OFF);
     return fail_at(splitter, 0, error);
@@ -144,8 +212,14 @@ static bool read_record(Splitter *splitter, const char **at, const char *end, GE
         ended = ends_record(splitter, *next++);
     *at = next;
 
-    if (g_string_append_len(splitter->held, start, next - start)->len > MAX_RECORD)
-        return fail_unclosed(splitter, error);
+    if (g_string_append_len(splitter->held, start, next - start)->len > MAX_RECORD) {
+        if (!splitter->reporter)
+            return fail_unclosed(splitter, error);
+        splitter->reporter(TOO_LONG, splitter->data);
+        splitter->is_skipped = true;
+    }
+    if (splitter->is_skipped)
+        forget_held(splitter);
     return !ended || deliver(splitter, error);
 }
 
@@ -211,18 +285,21 @@ static bool read_between(Splitter *splitter, const char **at, GError **error)
     return true;
 }
 
+static bool step(Splitter *splitter, const char **at, const char *end, GError **error)
+{
+    if (splitter->state == IN_RECORD)
+        return read_record(splitter, at, end, error);
+    if (splitter->state == IN_STRAY_TEXT)
+        return read_stray(splitter, *(*at)++, error);
+    return read_between(splitter, at, error);
+}
+
 bool splitter_feed(Splitter *splitter, const char *bytes, size_t size, GError **error)
 {
-    bool well = true;
-    for (const char *end = bytes + size; well && bytes < end;) {
-        if (splitter->state == IN_RECORD)
-            well = read_record(splitter, &bytes, end, error);
-        else if (splitter->state == IN_STRAY_TEXT)
-            well = read_stray(splitter, *bytes++, error);
-        else
-            well = read_between(splitter, &bytes, error);
-    }
-    return well;
+    for (const char *end = bytes + size; bytes < end;)
+        if (!step(splitter, &bytes, end, error))
+            return false;
+    return true;
 }
 
 bool splitter_finish(Splitter *splitter, GError **error)

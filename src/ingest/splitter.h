@@ -3,7 +3,10 @@
 #pragma once
 #include "base/json.h"
 
-enum { SPLITTER_MAX_RECORD_MIB = 64 };
+/* Of a record's text, and of its parsed values. A line of the event stream that holds too many is
+ * cut further, and each of its events is then a record. */
+#define SPLITTER_MAX_RECORD_MIB 64
+#define SPLITTER_MAX_TREE_MIB 128
 
 typedef struct Splitter Splitter;
 
@@ -11,6 +14,11 @@ typedef struct Splitter Splitter;
 typedef bool (*RecordHandler)(Json *record, void *data, GError **error);
 
 Splitter *splitter_new(RecordHandler handler, void *data);
+
+/* From now on a record that is at fault or too large is no error: `reporter` hears why, with the
+ * handler's data, and the next one is read. */
+typedef void (*SkipReporter)(const char *cause, void *data);
+void splitter_skip_bad_records(Splitter *splitter, SkipReporter reporter);
 
 void splitter_free(Splitter *splitter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Splitter, splitter_free)

@@ -7,7 +7,8 @@
 #include <string.h>
 
 /* Past this the stream is dropped, and reconciliation makes up for it. */
-enum { MOST_BACKLOG_BYTES = 48 << 20 };
+enum { MOST_BACKLOG_BYTES = 48 << 20, LINE_OVERHEAD = 256 };
+enum { MAX_LINE = SPLITTER_MAX_RECORD_MIB << 20 };
 
 struct Feed {
     Upstream upstream;
@@ -16,7 +17,7 @@ struct Feed {
     GThread *thread;
     GAsyncQueue *lines; /* one without text ends it */
     atomic_size_t backlog;
-    GString *partial;
+    GString *partial; /* NULL within a line that is too long */
     GError *error;
 };
 
@@ -33,17 +34,34 @@ static void push(Feed *feed, GString *text)
     g_async_queue_push(feed->lines, g_memdup2(&line, sizeof line));
 }
 
+static void extend_line(Feed *feed, const char *bytes, size_t size)
+{
+    if (feed->partial && feed->partial->len + size > MAX_LINE) {
+        nomad_leave_out("a line of the event stream is over the limit of " G_STRINGIFY(
+                            SPLITTER_MAX_RECORD_MIB) " MiB",
+                        NULL);
+        g_string_free(g_steal_pointer(&feed->partial), TRUE);
+    }
+    if (feed->partial)
+        g_string_append_len(feed->partial, bytes, (gssize)size);
+}
+
 static bool take_bytes(void *data, const char *bytes, size_t size)
 {
     Feed *feed = data;
-    const bool has_room = atomic_fetch_add(&feed->backlog, size) < MOST_BACKLOG_BYTES;
     for (const char *end; (end = memchr(bytes, '\n', size));
          size -= end + 1 - bytes, bytes = end + 1) {
-        push(feed, g_string_append_len(feed->partial, bytes, end + 1 - bytes));
+        extend_line(feed, bytes, (size_t)(end - bytes));
+        if (feed->partial) {
+            if (atomic_fetch_add(&feed->backlog, feed->partial->len + LINE_OVERHEAD) >
+                MOST_BACKLOG_BYTES)
+                return false;
+            push(feed, feed->partial);
+        }
         feed->partial = g_string_new(NULL);
     }
-    g_string_append_len(feed->partial, bytes, (gssize)size);
-    return has_room;
+    extend_line(feed, bytes, size);
+    return true;
 }
 
 /* Nomad sends a heartbeat every ten seconds. */
@@ -81,7 +99,8 @@ void feed_close(Feed *feed)
     g_thread_join(feed->thread);
     cancel_free(feed->cancel);
     g_async_queue_unref(feed->lines);
-    g_string_free(feed->partial, TRUE);
+    if (feed->partial)
+        g_string_free(feed->partial, TRUE);
     g_clear_error(&feed->error);
     g_free(feed->path);
     g_free(feed);
@@ -96,6 +115,6 @@ FeedLine *feed_next(Feed *feed, int64_t patience, GError **error)
         return NULL;
     }
     if (line)
-        atomic_fetch_sub(&feed->backlog, line->text->len);
+        atomic_fetch_sub(&feed->backlog, line->text->len + LINE_OVERHEAD);
     return line;
 }

@@ -1,10 +1,16 @@
 #include "ingest/mirror/nomad.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 enum { GETTERS = 4, MOST_REFUSALS = 12 };
+enum { MAX_RECORD = SPLITTER_MAX_RECORD_MIB << 20, MAX_TREE = SPLITTER_MAX_TREE_MIB << 20 };
+
+/* Once the getters hold this much, they begin no more gets until it has been handed over. */
+enum { ENOUGH_REPLY_BYTES = 8 << 20 };
 
 Fetched *nomad_fetch(const Upstream *upstream, HttpClient *client, const char *path, Fetch fetch,
                      GError **error)
@@ -12,6 +18,7 @@ Fetched *nomad_fetch(const Upstream *upstream, HttpClient *client, const char *p
     g_autofree char *url = g_build_path("/", upstream->address, path, NULL);
     g_autoptr(Secret) header = g_strconcat("X-Nomad-Token: ", upstream->token, NULL);
     fetch.url = url;
+    fetch.limit = MAX_RECORD;
     fetch.headers = (const char *[]){header, NULL};
     for (int refusals = 1;; refusals++) {
         g_autoptr(Fetched) reply = client_fetch(client, &fetch, error);
@@ -30,12 +37,85 @@ Json *nomad_get(const Upstream *upstream, HttpClient *client, const char *path, 
 {
     g_autoptr(Fetched) reply =
         nomad_fetch(upstream, client, path, (Fetch){.timeout = MINUTE}, error);
-    Json *body = reply ? fetched_json(reply, error) : NULL;
+    Json *body = reply ? fetched_json_within(reply, MAX_TREE, error) : NULL;
     if (!body)
         fail_within(error, "GET %s", path);
     else if (index)
         *index = fetched_index(reply);
     return body;
+}
+
+int64_t nomad_alloc_index(const Upstream *upstream, HttpClient *client, GError **error)
+{
+    g_autoptr(Fetched) reply =
+        nomad_fetch(upstream, client, "/v1/allocations?namespace=*&per_page=1&task_states=false",
+                    (Fetch){.timeout = MINUTE}, error);
+    if (reply && fetched_ok(reply, error))
+        return fetched_index(reply);
+    fail_within(error, "GET /v1/allocations");
+    return -1;
+}
+
+void nomad_leave_out(const char *cause, G_GNUC_UNUSED void *data)
+{
+    log_error("a record of Nomad's is left out", "cause", cause);
+}
+
+bool nomad_is_records_fault(const Upstream *upstream, HttpClient *client, const GError *error)
+{
+    const int status = error_status(error);
+    /* A Nomad without a leader answers 500 too, but to everything. */
+    if (status == ERR_INTERNAL)
+        return nomad_alloc_index(upstream, client, NULL) >= 0;
+    return status == ERR_INVALID || status == ERR_NOT_FOUND || status == ERR_METHOD ||
+           status == ERR_TOO_LARGE || status == ERR_URI_TOO_LONG;
+}
+
+typedef struct {
+    ListReader *reader;
+    Splitter *splitter;
+    char opening; /* the first byte that is not white space */
+    GError *error;
+} Listing;
+
+static bool take_item(Json *item, void *data, GError **error)
+{
+    const ListReader *reader = ((Listing *)data)->reader;
+    return reader->handler(item, reader->data, error);
+}
+
+static void skip_item(const char *cause, void *data)
+{
+    ((Listing *)data)->reader->is_partial = true;
+    nomad_leave_out(cause, NULL);
+}
+
+static bool take_list_bytes(void *data, const char *bytes, size_t size)
+{
+    Listing *listing = data;
+    for (size_t i = 0; i < size && !listing->opening; i++)
+        listing->opening = g_ascii_isspace(bytes[i]) ? '\0' : bytes[i];
+    return listing->opening != '[' ||
+           splitter_feed(listing->splitter, bytes, size, &listing->error);
+}
+
+Fetched *nomad_list(const Upstream *upstream, HttpClient *client, const char *path,
+                    ListReader *reader, GError **error)
+{
+    Listing listing = {reader};
+    g_autoptr(Splitter) splitter = listing.splitter = splitter_new(take_item, &listing);
+    splitter_skip_bad_records(splitter, skip_item);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Fetched) reply = nomad_fetch(
+        upstream, client, path,
+        (Fetch){.silence = MINUTE, .sink = take_list_bytes, .sink_data = &listing}, &failure);
+    if (reply && fetched_ok(reply, &failure) && splitter_finish(splitter, &failure) &&
+        (listing.opening == '[' || fail(&failure, ERR_INVALID, "the reply is not a list")))
+        return g_steal_pointer(&reply);
+
+    g_propagate_error(error, listing.error ? listing.error : g_steal_pointer(&failure));
+    fail_within(error, "GET %.*s", (int)strcspn(path, "?"), path);
+    return NULL;
 }
 
 typedef struct {
@@ -49,8 +129,9 @@ struct Getters {
     Getter each[GETTERS];
 
     char *const *ids;
-    GPtrArray *replies;
-    atomic_size_t next;
+    size_t count;
+    Fetched **replies; /* NULL for one that is gone or left out */
+    atomic_size_t next, bytes;
 };
 
 Getters *getters_new(const Upstream *upstream)
@@ -69,37 +150,42 @@ void getters_free(Getters *getters)
     g_free(getters);
 }
 
+static Fetched *get_one(Getter *getter, const char *id)
+{
+    g_autofree char *safe_id = g_uri_escape_string(id, NULL, FALSE);
+    g_autofree char *path = g_strconcat("/v1/allocation/", safe_id, NULL);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Fetched) reply = nomad_fetch(getter->getters->upstream, getter->client, path,
+                                           (Fetch){.timeout = MINUTE}, &failure);
+    if (reply && fetched_ok(reply, &failure))
+        return g_steal_pointer(&reply);
+
+    fail_within(&failure, "GET %s", path);
+    if (!nomad_is_records_fault(getter->getters->upstream, getter->client, failure))
+        getter->error = g_steal_pointer(&failure);
+    else if (error_status(failure) != ERR_NOT_FOUND)
+        nomad_leave_out(failure->message, NULL);
+    return NULL;
+}
+
 static void *get_some(void *data)
 {
     Getter *getter = data;
     Getters *getters = getter->getters;
-    for (size_t at;
-         !getter->error && (at = atomic_fetch_add(&getters->next, 1)) < getters->replies->len;) {
-        g_autofree char *id = g_uri_escape_string(getters->ids[at], NULL, FALSE);
-        g_autofree char *path = g_strconcat("/v1/allocation/", id, NULL);
-        Fetched *reply = getters->replies->pdata[at] = nomad_fetch(
-            getters->upstream, getter->client, path, (Fetch){.timeout = MINUTE}, &getter->error);
-        if (!reply || (reply->status != ERR_NOT_FOUND && !fetched_ok(reply, &getter->error)))
-            fail_within(&getter->error, "GET %s", path);
+    for (size_t at; !getter->error && atomic_load(&getters->bytes) < ENOUGH_REPLY_BYTES &&
+                    (at = atomic_fetch_add(&getters->next, 1)) < getters->count;) {
+        const Fetched *reply = getters->replies[at] = get_one(getter, getters->ids[at]);
+        atomic_fetch_add(&getters->bytes, reply ? reply->body->len : 0);
     }
     return NULL;
 }
 
-static void free_reply(void *reply)
+static bool get_enough(Getters *getters, GError **error)
 {
-    if (reply)
-        fetched_free(reply);
-}
-
-GPtrArray *getters_fetch(Getters *getters, char *const *ids, size_t count, GError **error)
-{
-    g_autoptr(GPtrArray) replies = getters->replies = g_ptr_array_new_with_free_func(free_reply);
-    g_ptr_array_set_size(replies, (int)count);
-    getters->ids = ids;
-    atomic_store(&getters->next, 0);
-
+    const size_t left = getters->count - atomic_load(&getters->next);
+    atomic_store(&getters->bytes, 0);
     GThread *threads[GETTERS] = {0};
-    for (size_t i = 1; i < MIN(count, (size_t)GETTERS); i++)
+    for (size_t i = 1; i < MIN(left, (size_t)GETTERS); i++)
         threads[i] = g_thread_new("getter", get_some, &getters->each[i]);
     get_some(&getters->each[0]);
 
@@ -111,5 +197,36 @@ GPtrArray *getters_fetch(Getters *getters, char *const *ids, size_t count, GErro
         if (cause && !failed)
             failed = !fail(error, error_status(cause), "%s", cause->message);
     }
-    return failed ? NULL : g_steal_pointer(&replies);
+    return !failed;
+}
+
+static Json *read_alloc(const Fetched *reply, const char *id)
+{
+    g_autoptr(GError) failure = NULL;
+    Json *alloc = fetched_json_within(reply, MAX_TREE, &failure);
+    if (!alloc) {
+        fail_within(&failure, "GET /v1/allocation/%s", id);
+        nomad_leave_out(failure->message, NULL);
+    }
+    return alloc;
+}
+
+bool getters_fetch(Getters *getters, char *const *ids, size_t count, AllocHandler handler,
+                   void *data, GError **error)
+{
+    g_autofree Fetched **replies = getters->replies = g_new0(Fetched *, count);
+    getters->ids = ids;
+    getters->count = count;
+    atomic_store(&getters->next, 0);
+
+    bool well = true;
+    for (size_t at = 0; well && at < count;) {
+        well = get_enough(getters, error);
+        for (; at < MIN(atomic_load(&getters->next), count); at++) {
+            g_autoptr(Fetched) reply = replies[at];
+            g_autoptr(Json) alloc = well && reply ? read_alloc(reply, ids[at]) : NULL;
+            well = well && (!alloc || handler(at, alloc, data, error));
+        }
+    }
+    return well;
 }

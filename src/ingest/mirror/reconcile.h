@@ -13,7 +13,8 @@ typedef struct {
 
     int64_t namespace_index, service_index; /* Nomad's, when they were last compared */
     int64_t alloc_index;
-    bool went_back; /* Nomad's index did, as after a restore */
+    bool is_unpaged; /* Nomad's page tokens have gone round in a circle */
+    bool went_back;  /* Nomad's index did, as after a restore */
 } Reconciler;
 
 /* First waits up to `wait`, such as "20s", for them to change; "" for not at all. */
