@@ -20,6 +20,7 @@ embedded += \
 	sql/api/changes.sql \
 	sql/api/listings.sql \
 	sql/api/namespaces.sql \
+	sql/api/old_records.sql \
 	sql/api/allocs.sql \
 	sql/api/services.sql \
 	sql/api/evals.sql \
@@ -43,6 +44,7 @@ embedded += \
 	sql/api/access.sql \
 	sql/api/identities.sql \
 	sql/api/variables.sql \
+	sql/api/task_events.sql \
 	sql/api/history.sql \
 	sql/api/events.sql \
 	sql/api/retention.sql \
@@ -51,4 +53,5 @@ embedded += \
 	sql/api/deleted_namespaces.sql \
 	sql/api/views.sql \
 	sql/api/plans.sql \
+	sql/api/repairs.sql \
 	sql/api/grants.sql
