@@ -111,15 +111,12 @@ typedef enum {
     MIRROR_ANSWERS_OWN_TOKENS, /* and forwards for Nomad's */
 } InMirror;
 
-/* For a route that refuses every request, and would hide its reason behind a 413. */
-#define BODY_UNREAD SIZE_MAX
-
 typedef struct {
     Method methods;
     const char *pattern; /* see uri_match */
     Handler handler;
     Need need;
-    size_t most_body; /* in bytes; BODY_SMALL unless given, or BODY_UNREAD */
+    size_t most_body; /* in bytes; BODY_SMALL unless given */
     bool unordered;   /* it has effects, yet seldom takes the counter: it queues with the reads */
 
     bool waits; /* it is no GET, yet it is a read, and can block */

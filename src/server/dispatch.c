@@ -279,7 +279,8 @@ static void on_shortage(void *data)
     cache_sweep(((Dispatcher *)data)->cache);
 }
 
-/* The body is held only if the route is known, and takes one of that size. */
+/* The body is held only if the route is known, and takes one of that size. A GET's means nothing,
+ * and would take the room of others for as long as its request waits. */
 static void on_request(void *data, Connection *connection, char **variables, size_t body_size)
 {
     Dispatcher *dispatcher = data;
@@ -290,7 +291,7 @@ static void on_request(void *data, Connection *connection, char **variables, siz
     const bool is_taken = request && application->plan(application->data, request, &plan, &error) &&
                           (!plan.most_body || bodies_admit(body_size, plan.most_body, &error));
     char *content = NULL;
-    if (is_taken && plan.most_body && body_size)
+    if (is_taken && plan.most_body && body_size && request->method != HTTP_GET)
         request->body = bodies_new(body_size, &content);
     if (!connection_read_body(connection, content, body_size))
         return;

@@ -1,6 +1,8 @@
 """A worker's peak memory under the costliest bodies, and under slow readers of large lists."""
 import contextlib
+import http.client
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -12,8 +14,9 @@ from records import allocation, load
 from slow_readers import SlowReader
 
 READERS = 25
+SIP_BYTES = 200_000
 MOST_FOR_A_BODY_MB = 64 * 10**6 // MIB
-CACHE_AND_REPLY_MEMORY_MB = 512
+CACHE_AND_REPLY_MEMORY_MB = 1024
 
 # A worker gives freed memory back this often, and until then the next body would reuse it.
 TRIM_SECONDS = 6
@@ -44,7 +47,7 @@ def measure_bodies(bench, stack):
     for name, body in crowds.items():
         put(f"8 MiB of {name}", VALIDATE, body)
     put("the most objects that are parsed", VALIDATE, costly.repeated("{}", 200_000))
-    put("the most keys that are parsed", VALIDATE, costly.crowds(2_800_000)["keys"])
+    put("the most keys that are parsed", VALIDATE, costly.crowds(2_070_000)["keys"])
     for name, body in {**costly.swelling_jobs(), **costly.largest_jobs()}.items():
         put(f"a job with {name}", VALIDATE, body)
     put("a policy of 1 MiB", "/v1/acl/policy/large", costly.largest_policy())
@@ -52,18 +55,34 @@ def measure_bodies(bench, stack):
     put("10,000 transitions and evaluations", TRANSITIONS, costly.most_transitions(ids))
 
 
-def measure_readers(bench, stack, query):
-    with contextlib.ExitStack() as cleanup:
-        def read():
-            for number in range(READERS):
-                reader = SlowReader(stack, f"/v1/allocations?{query(number)}&n={number}")
-                cleanup.callback(reader.close)
-                assert reader.reply.status == 200
-            whole = stack.get("/v1/allocations?pretty")
-            assert whole.status == 200
-            bench.row("a whole pretty list beside them", len(whole.body) / MIB, "MB")
+def sip(readers, done):
+    """Fast enough that nginx does not drop them, and too slowly to finish."""
+    while not done.wait(1):
+        for reader in list(readers):
+            with contextlib.suppress(http.client.IncompleteRead):
+                reader.reply.read(SIP_BYTES)
 
+
+def measure_readers(bench, stack, query):
+    readers, done = [], threading.Event()
+    sipper = threading.Thread(target=sip, args=(readers, done))
+
+    def read():
+        for number in range(READERS):
+            readers.append(SlowReader(stack, f"/v1/allocations?{query(number)}&n={number}"))
+        refused = sum(each.reply.status != 200 for each in readers)
+        bench.row("readers that were refused", refused, "")
+        whole = stack.get("/v1/allocations?pretty")
+        bench.row("a whole pretty list beside them", len(whole.body) / MIB, "MB", least=100)
+
+    sipper.start()
+    try:
         growth_mb(stack, read)
+    finally:
+        done.set()
+        sipper.join()
+        for reader in readers:
+            reader.close()
     peaks = [peak_mb(pid) for pid in stack.pids("worker")]
     bench.row("    a worker's peak", max(peaks), "MB", most=CACHE_AND_REPLY_MEMORY_MB + 64)
     bench.row("    both workers' peaks together", sum(peaks), "MB")

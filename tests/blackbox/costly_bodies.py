@@ -39,16 +39,19 @@ def swelling_jobs():
         "empty constraints": of([{"Tasks": [{"Constraints": [{}] * 180}] * 256}]),
         "an inherited block": of([{}] * 256, Update=ballast),
         "a block that tasks inherit": of([{"RestartPolicy": ballast, "Tasks": [{}] * 256}]),
-        "a name in every check": of([{"Services": [{"Checks": [{}] * 256}] * 4}], Name="n" * 500_000),
+        "a name in every check": of([{"Services": [{"Checks": [{}] * 256}] * 4}],
+                                    Name="n" * 500_000),
         "placeholders": of([{"Name": "${TASK}" * 500, "Tasks": [
-            {"Name": "t" * 500, "Services": [{"Name": "${JOB}" * 500}]}]}], Name="${TASKGROUP}" * 9)}
+            {"Name": "t" * 500, "Services": [{"Name": "${JOB}" * 500}]}]}],
+            Name="${TASKGROUP}" * 9)}
 
 
 def largest_jobs():
     """Just under 1 MiB, each with as much source beside it as the CLI would send, by name."""
     def submitted(spec):
         assert 0.9 * MIB < len(compact(spec)) < MIB, len(compact(spec))
-        return compact({"Job": spec, "Submission": {"Format": "hcl2", "Source": "a && b\n" * 150_000}})
+        return compact({"Job": spec,
+                        "Submission": {"Format": "hcl2", "Source": "a && b\n" * 150_000}})
 
     def tasks():
         return [task("#" * 900, name=f"t{number}") for number in range(250)]

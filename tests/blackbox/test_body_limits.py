@@ -1,4 +1,5 @@
 """What a request's body may cost, and who gets it parsed at all."""
+import http.client
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -10,6 +11,7 @@ from costly_bodies import MIB, TRANSITIONS, VALIDATE
 from fake_node import add_node
 from records import RUNNING, load_samples, new_id
 from rights import READ_DEFAULT, client, ok
+from waiting import wait_until
 
 SIGNAL = f"/v1/client/allocation/{RUNNING}/signal"
 
@@ -18,6 +20,7 @@ def test_each_route_has_a_limit_that_fits_it(stack):
     for method, path, limit, words in [
             ("PUT", "/v1/acl/bootstrap", 64 << 10, "64 KiB"), ("PUT", SIGNAL, 64 << 10, "64 KiB"),
             ("POST", "/v1/search", 64 << 10, "64 KiB"), ("PUT", "/v1/var/a", MIB, "1 MiB"),
+            ("PUT", "/v1/namespace", MIB, "1 MiB"), ("PUT", "/v1/job/a/dispatch", MIB, "1 MiB"),
             ("GET", "/v1/allocations", 64 << 10, "64 KiB")]:
         assert stack.request(method, path, "{}".ljust(limit)).status != 413
         refused = stack.request(method, path, "{}".ljust(limit + 1), token=None)
@@ -29,7 +32,8 @@ def test_a_chunked_body_has_the_same_limit(stack):
         with closing(socket.create_connection(("127.0.0.1", stack.port), 30)) as link:
             body = '{"Context":"jobs"}'.ljust(size)
             link.sendall(f"PUT /v1/search HTTP/1.1\r\nHost: a\r\nX-Nomad-Token: {stack.token}\r\n"
-                         f"Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n{body}\r\n0\r\n\r\n".encode())
+                         f"Transfer-Encoding: chunked\r\n\r\n"
+                         f"{size:x}\r\n{body}\r\n0\r\n\r\n".encode())
             return int(link.recv(12).split()[1])
     assert (search(64 << 10), search(65 << 10)) == (200, 413)
 
@@ -87,7 +91,8 @@ def test_a_caller_without_the_right_is_refused_before_the_body_is_parsed(stack):
     crowd = costly.repeated("{}", 2 * MIB)
     reader = client(stack, READ_DEFAULT).secret
     assert stack.put(VALIDATE, crowd, token=reader).status == 413
-    for member in ['"Namespace":"prod"', '"job":{"x":[{"Namespace":"default"}],"NAMESPACE":"prod"}']:
+    for member in ['"Namespace":"prod"',
+                   '"job":{"x":[{"Namespace":"default"}],"NAMESPACE":"prod"}']:
         assert stack.put(VALIDATE, f"{crowd[:-1]},{member}}}", token=reader).status == 403
     assert stack.put(VALIDATE, {"Job": job(Namespace="default")}, token=reader).status == 200
     assert "already done" in stack.put("/v1/acl/bootstrap", "not JSON", token=None).text
@@ -96,14 +101,17 @@ def test_a_caller_without_the_right_is_refused_before_the_body_is_parsed(stack):
 def test_the_bodies_that_wait_are_bounded_and_small_ones_still_get_in(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "1m"})
     body = '{"Job":{}}'.ljust(8 * MIB)
-    with closing(stack.connect()) as holder, ThreadPoolExecutor(7) as pool:
+    link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=60)
+    with closing(link), closing(stack.connect()) as holder, ThreadPoolExecutor(7) as pool:
         holder.cursor().execute("LOCK state.tokens")
         sent = [pool.submit(stack.put, VALIDATE, body) for _ in range(7)]
         refused = next(as_completed(sent)).result()
         assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
         assert "bodies" in refused.text
-        assert stack.request("GET", "/v1/status/leader", "{}", token=None).status == 200
+        link.request("PUT", "/v1/search", '{"Context":"jobs"}', {"X-Nomad-Token": stack.token})
+        wait_until(lambda: stack.sql("SELECT count(*) FROM pg_locks WHERE NOT granted")[0][0] > 1)
         holder.rollback()
+        assert link.getresponse().status == 200
         assert sorted(each.result().status for each in sent) == [200] * 6 + [503]
     ok(stack.put(VALIDATE, body))
 
