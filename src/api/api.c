@@ -132,8 +132,7 @@ bool api_plan(const void *options, const Request *request, Plan *plan, GError **
     }
     if (!route)
         return fail(error, error_status(unrouted), "%s", unrouted->message);
-    if (route->most_body != BODY_UNREAD)
-        plan->most_body = route->most_body ? route->most_body : BODY_SMALL;
+    plan->most_body = route->most_body ? route->most_body : BODY_SMALL;
     plan->gathers = route->for_group != NULL;
     if ((request->method != HTTP_GET && !route->waits) || route->unordered)
         plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;

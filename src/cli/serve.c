@@ -107,7 +107,7 @@ const Command serve_command = {
                  {"cache-size", SETTING_NUMBER, "MB",
                   "How much this worker keeps of replies and lists", "256", 0, 1 << 20},
                  {"reply-memory", SETTING_NUMBER, "MB",
-                  "How much more this worker may hold for replies under way", "256", 8, 1 << 20},
+                  "How much more this worker may hold for replies under way", "768", 8, 1 << 20},
                  {"max-waiters", SETTING_NUMBER, "N",
                   "How many requests of one token may wait in this worker", "16384", 1, 1 << 24},
                  {"history-retention", SETTING_DURATION, "TIME",

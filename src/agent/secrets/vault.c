@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_REPLY_BYTES = 4 << 20 };
+enum { MAX_REPLY_BYTES = 4 << 20, MAX_REPLY_TREE = 48 << 20 };
 
 typedef struct {
     const Setup *setup;
@@ -40,7 +40,8 @@ static Json *ask(const Session *session, const char *path, const char *body, GEr
              session->address);
         return NULL;
     }
-    g_autoptr(Json) json = js_parse_bytes(reply->body->str, reply->body->len, NULL, NULL);
+    g_autoptr(Json) json =
+        js_parse_within(reply->body->str, reply->body->len, MAX_REPLY_TREE, NULL, NULL);
     if (reply->status == 200 && json)
         return g_steal_pointer(&json);
 

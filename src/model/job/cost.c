@@ -10,7 +10,8 @@
 enum { MOST_MIB = 42 };
 
 /* The blocks that each gets by default, in the job as given and in the complete one. */
-enum { GROUP_DEFAULTS = 14 << 10, TASK_DEFAULTS = 12 << 10, SERVICE_DEFAULTS = 1 << 10 };
+enum { GROUP_DEFAULTS = 14 << 10, TASK_DEFAULTS = 3 << 10, SERVICE_DEFAULTS = 1 << 10 };
+enum { ABSENT_BLOCK = 2560 };
 
 /* What is copied is also written out as text, and that is copied for the database. Quoting makes a
  * name at most QUOTING times as long. */
@@ -72,14 +73,23 @@ static double services_cost(const Json *job, const Json *group, const Json *task
     return cost;
 }
 
+/* A secret, or a `vault` block, implies a constraint or an identity. */
+static double task_cost(const Json *task)
+{
+    static const char *const blocks[] = {"Resources", "RestartPolicy", "LogConfig", "Identity"};
+    size_t count = js_length(js_member(task, "Secrets")) + (js_member(task, "Vault") ? 2 : 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++)
+        count += !js_member(task, blocks[i]);
+    return TASK_DEFAULTS + ABSENT_BLOCK * (double)count;
+}
+
 static double group_cost(const Json *job, const Json *group)
 {
     double cost = GROUP_DEFAULTS + copy_cost(job, "Update") + copy_cost(job, "Migrate") +
                   copy_cost(job, "Reschedule") + services_cost(job, group, NULL);
-    const double for_task = TASK_DEFAULTS + copy_cost(group, "RestartPolicy");
+    const double inherited = copy_cost(group, "RestartPolicy");
     JS_EACH_ITEM (js_member(group, "Tasks"), task)
-        cost += for_task + services_cost(job, group, task.value) +
-                JS_OBJECT_COST * 2.0 * (double)js_length(js_member(task.value, "Secrets"));
+        cost += inherited + task_cost(task.value) + services_cost(job, group, task.value);
     return cost;
 }
 
