@@ -73,3 +73,10 @@ bool beneath_replace(Fd root, const char *path, GBytes *content, mode_t mode, co
     errno = cause;
     return false;
 }
+
+bool beneath_remove(Fd root, const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_auto(Fd) directory = beneath_open(root, parent, O_PATH | O_DIRECTORY, 0);
+    return directory >= 0 && unlinkat(directory, name, 0) == 0;
+}

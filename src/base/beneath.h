@@ -18,3 +18,6 @@ Fd beneath_make_directory(Fd root, const char *path, mode_t mode, const Account 
 
 /* Puts a new file in the place of whatever is there, atomically. Makes its directories. */
 bool beneath_replace(Fd root, const char *path, GBytes *content, mode_t mode, const Account *owner);
+
+/* Removes a file or a link. */
+bool beneath_remove(Fd root, const char *path);

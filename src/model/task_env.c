@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Linux passes no longer argument or variable to a program. */
-enum { MAX_EXPANDED_BYTES = 128 << 10 };
+/* Linux passes a program no longer argument or variable, and no more of them in all. */
+enum { MAX_EXPANDED_BYTES = 128 << 10, MAX_INSERTED_BYTES = 6 << 20 };
 
 char *address_with_port(const char *host, int64_t port)
 {
@@ -115,7 +115,7 @@ Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
         put_task(variables, task, directory);
 
     g_autoptr(Json) without_meta = js_copy(variables);
-    const Names names = {alloc, node, without_meta};
+    const Names names = {alloc, node, without_meta, .inserted = &(size_t){0}};
     JS_EACH_ITEM (js_member(js_member(job, "ParameterizedJob"), "MetaOptional"), key)
         put_meta_key(variables, &names, js_as_string(key.value), "");
     put_meta(variables, job, &names);
@@ -151,14 +151,22 @@ const char *task_env_look_up(const Names *names, const char *name)
     return js_as_string(js_member(names->variables, cleaned));
 }
 
+/* A value that does not fit counts too, since measuring it takes time. */
 bool task_env_append(const Names *names, GString *text, const char *name, const char *value)
 {
-    const bool fits = value && text->len + strnlen(value, MAX_EXPANDED_BYTES) < MAX_EXPANDED_BYTES;
-    if (fits)
+    if (!value || (names->inserted && *names->inserted > MAX_INSERTED_BYTES))
+        return false;
+    const size_t size = strnlen(value, MAX_EXPANDED_BYTES);
+    const char *excess = NULL;
+    if (text->len + size >= MAX_EXPANDED_BYTES)
+        excess = "its value takes the text over the limit of 128 KiB";
+    if (names->inserted && (*names->inserted += size) > MAX_INSERTED_BYTES && !excess)
+        excess = "its value takes the task's interpolation over the limit of 6 MiB";
+    if (!excess)
         g_string_append(text, value);
-    else if (value && names->unmet)
-        js_set_string(names->unmet, name, "its value takes the text over the limit of 128 KiB");
-    return fits;
+    else if (names->unmet)
+        js_set_string(names->unmet, name, excess);
+    return !excess;
 }
 
 char *task_env_expand(const Names *names, const char *text)
@@ -196,7 +204,9 @@ void task_env_fill(const Names *names, const Json *task, Json *environment)
 {
     put_all(environment, names->variables);
     g_autoptr(Json) known = json_object_new_object();
-    put_env(known, task, *names, environment);
+    Names first = *names;
+    first.inserted = &(size_t){0};
+    put_env(known, task, first, environment);
     put_all(known, environment);
     put_env(environment, task, *names, known);
 }

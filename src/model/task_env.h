@@ -11,6 +11,9 @@ typedef struct {
      * member for each reference that cannot be met. Otherwise NULL. */
     const Json *secrets;
     Json *unmet;
+
+    /* Counts the bytes put into all the texts that share one limit. NULL for a text by itself. */
+    size_t *inserted;
 } Names;
 
 /* The NOMAD_* variables of a task, as an object; with no task, those of its group. `directory` is
@@ -21,7 +24,7 @@ Json *task_env_variables(const Json *alloc, const Json *task, const Json *node,
 /* The value of a name, borrowed; NULL if it is unknown. */
 const char *task_env_look_up(const Names *names, const char *name);
 
-/* Appends the value that a name has. False if that is NULL, or takes the text over the limit. */
+/* Appends the value that a name has. False if that is NULL, or passes a limit. */
 bool task_env_append(const Names *names, GString *text, const char *name, const char *value);
 
 /* Replaces each ${name} that is known. What it puts in is not looked at again. */

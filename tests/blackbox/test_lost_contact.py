@@ -7,6 +7,7 @@ import pytest
 from cluster import allocs_of, await_allocs, fetch, group, job, register, task
 from fake_node import add_node, ids, live, place, settle, sized
 from faults import frozen
+from identities import identity, verify
 from rights import ok
 from tasks import batch, gate, open_gate, pids_of, stop_job
 from waiting import wait_until
@@ -45,7 +46,8 @@ def lose(stack, spec=None):
 def test_every_task_outlives_a_frozen_nginx(new_stack, new_agent):
     stack = new_stack(workers=1).start(env={"ALLOCD_HEARTBEAT_TTL": "3s"})
     agents = {each.id: each for each in (new_agent(stack=stack).start() for _ in range(2))}
-    served = task(Identity={"File": True}, Services=[{"Name": "db", "Provider": "nomad"}])
+    served = task(Identity={"File": True}, Identities=[identity("brief", 3, File=True)],
+                  Services=[{"Name": "db", "Provider": "nomad"}])
     register(stack, job(group(served, Count=4)))
     register(stack, job(name="everywhere", Type="system"))
     register(stack, batch(task(gate()), name="once"))
@@ -58,6 +60,8 @@ def test_every_task_outlives_a_frozen_nginx(new_stack, new_agent):
         wait_until(lambda: stack.sql("SELECT DISTINCT status FROM state.nodes") == [("down",)])
         open_gate(agents[once["NodeID"]], once)
         wait_until(lambda: not pids_of(once))
+        brief = agents[lasting[0]["NodeID"]].path(lasting[0], "t/secrets/nomad_brief.jwt")
+        stale = brief.read_text()
 
     def is_whole():
         unfinished = [each for each in ok(stack.get("/v1/allocations")).json()
@@ -72,6 +76,8 @@ def test_every_task_outlives_a_frozen_nginx(new_stack, new_agent):
             if each["TaskStates"]["t"]["StartedAt"]] == [once["ID"]]
     token = agents[lasting[0]["NodeID"]].path(lasting[0], "t/secrets/nomad_token").read_text()
     ok(stack.get("/v1/service/db", token=token))
+    wait_until(lambda: brief.read_text() != stale)
+    verify(stack, brief.read_text(), verify_exp=False)
 
 
 @pytest.mark.parametrize("kind", ["service", "batch", "system"])

@@ -120,6 +120,7 @@ def test_secrets_are_wiped_however_the_task_ends(stack, agent, end):
         end, lambda: open_gate(agent, alloc))()
     wait_until(lambda: not processes.process(supervisor.pid))
     if end == "exit unseen":
+        assert secrets_of(agent, alloc) == ["a"]
         agent.start()
     if end != "end-tasks":
         await_status(stack, alloc, "complete")

@@ -94,12 +94,18 @@ static bool deliver_identities(Setup *setup, GError **error)
     return true;
 }
 
+static Names names_of(Setup *setup, const Json *variables)
+{
+    return (Names){setup->alloc,   setup->node,  variables,
+                   setup->secrets, setup->unmet, &setup->inserted};
+}
+
 static bool build_environment(Setup *setup, G_GNUC_UNUSED GError **error)
 {
     g_autoptr(Json) variables =
         task_env_variables(setup->alloc, setup->task, setup->node, setup->directory);
-    task_env_fill(&(Names){setup->alloc, setup->node, variables, setup->secrets, setup->unmet},
-                  setup->task, setup->environment);
+    const Names names = names_of(setup, variables);
+    task_env_fill(&names, setup->task, setup->environment);
     return true;
 }
 
@@ -115,10 +121,9 @@ static char *locate(const char *task_directory, const char *command)
     return g_strdup(command);
 }
 
-static void brief_command(Json *brief, const Setup *setup)
+static void brief_command(Json *brief, Setup *setup)
 {
-    const Names names = {setup->alloc, setup->node, setup->environment, setup->secrets,
-                         setup->unmet};
+    const Names names = names_of(setup, setup->environment);
     const Json *config = js_member(setup->task, "Config");
     g_autofree char *own = g_build_filename(setup->directory, js_string(setup->task, "Name"), NULL);
     g_autofree char *command = task_config_expand(&names, js_string(config, "command"));
@@ -155,6 +160,7 @@ static bool write_brief(Setup *setup, G_GNUC_UNUSED GError **error)
     js_set(brief, "Environment", json_object_get(setup->environment));
     js_set_int(brief, "KillSignal", signal ? signal : SIGINT);
     js_set_int(brief, "KillTimeout", js_int(setup->task, "KillTimeout"));
+    js_set(brief, "IdentityFiles", secrets_dir_identity_files(setup->task));
     if (setup->account)
         brief_account(brief, setup->account);
     if (!js_bool(config, "Disabled")) {

@@ -20,9 +20,10 @@ typedef struct {
     Account *account; /* NULL for the agent's own */
     Fd task_directory;
     Json *environment;
-    Json *tokens; /* by the identity's name */
-    Json *unmet;  /* see Names */
-    Json *brief;  /* for the supervisor */
+    Json *tokens;    /* by the identity's name */
+    Json *unmet;     /* see Names */
+    size_t inserted; /* see Names */
+    Json *brief;     /* for the supervisor */
     GError *error;
 } Setup;
 

@@ -89,14 +89,20 @@ static void unmount(Fd task_directory)
         continue;
 }
 
-static void remove_identity_file(Fd task_directory, const Json *block)
+static void add_identity_file(Json *paths, const Json *block)
 {
     g_autofree char *path = identity_file(block);
-    if (!path)
-        return;
-    g_autofree char *parent_path = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    g_auto(Fd) parent = beneath_open(task_directory, parent_path, O_PATH | O_DIRECTORY, 0);
-    unlinkat(parent, name, 0);
+    if (path)
+        js_append(paths, json_object_new_string(path));
+}
+
+Json *secrets_dir_identity_files(const Json *task)
+{
+    Json *paths = json_object_new_array();
+    add_identity_file(paths, js_member(task, "Identity"));
+    JS_EACH_ITEM (js_member(task, "Identities"), block)
+        add_identity_file(paths, block.value);
+    return paths;
 }
 
 void secrets_dir_wipe(const char *directory, const Json *task)
@@ -105,9 +111,9 @@ void secrets_dir_wipe(const char *directory, const Json *task)
     g_auto(Fd) own = beneath_open(root, js_string(task, "Name"), O_PATH | O_DIRECTORY, 0);
     if (own < 0)
         return;
-    remove_identity_file(own, js_member(task, "Identity"));
-    JS_EACH_ITEM (js_member(task, "Identities"), block)
-        remove_identity_file(own, block.value);
+    g_autoptr(Json) paths = secrets_dir_identity_files(task);
+    JS_EACH_ITEM (paths, path)
+        beneath_remove(own, js_as_string(path.value));
 
     unmount(own);
     g_auto(Fd) secrets = beneath_open(own, SECRETS, O_PATH | O_DIRECTORY, 0);

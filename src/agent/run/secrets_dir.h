@@ -8,6 +8,9 @@
 G_GNUC_WARN_UNUSED_RESULT
 bool secrets_dir_build(Fd task_directory, const Json *task, const Account *owner, GError **error);
 
+/* The paths of the task's identity files, within its directory, as an array. */
+Json *secrets_dir_identity_files(const Json *task);
+
 /* Empties and unmounts it, and removes the identity files that the task has elsewhere. `directory`
  * is the allocation's. */
 void secrets_dir_wipe(const char *directory, const Json *task);

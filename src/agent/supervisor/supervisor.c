@@ -2,6 +2,7 @@
 
 #include "agent/home.h"
 #include "agent/supervisor/log_file.h"
+#include "base/beneath.h"
 #include "base/clock.h"
 #include "base/process_table.h"
 #include "base/text.h"
@@ -112,12 +113,16 @@ static Launch *describe_task(const Json *brief)
     return launch;
 }
 
+static Fd open_directory(const Json *brief)
+{
+    return open(js_string(brief, "Directory"), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 /* Were root to enter the WorkDir, a job could start its task inside any other allocation. */
 static bool enter_directory(const Json *brief, const Account *account)
 {
     const char *chosen = js_string(brief, "WorkDir");
-    g_auto(Fd) own =
-        open(js_string(brief, "Directory"), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    g_auto(Fd) own = open_directory(brief);
     if (own < 0 || fchdir(own) != 0)
         return false;
     if (!*chosen || !account)
@@ -291,6 +296,14 @@ static void end_descendants(void)
     }
 }
 
+/* No agent may be there to do it. The rest of secrets/ must last if the task is to restart. */
+static void remove_identity_files(const Json *brief)
+{
+    g_auto(Fd) own = open_directory(brief);
+    JS_EACH_ITEM (js_member(brief, "IdentityFiles"), path)
+        beneath_remove(own, js_as_string(path.value));
+}
+
 static Fd catch_signals(void)
 {
     sigset_t set;
@@ -322,6 +335,8 @@ static bool supervise(Supervisor *supervisor)
 
     attend(supervisor);
     end_descendants();
+    if (!is_attached(supervisor))
+        remove_identity_files(supervisor->brief);
     for (int stream = STDOUT; stream <= STDERR; stream++)
         while (copy_output(supervisor, stream))
             continue;

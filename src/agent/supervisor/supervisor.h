@@ -7,6 +7,7 @@
  *     Arguments, Environment, Directory, Account (Uid, Gid, Groups; may be null)
  *     WorkDir             if not empty, entered after Directory, with the account's rights
  *     Command             as the job has it, for errors
+ *     IdentityFiles       paths within Directory, which it removes when the task has ended
  *     KillSignal, KillTimeout
  *     StatusFile, Run     where it keeps its status, which repeats Run
  *     Logs                Root, Name, MaxFiles, MaxBytes; null to drop the output
