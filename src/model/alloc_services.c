@@ -126,8 +126,9 @@ static void add_services(Json *list, Names names, const Json *task, const char *
 Json *alloc_services(const Json *alloc, const Json *node, const char *directory)
 {
     Json *list = json_object_new_array();
-    add_services(list, (Names){alloc, node}, NULL, directory);
+    const Names names = {alloc, node, .inserted = &(size_t){0}};
+    add_services(list, names, NULL, directory);
     JS_EACH_ITEM (js_member(alloc_group(alloc), "Tasks"), task)
-        add_services(list, (Names){alloc, node}, task.value, directory);
+        add_services(list, names, task.value, directory);
     return list;
 }
