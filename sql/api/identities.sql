@@ -155,14 +155,15 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION api.signing_key_ids(shared_id text, OUT index bigint, OUT body jsonb)
+CREATE FUNCTION api.signing_key_ids(shared_id text, secret_id text, OUT index bigint, OUT body jsonb)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     index := state.table_index('signing_keys');
     body := to_jsonb(array_remove(
-        ARRAY(SELECT id::text FROM state.signing_keys ORDER BY create_index) || shared_id, NULL));
+        ARRAY(SELECT id::text FROM state.signing_keys ORDER BY create_index) || shared_id || secret_id,
+        NULL));
 END $$;
-COMMENT ON FUNCTION api.signing_key_ids IS 'The ids of all keys, and `shared_id` unless it is NULL.';
+COMMENT ON FUNCTION api.signing_key_ids IS 'The ids of all keys, and the two given unless they are NULL.';
 
 CREATE FUNCTION api.signing_key_list(as_jwks boolean, OUT index bigint, OUT body json)
 LANGUAGE plpgsql AS $$

@@ -121,8 +121,10 @@ static bool sign(Call *call, GError **error)
 static bool list_key_ids(Call *call, GError **error)
 {
     reply_watch(call->reply, "signing_keys");
+    const Secret *secret = call->options->identity_secret;
+    g_autofree char *secret_id = secret ? token_secret_id(secret) : NULL;
     return listing_one(call, "api.signing_key_ids",
-                       DB_ARGS(call->options->identity_secret ? HS256_KEY_ID : NULL), "", error);
+                       DB_ARGS(secret ? HS256_KEY_ID : NULL, secret_id), "", error);
 }
 
 const Route signing_routes[] = {

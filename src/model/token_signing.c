@@ -8,6 +8,8 @@
 #include <openssl/rsa.h>
 #include <string.h>
 
+#define SECRET_ID_HEADER "secret_id"
+
 enum { KEY_BITS = 2048, MAX_TOKEN_BYTES = 16 << 10, CLOCK_SLACK_SECONDS = 60 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jwt_t, jwt_free)
@@ -63,11 +65,20 @@ static jwt_alg_t algorithm_of(const char *key_id)
     return g_str_equal(key_id, HS256_KEY_ID) ? JWT_ALG_HS256 : JWT_ALG_RS256;
 }
 
+char *token_secret_id(const Secret *secret)
+{
+    g_autofree char *digest = g_compute_hmac_for_string(G_CHECKSUM_SHA256, (const guchar *)secret,
+                                                        strlen(secret), SECRET_ID_HEADER, -1);
+    return g_strdup_printf("%s-%.16s", HS256_KEY_ID, digest);
+}
+
 Secret *token_sign(Json *claims, const char *key_id, const Secret *key, GError **error)
 {
+    g_autofree char *secret_id = g_str_equal(key_id, HS256_KEY_ID) ? token_secret_id(key) : NULL;
     g_autoptr(jwt_t) jwt = NULL;
     Secret *token = jwt_new(&jwt) == 0 && jwt_add_grants_json(jwt, js_text(claims)) == 0 &&
                             jwt_add_header(jwt, "kid", key_id) == 0 &&
+                            (!secret_id || jwt_add_header(jwt, SECRET_ID_HEADER, secret_id) == 0) &&
                             jwt_set_alg(jwt, algorithm_of(key_id), (const unsigned char *)key,
                                         (int)strlen(key)) == 0
                         ? jwt_encode_str(jwt)
@@ -82,7 +93,7 @@ bool token_is_jwt(const char *token)
     return token && strchr(token, '.');
 }
 
-char *token_key_id(const char *token)
+static char *read_header(const char *token, const char *name)
 {
     static const char alphabet[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.";
     if (strlen(token) > MAX_TOKEN_BYTES || token[strspn(token, alphabet)])
@@ -94,7 +105,18 @@ char *token_key_id(const char *token)
     g_autofree char *text =
         (char *)g_base64_decode(g_strdelimit(g_strdelimit(encoded, "-", '+'), "_", '/'), &size);
     g_autoptr(Json) header = js_parse_bytes(text, size, NULL, NULL);
-    return g_strdup(js_as_string(js_member(header, "kid")));
+    return g_strdup(js_as_string(js_member(header, name)));
+}
+
+char *token_key_id(const char *token)
+{
+    return read_header(token, "kid");
+}
+
+char *token_signer_id(const char *token)
+{
+    char *secret_id = read_header(token, SECRET_ID_HEADER);
+    return secret_id ? secret_id : token_key_id(token);
 }
 
 /* Without a key libjwt accepts anything, and with one it believes the token's algorithm. */

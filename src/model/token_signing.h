@@ -30,6 +30,12 @@ bool token_is_jwt(const char *token);
 /* What its header claims; NULL if it has none. */
 char *token_key_id(const char *token);
 
+/* Every HS256 secret has the same `kid`. This id tells them apart, and does not give them away. */
+char *token_secret_id(const Secret *secret);
+
+/* The id of the secret that its header names, or else its `kid`. */
+char *token_signer_id(const char *token);
+
 /* The claims if the signature is right, else NULL. `key` may be NULL. Times are not looked at. */
 Json *token_verify(const char *token, const char *key_id, const char *key);
 

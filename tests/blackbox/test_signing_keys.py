@@ -226,3 +226,23 @@ def test_keys_rotate_and_retire_by_themselves(new_stack):
     ok(stack.get("/v1/services", token=lasting))
     node.report("complete", alloc)
     wait_until(lambda: key_of(lasting) not in published(stack), what="its key to retire")
+
+
+def test_an_agent_replaces_the_tokens_of_a_changed_shared_secret(new_stack, new_agent, tmp_path):
+    secret = tmp_path / "secret"
+    secret.write_text("a" * 32)
+    settings = {"ALLOCD_IDENTITY_SECRET_FILE": str(secret)}
+    stack = new_stack(workers=1).start(env=settings)
+    agent = new_agent(stack=stack).start()
+    alloc = run(stack, job(group(task(Identity={"File": True}))))
+    path = agent.path(alloc, "t/secrets/nomad_token")
+    old = path.read_text()
+    ok(stack.get("/v1/services", token=old))
+
+    secret.write_text("b" * 32)
+    os.kill(*stack.pids("worker"), signal.SIGKILL)
+    wait_until(lambda: path.read_text() != old, what="a new token")
+    assert key_of(path.read_text()) == key_of(old) == "hs256"
+    assert [stack.get("/v1/services", token=each).status
+            for each in (old, path.read_text())] == [403, 200]
+    assert agent.log().count("replacing identities") == 1

@@ -56,7 +56,7 @@ static void accept_token(const IdentityManager *manager, Entry *entry, const Jso
     g_clear_pointer(&entry->rejection, g_free);
     entry->token = g_strdup(js_string(result, "JWT"));
     g_free(entry->key_id);
-    entry->key_id = token_key_id(entry->token);
+    entry->key_id = token_signer_id(entry->token);
     entry->is_revoked = false;
     entry->issued_at = js_int(result, "IssuedAt");
     entry->expires_at = js_int(result, "Expiration") ? js_int(result, "Expiration") : INT64_MAX;

@@ -102,7 +102,7 @@ static void tell_of_dead_variable(const Identities *identities, const Delivery *
     Task *task = delivery->task;
     const char *name = js_string(delivery->block, "Name");
     const char *token = identities_get(identities, task, name);
-    g_autofree char *key_id = token ? token_key_id(token) : NULL;
+    g_autofree char *key_id = token ? token_signer_id(token) : NULL;
     g_autofree char *variable = identity_variable(delivery->block);
     if (!variable || !key_id || !js_has(keys, key_id) || task->phase != PHASE_RUNNING ||
         g_str_equal(js_string(delivery->block, "ChangeMode"), "restart"))
