@@ -16,8 +16,14 @@ CREATE INDEX history_by_namespace ON state.alloc_history (namespace);
 CREATE INDEX task_events_by_namespace ON state.task_events (namespace);
 CREATE INDEX audit_by_namespace ON state.audit (namespace);
 
--- For a condition on `namespace` in the view allocd.allocations.
+-- For a condition on `namespace` in the views, where it is this expression. Without statistics the
+-- planner takes any namespace for one row in 200.
 CREATE INDEX allocs_by_namespace_name ON state.allocs (split_part(namespace, '~', 1));
+CREATE INDEX collected_by_namespace_name ON state.collected_allocs (split_part(namespace, '~', 1));
+CREATE INDEX services_by_namespace_name ON state.services (split_part(namespace, '~', 1), name);
+CREATE STATISTICS state.history_namespaces ON split_part(namespace, '~', 1) FROM state.alloc_history;
+CREATE STATISTICS state.task_event_namespaces ON split_part(namespace, '~', 1) FROM state.task_events;
+CREATE STATISTICS state.audit_namespaces ON split_part(namespace, '~', 1) FROM state.audit;
 
 -- The rest archives what earlier deletions left. A record is a deleted namespace's if no namespace
 -- has its name now, or if it was stored before the one that has.
@@ -115,3 +121,19 @@ ALTER TABLE state.evals ENABLE TRIGGER USER;
 
 DROP TABLE old_allocs, old_jobs, old_evals;
 DROP VIEW births;
+
+-- Autovacuum would gather the new statistics only after a tenth of a table had changed. An empty
+-- table is left alone, since plans made for one that is known to be empty are slow once it fills.
+DO $$
+DECLARE
+    part text;
+    has_rows boolean;
+BEGIN
+    FOREACH part IN ARRAY '{allocs, collected_allocs, services, alloc_history, task_events,
+                            audit}'::text[] LOOP
+        EXECUTE format('SELECT EXISTS (SELECT FROM state.%I)', part) INTO has_rows;
+        IF has_rows THEN
+            EXECUTE format('ANALYZE state.%I', part);
+        END IF;
+    END LOOP;
+END $$;

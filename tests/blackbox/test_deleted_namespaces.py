@@ -327,3 +327,13 @@ def test_a_lost_allocation_does_not_come_back_into_an_archive(stack):
     ok(node.put("/heartbeat"))
     assert (node.status(), fetch(stack, alloc)["ClientStatus"]) == ("ready", "lost")
     assert stack.get("/v1/vars?namespace=prod", token=identity).status == 403
+
+
+def test_the_planner_knows_how_many_rows_a_namespace_has_in_a_view(fresh_stack):
+    states = task_states({"Type": "Terminated", "Time": 1}, state="dead")
+    load(fresh_stack, [finished(TaskStates=states) for _ in range(400)])
+    fresh_stack.sql("ANALYZE")
+    for view in ["allocations", "allocation_history", "task_events"]:
+        [([plan],)] = as_reader(fresh_stack, f"""EXPLAIN (FORMAT JSON) SELECT FROM allocd.{view}
+                                                  WHERE namespace = 'prod'""")
+        assert plan["Plan"]["Plan Rows"] == 400, view
