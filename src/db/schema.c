@@ -100,6 +100,9 @@ static bool act_as_owner(Db *db, GError **error)
 
 static bool upgrade(Db *db, int from, GError **error)
 {
+    /* JIT would compile a repair's statements anew for each allocation. */
+    if (!db_execute(db, "SET LOCAL jit = off", error))
+        return false;
     if (!act_as_owner(db, error))
         return false;
     for (const Resource *resource = resources; resource->path; resource++)
