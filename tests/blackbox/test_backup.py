@@ -25,13 +25,17 @@ PATHS = {"/v1/allocations?namespace=*": 1, f"/v1/allocation/{RUNNING}": 1, "/v1/
          f"/v1/allocation/{SHOP}/history": 6}
 
 # Empty between transactions.
-SCRATCH = {"staged_allocs", "staged_jobs", "staged_services"}
+SCRATCH = {"staged_allocs", "staged_jobs", "staged_services", "staged_task_states",
+           "allocs_to_repair"}
 
 # Columns that start from a default. A migration must work out any other column that it adds.
 DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
              "evals": {"wait_until", "modify_time"}, "nodes": {"address"},
-             "counter": {"server_started_at", "file_path"}, "changes": {"id"},
-             "heartbeats": {"unsteady_until"}}
+             "counter": {"server_started_at", "file_path", "skipped"}, "changes": {"id"},
+             "heartbeats": {"unsteady_until"}, "task_events": {"id"}}
+
+EVENTS_IN_ORDER = ("SELECT alloc_id, task, array_agg(digest ORDER BY about, id)"
+                   "  FROM state.task_events GROUP BY 1, 2 ORDER BY 1, 2")
 
 
 def columns_of(server, database="allocd"):
@@ -65,6 +69,13 @@ def fill(host):
     node.report("running", moving)
     ok(host.put(f"/v1/allocation/{moving['ID']}/stop"))
     node.report("complete", moving)
+    source = {"Format": "hcl2", "Source": 'job "sourced" {}'}
+    ok(host.put("/v1/jobs", {"Job": job(name="sourced"), "Submission": source}))
+    put_namespace(host, "deleted")
+    ok(host.put("/v1/jobs", {"Job": job(name="old", Namespace="deleted", Datacenters=["none"])}))
+    ok(host.delete("/v1/job/old?namespace=deleted"))
+    settle(host)
+    ok(host.delete("/v1/namespace/deleted"))
     ok(host.put(f"/v1/allocation/{SHOP}/stop"))
     host.sql("DELETE FROM state.allocs WHERE id = %s", SHOP)
     settle(host)
@@ -135,6 +146,9 @@ def write_at_version(server, name, version):
             reader.copy_expert(f"COPY (SELECT {columns} FROM state.{table}"
                                f" {only if table == 'table_indexes' else ''}) TO STDOUT", rows)
             rows.seek(0)
+            # A deleted namespace's records kept its name.
+            if "deleted_namespaces" not in tables and table != "changes":
+                rows = io.BytesIO(rows.read().replace(b"deleted~1", b"deleted"))
             writer.execute(f"DELETE FROM state.{table}")
             writer.copy_expert(f"COPY state.{table} ({columns}) FROM STDIN", rows)
         reader.execute("SELECT 'state.' || sequencename, last_value FROM pg_sequences"
@@ -160,10 +174,19 @@ def test_an_upgrade_from_each_earlier_schema_keeps_everything(original, version,
     assert done.returncode == 0, done.stderr
 
     assert rows_of(server, "table_indexes", name) >= indexes
-    for table in set(tables) - {"table_indexes"}:
+    # Repairing imported records is a write, before which the counter skips.
+    written = set() if "allocs_to_repair" in tables else {"counter", "changes", "index_gaps"}
+    last_index = "SELECT last_index FROM state.counter"
+    assert server.sql(last_index, database=name) >= server.sql(last_index)
+    lost, added = {}, {}
+    for table in set(tables) - {"table_indexes"} - (written & {"counter"}):
         without = DEFAULTED.get(table, set()) - set(tables[table])
         expected = rows_of(server, table, without=without)
-        assert rows_of(server, table, name, without) == expected, table
+        found = rows_of(server, table, name, without)
+        lost[table], added[table] = expected - found, table not in written and found - expected
+    assert not any(lost.values()) and not any(added.values()), (lost, added)
+    if "task_events" in tables:
+        assert server.sql(EVENTS_IN_ORDER, database=name) == server.sql(EVENTS_IN_ORDER)
     assert server.sql("SELECT id FROM state.allocs EXCEPT SELECT alloc_id FROM state.alloc_history",
                       database=name) == []
     server.sql("DELETE FROM state.mirror", database=name)
