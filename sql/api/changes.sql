@@ -23,7 +23,7 @@ COMMENT ON FUNCTION state.counter_has_moved IS
 CREATE FUNCTION state.skip_lost_indexes(seen bigint, OUT gap state.index_gaps)
 LANGUAGE plpgsql AS $$
 DECLARE
-    least_gap CONSTANT bigint := 100000;
+    least_gap CONSTANT bigint := 100000; -- agents notice a gap by this: docs/node-protocol.md
     history_ids regclass := pg_get_serial_sequence('state.alloc_history', 'id');
     counter state.counter;
 BEGIN
@@ -40,6 +40,7 @@ BEGIN
     RETURNING * INTO gap;
     UPDATE state.counter
        SET last_index = gap.first_after, taken_by = NULL, taken_at = clock_timestamp(),
+           skipped = skipped + gap.first_after - gap.last_before,
            server_started_at = pg_postmaster_start_time(),
            file_path = pg_relation_filepath('state.counter');
     INSERT INTO state.changes VALUES (gap.first_after, '{*}');
@@ -57,6 +58,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE state.counter AS c
        SET last_index = greatest(last_index, above) + count,
+           skipped = greatest(last_index, above) - greatest(last_index - skipped, above),
            taken_by = pg_current_xact_id(), taken_at = now(), keeps_indexes = false
      WHERE NOT state.counter_has_moved(c)
     RETURNING last_index - count + 1 INTO first;
@@ -83,6 +85,14 @@ END $$;
 COMMENT ON FUNCTION state.write_index IS
     'This transaction''s index, lifted past `above`. The first call locks the counter until '
     'commit, so a writer that calls it before it reads decides on state that cannot change.';
+
+CREATE FUNCTION state.stop_ranks(index bigint) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object('transition', rank, 'plan_index', rank)
+      FROM (SELECT (index - skipped) * 100::numeric + 99 FROM state.counter) AS stop (rank)
+$$;
+COMMENT ON FUNCTION state.stop_ranks IS
+    'For an imported allocation that is being stopped at this index: see state.record_ranks. Nomad''s '
+    'indexes skip nothing, so the stop ranks by the index that it would have had without the gaps.';
 
 CREATE FUNCTION state.commit_upkeep_locally() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -198,8 +208,10 @@ BEGIN
     IF (SELECT last_index < seen OR state.counter_has_moved(c) FROM state.counter AS c) THEN
         SELECT g.last_before, g.first_after INTO last_before, first_after
           FROM state.skip_lost_indexes(seen) AS g;
-        PERFORM state.commit_upkeep_locally();
     END IF;
+    UPDATE state.index_gaps AS g SET was_used = true
+     WHERE seen > g.last_before AND seen < g.first_after;
+    PERFORM state.commit_upkeep_locally();
 END $$;
 COMMENT ON FUNCTION api.changes_begin IS
     'A listener''s first call, with the highest index that it has seen. Gives the gap, if it made one.';

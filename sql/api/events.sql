@@ -5,10 +5,11 @@ DECLARE
     horizon state.history_horizon := (SELECT h FROM state.history_horizon AS h);
     first_wanted bigint := (SELECT id FROM state.alloc_history
                              WHERE from_index > 0 AND index >= from_index ORDER BY index, id LIMIT 1);
-    -- The subscriber has had all up to from_index - 1. A counter that has moved is about to skip.
+    -- The first index of a gap is also where a subscriber resumes that has lost nothing, so it is
+    -- refused only if writes are known to be lost. A counter that has moved is about to skip.
     last_kept bigint := coalesce(
         (SELECT last_before FROM state.index_gaps
-          WHERE from_index - 1 > last_before AND from_index < first_after),
+          WHERE from_index - (NOT was_used)::integer > last_before AND from_index < first_after),
         (SELECT last_index FROM state.counter AS c
           WHERE from_index - 1 > last_index AND state.counter_has_moved(c)));
 BEGIN

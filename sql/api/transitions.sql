@@ -40,10 +40,12 @@ BEGIN
                    ELSE state.write_index() END - 1;
     moment := state.now_ns();
     UPDATE state.allocs AS a
-       SET (modify_index, document) = (
+       SET (modify_index, document, fidelity) = (
                SELECT zeroth + place, a.document || (
                           state.transition_members(a.document, transitions[place], zeroth + place)
-                          || jsonb_build_object('ModifyIndex', zeroth + place, 'ModifyTime', moment))
+                          || jsonb_build_object('ModifyIndex', zeroth + place, 'ModifyTime', moment)),
+                      CASE WHEN a.imported THEN a.fidelity || state.stop_ranks(zeroth + place)
+                           ELSE a.fidelity END
                  FROM (SELECT array_position(ids, a.id)) AS found (place))
      WHERE a.id = ANY (ids) AND a.namespace = evals[array_position(ids, a.id)]->>'Namespace';
     GET DIAGNOSTICS stopped = ROW_COUNT;

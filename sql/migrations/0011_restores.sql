@@ -7,11 +7,15 @@ UPDATE state.counter
    SET server_started_at = pg_postmaster_start_time(), file_path = pg_relation_filepath('state.counter')
  WHERE last_index = 1;
 
+-- How far the counter is ahead of where it would be, had it never skipped.
+ALTER TABLE state.counter ADD skipped bigint NOT NULL DEFAULT 0;
+
 -- The indexes that the counter has skipped. Both ends are outside the gap.
 CREATE TABLE state.index_gaps (
     last_before bigint NOT NULL,
     first_after bigint PRIMARY KEY,
-    made_at     timestamptz NOT NULL DEFAULT now()
+    made_at     timestamptz NOT NULL DEFAULT now(),
+    was_used    boolean NOT NULL DEFAULT false -- a worker has seen a write with an index in it
 );
 
 -- Each value that some worker has, or lately had, for a setting that all must share.

@@ -1,5 +1,7 @@
 #include "api/lookup.h"
 
+#include "api/upstream.h"
+
 /* An imported record keeps Nomad's index, which may be below one that the client got from us before
  * the import, with a 404. That client has not seen the record, and must not wait. */
 static bool notice_import(Call *call, int64_t written_index, GError **error)
@@ -15,12 +17,14 @@ static bool notice_import(Call *call, int64_t written_index, GError **error)
 
 /* A restore may take an imported record back from one of Nomad's indexes to an earlier one, and the
  * later need not lie in a gap. So a client that is ahead of the record, with an index from before a
- * gap that followed the record's last write, is given the end of that gap. */
+ * gap that followed the record's last write, is given the end of that gap. A mirror gets back by
+ * itself what it has lost, so there such a client waits for the record to catch up. */
 static bool notice_restore(Call *call, int64_t written_index, GError **error)
 {
     const int64_t given = call->plan->index;
     const bool is_imported = written_index > call->reply->index;
-    if (!is_imported || given <= call->reply->index)
+    call->reply->is_mirrored = is_imported && upstream_is_set();
+    if (!is_imported || call->reply->is_mirrored || given <= call->reply->index)
         return true;
 
     g_autoptr(Rows) row = db_call(call->db, "api.last_gap_end", DB_NO_ARGS, error);

@@ -24,12 +24,14 @@ static void adopt(SharedSetting setting, int64_t own, int64_t longest)
         return;
     g_autofree char *own_text = duration_format(own);
     g_autofree char *longest_text = duration_format(longest);
+    g_autofree char *grace = duration_format(settings[setting].grace);
+    g_autofree char *until = g_strdup_printf("no worker has run with it for %s", grace);
     if (longest == own)
         log_info("this worker's setting holds again", "setting", settings[setting].name, "value",
                  own_text);
     else
         log_warn("another worker's longer setting holds", "setting", settings[setting].name,
-                 "value", longest_text, "own", own_text);
+                 "value", longest_text, "own", own_text, "until", until);
 }
 
 bool shared_settings_renew(const ApiOptions *options, Db *db, GError **error)

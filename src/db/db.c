@@ -274,10 +274,12 @@ static bool await_result(Db *db, GError **error)
 }
 
 /* A restore into this database makes its types anew, and a statement that was prepared for the old
- * ones then fails for good, as an internal error. */
+ * ones then fails for good, as an internal error. Only the severity ERROR means a rollback: a FATAL
+ * or a PANIC may follow the commit. */
 static bool is_outdated(const Db *db, const Rows *result)
 {
-    return db->prepared && !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "XX000");
+    return db->prepared && !g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE), "XX000") &&
+           !g_strcmp0(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR");
 }
 
 static Rows *take_result(Db *db, GError **error)

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from cluster import Agent, await_allocs, group, job, run, task
 from databases import Site, address, program
 from fake_node import add_node, ids, place, sized
 from histories import Subscriber, changed
@@ -95,7 +96,7 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
     node = add_node(host)
     kept, = place(host, sized(name="kept"))
     restore = back_up(server)
-    kept_index = host.get(LIST).index
+    kept_index, first_lost = host.get(LIST).index, counter(server) + 1
 
     with Subscriber(host) as subscriber:
         lost, = place(host, sized(name="lost"))
@@ -123,7 +124,8 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
     following = park(host, LIST, index=answer.index)
 
     # More writes than were lost, none of them to the allocation that the client comes back for.
-    with Subscriber(host, f"index={kept_index + 1}") as subscriber:
+    with Subscriber(host, f"index={kept_index}") as subscriber:
+        assert keys(subscriber.line()) == [kept["ID"]]
         new, = place(host, sized(name="new"))
         assert keys(subscriber.line()) == [new["ID"]]
     assert new["ID"] in ids(following.answer().json())
@@ -133,8 +135,9 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
 
     late = Waiter(host, f"/v1/allocation/{kept['ID']}", last_event).answer()
     assert late.json()["ClientStatus"] == "pending" and late.index > last_event
-    refused = host.get(f"{STREAM}&index={last_event + 1}")
-    assert refused.status == 400 and f"index {last_event + 1} is lost" in refused.text
+    for index in first_lost, last_event, last_event + 1:
+        refused = host.get(f"{STREAM}&index={index}")
+        assert refused.status == 400 and f"index {index} is lost" in refused.text
     assert "the database has lost writes" in host.log()
 
 
@@ -189,6 +192,61 @@ def test_a_restart_and_a_switch_over_that_lose_nothing_disturb_no_client(site):
     load(standby, changed(alloc))
     assert waiter.answer().index == 5001
     assert "has lost writes" not in host.log()
+
+
+def test_an_agent_reports_again_what_a_restore_took_back(site, tmp_path):
+    server = site.primary()
+    host = site.host(address(server))
+    host.address = f"http://127.0.0.1:{host.port}"
+    agent = Agent(host, tmp_path / "node").start()
+    site.callback(agent.close)
+    alloc = run(host, job(group(task("until [ -e local/go ]; do sleep 0.05; done")), Type="batch"))
+    restore = by_dump_into_a_new_database(server)
+    agent.path(alloc, "t/local/go").touch()
+    await_allocs(host, "complete")
+    restore()
+    await_serving(host)
+    await_allocs(host, "complete", timeout=20)
+
+
+def restart(server, host):
+    before = counter(server)
+    server.stop(signal.SIGINT)
+    server.start()
+    wait_until(lambda: counter(server) > before)
+    await_serving(host)
+
+
+def test_a_stop_after_a_restart_outranks_no_more_of_nomads_records_than_before(site):
+    server = site.primary()
+    host = site.host(address(server))
+    alloc, = load(server, allocation(10))
+    path = f"/v1/allocation/{alloc['ID']}"
+    restart(server, host)
+    load(server, allocation(5000))
+    ok(host.put(f"{path}/stop"))
+    restart(server, host)
+
+    for index, migrates in (4999, True), (5000, True), (5100, False), (5200, True):
+        transition = {"Migrate": index == 5200}
+        load(server, changed(alloc, ModifyIndex=index, ClientDescription=str(index),
+                             DesiredTransition=transition))
+        stored = host.get(path).json()
+        assert stored["ClientDescription"] == str(index)
+        assert stored["DesiredTransition"]["Migrate"] == migrates, index
+
+
+def test_a_mirrored_record_is_awaited_at_nomads_index_after_a_restart(site):
+    server = site.primary()
+    alloc, = load(server, allocation(10))
+    server.sql("SELECT api.mirror_claim('http://127.0.0.1:1')")
+    host = site.host(address(server))
+    restart(server, host)
+
+    for index in 500, 600:
+        waiter = park(host, f"/v1/allocation/{alloc['ID']}", index=index - 1)
+        load(server, changed(alloc, ModifyIndex=index))
+        assert waiter.answer().index == index
 
 
 def test_a_client_notices_that_an_imported_record_has_gone_back(site):

@@ -64,6 +64,7 @@ def test_the_longest_settings_hold_until_their_workers_have_been_gone_for_a_whil
             wait_until(lambda: jobs(host) == ["newer"])
             assert heartbeat_ttl(host) == 15 * SECOND
             assert host.log().count("another worker's longer setting holds") == 3
+            assert host.log().count("no worker has run with it for 10m0s") == 2
         assert server.sql("SELECT count(*) FROM allocd.audit") == [(1,)]
 
         age_claims(server, "11 minutes", longer_than=2 * SECOND)
