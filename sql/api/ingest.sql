@@ -45,16 +45,18 @@ COMMENT ON FUNCTION state.record_ranks IS
     'its fidelity.';
 
 CREATE FUNCTION state.stored_ranks(fidelity jsonb, modify_index bigint)
-RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF (fidelity->'status')::numeric >= modify_index * 100::numeric THEN
+    IF (fidelity->'status')::numeric >= modify_index * 100::numeric
+       OR modify_index >= (SELECT min(first_after) FROM state.index_gaps) THEN
         RETURN fidelity;
     END IF;
     RETURN fidelity || jsonb_build_object('transition', modify_index * 100::numeric + 99,
                                           'plan_index', modify_index * 100::numeric + 99);
 END $$;
 COMMENT ON FUNCTION state.stored_ranks IS
-    'If a row was stopped here since its import, what a stop sets ranks by the stop''s index.';
+    'If a row was changed here since its import, what a stop sets ranks by that index. An index past '
+    'a gap cannot be compared with Nomad''s, so there only what state.stop_ranks gave counts.';
 
 CREATE FUNCTION state.higher_ranks(given jsonb, held jsonb)
 RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$

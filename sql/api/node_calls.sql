@@ -120,7 +120,7 @@ CREATE FUNCTION api.node_watch(node uuid, OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     PERFORM state.require_ready(node);
-    index := state.table_index('allocs');
+    index := greatest(state.table_index('allocs'), (SELECT max(first_after) FROM state.index_gaps));
     SELECT coalesce(json_object_agg(id, document->'AllocModifyIndex'), '{}') INTO body
       FROM state.allocs WHERE node_id = node::text AND NOT imported;
 END $$;

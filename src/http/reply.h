@@ -22,6 +22,7 @@ typedef struct {
     IndexKind index_kind;
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
+    bool is_mirrored;  /* its index is Nomad's, which knows nothing of the counter's gaps */
     GPtrArray *topics; /* what could change this answer; see sql/api/changes.sql */
 
     /* For the cache. */

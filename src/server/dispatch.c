@@ -214,7 +214,7 @@ static int64_t index_after_loss(const Exchange *exchange, const Result *result)
 {
     const Reply *reply = result->reply;
     return reply->index_kind == INDEX_READ && reply->index < exchange->plan.index &&
-                   !result->overtaken
+                   !reply->is_mirrored && !result->overtaken
                ? listener_index_after_loss(exchange->dispatcher->listener, exchange->plan.index)
                : 0;
 }

@@ -8,6 +8,9 @@
 
 enum { WAIT_SECONDS = 30, RETRY_SECONDS = 2, BATCH = 50 };
 
+/* Where the server may have lost writes, its index skips at least this far. */
+enum { LEAST_GAP = 100000 };
+
 typedef struct {
     Agent *agent;
     Uplink *uplink;
@@ -175,7 +178,8 @@ static bool catch_up(Watch *watch, GError **error)
         return listed && fail(error, ERR_INTERNAL, "the answer is %s", js_type_name(listed));
 
     watch->listed = listed;
-    watch->went_back = reached < watch->index;
+    watch->went_back =
+        reached < watch->index || (watch->index && reached - watch->index >= LEAST_GAP);
     watch->index = reached;
     watch->owes_inventory |= !index;
     forget_unlisted(watch);
