@@ -37,7 +37,7 @@ resources.c: $(embedded) scripts/embed Makefile
 	$(AM_V_GEN)(cd $(srcdir) && scripts/embed $(embedded)) >$@.tmp && mv $@.tmp $@
 
 CLEANFILES = resources.c
-EXTRA_DIST = $(embedded) README.md docs nginx packaging scripts pytest.ini tests/bench \
+EXTRA_DIST = $(embedded) README.md CHANGELOG.md docs nginx packaging scripts pytest.ini tests/bench \
 	tests/blackbox tests/fuzz tests/samples tests/tools tests/unit/run
 
 dist-hook:

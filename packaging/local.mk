@@ -22,7 +22,7 @@ configuration = packaging/allocd.conf nginx/server.conf nginx/node-tls.conf ngin
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(unitdir)' '$(DESTDIR)$(pkgdatadir)/nginx' \
 		'$(DESTDIR)$(pkgsysconfdir)/nginx' '$(DESTDIR)$(docdir)/docs'
-	$(INSTALL_DATA) $(srcdir)/README.md '$(DESTDIR)$(docdir)'
+	$(INSTALL_DATA) $(srcdir)/README.md $(srcdir)/CHANGELOG.md '$(DESTDIR)$(docdir)'
 	$(INSTALL_DATA) $(srcdir)/docs/*.md $(srcdir)/docs/*.svg '$(DESTDIR)$(docdir)/docs'
 	set -e; umask 022; \
 	for name in $(units); do \
@@ -37,7 +37,7 @@ install-data-local:
 	done
 
 uninstall-local:
-	rm -f '$(DESTDIR)$(docdir)/README.md' '$(DESTDIR)$(docdir)'/docs/*.md \
+	rm -f '$(DESTDIR)$(docdir)'/*.md '$(DESTDIR)$(docdir)'/docs/*.md \
 		'$(DESTDIR)$(docdir)'/docs/*.svg
 	for name in $(units); do rm -f '$(DESTDIR)$(unitdir)'/$$name; done
 	for name in $(site_files); do rm -f '$(DESTDIR)$(pkgdatadir)'/$$name; done
