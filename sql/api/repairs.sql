@@ -11,7 +11,8 @@ BEGIN
     UPDATE state.counter SET keeps_indexes = false;
 END $$;
 
-CREATE FUNCTION state.repair_states(alloc uuid) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.repair_states(alloc uuid) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     job bigint := coalesce((SELECT job_copy FROM state.allocs WHERE id = alloc),
                            (SELECT job_copy FROM state.collected_allocs WHERE id = alloc));
@@ -42,8 +43,25 @@ BEGIN
            IS DISTINCT FROM (e.cpu, e.memory_mb, e.created_at, e.changed_at, e.ended_at);
 END $$;
 
+CREATE FUNCTION state.allocs_with_odd_events() RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
+    SELECT alloc_id FROM state.task_events WHERE at IS NULL OR at > recorded_at
+     UNION
+    SELECT alloc_id FROM state.task_events GROUP BY alloc_id, task, time::float8, digest
+    HAVING count(*) > 1
+     UNION
+    SELECT h.alloc_id
+      FROM state.allocs_to_repair AS r JOIN state.alloc_history AS h ON h.alloc_id = r.id
+      JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
+           jsonb_each(nullif(s.document->'TaskStates', 'null')) AS task
+     WHERE (SELECT count(*) > count(DISTINCT time)
+              FROM jsonb_path_query(task.value, '$.Events[*].Time') AS time)
+$$;
+COMMENT ON FUNCTION state.allocs_with_odd_events IS
+    'Those with an event whose time is missing, ahead, rounded or shared.';
+
 -- Events that no stored state holds any more stay as they are.
-CREATE FUNCTION state.repair_events(alloc uuid) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.repair_events(alloc uuid) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     kept record;
 BEGIN
@@ -65,8 +83,13 @@ END $$;
 DO $$
 BEGIN
     IF EXISTS (TABLE state.allocs_to_repair) THEN
+        -- The planner takes each function over JSON for a large table, and would compile every call.
+        SET LOCAL jit = off;
+        ANALYZE state.allocs_to_repair, state.task_events, state.alloc_history;
         PERFORM state.repair_documents();
-        PERFORM state.repair_states(id), state.repair_events(id) FROM state.allocs_to_repair;
+        PERFORM state.repair_states(id) FROM state.allocs_to_repair;
+        PERFORM state.repair_events(id)
+           FROM (TABLE state.allocs_to_repair INTERSECT SELECT state.allocs_with_odd_events()) AS odd;
         DELETE FROM state.allocs_to_repair;
     END IF;
 END $$;

@@ -32,7 +32,7 @@ COMMENT ON FUNCTION state.window_overlap IS
 
 CREATE FUNCTION state.unrecorded_events(alloc uuid, of_task text, given jsonb, earlier jsonb)
 RETURNS TABLE (place bigint, copy bigint) LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     overlap integer := CASE WHEN earlier IS NULL THEN 0 ELSE state.window_overlap(earlier, given) END;
     follows boolean := overlap > 0 OR earlier IS NOT NULL AND given#>'{Events,9}' IS NOT NULL
@@ -70,7 +70,8 @@ COMMENT ON FUNCTION state.unrecorded_events IS
 CREATE FUNCTION state.record_events(alloc uuid, in_namespace text, job text, task_states jsonb,
                                     earlier_states jsonb DEFAULT NULL, moment timestamptz DEFAULT NULL,
                                     seen timestamptz DEFAULT clock_timestamp())
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     INSERT INTO state.task_events (alloc_id, task, time, type, digest, copy, at, about, recorded_at,
                                    namespace, job_id, message, exit_code, signal, fails_task, details)
@@ -118,12 +119,11 @@ CREATE FUNCTION state.stage_task_states() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO state.staged_task_states
     SELECT s.id, (s.ranks->'tasks')::numeric, s.document
-      FROM (SELECT *, count(*) OVER (PARTITION BY id) AS records FROM state.staged_allocs
-             WHERE document ? 'TaskStates') AS s
+      FROM state.staged_allocs AS s
       LEFT JOIN LATERAL (SELECT imported, fidelity FROM state.allocs WHERE id = s.id OFFSET 0) AS a ON true
-     WHERE a.imported IS NOT FALSE
-       AND (s.records > 1
-            OR div((s.ranks->'tasks')::numeric, 100) < div((a.fidelity->'tasks')::numeric, 100));
+     WHERE a.imported IS NOT FALSE AND s.document ? 'TaskStates'
+       AND (div((s.ranks->'tasks')::numeric, 100) < div((a.fidelity->'tasks')::numeric, 100)
+            OR (SELECT count(*) FROM state.staged_allocs WHERE id = s.id) > 1);
 END $$;
 
 CREATE FUNCTION state.staged_events_are_news() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
