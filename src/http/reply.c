@@ -104,7 +104,8 @@ Digest reply_digest(Reply *reply)
 
 void reply_header(Reply *reply, const char *name, const char *value)
 {
-    g_string_append(g_string_append(reply->headers, name), ": ");
+    g_string_append(reply->headers, name);
+    g_string_append(reply->headers, ": ");
     for (; *value; value++) {
         if (g_ascii_iscntrl(*value))
             g_string_append_printf(reply->headers, "%%%02X", *value);
