@@ -1,11 +1,27 @@
-/* Room for the bodies of requests. All that a worker holds of them, queued, waiting or being
- * served, is within one bound. */
+/* Room for the bodies of requests. All that a worker holds of them, queued or being served, is
+ * within one bound. A body that finds no room stays in nginx and waits for its turn, so that those
+ * who have no right can delay others but not have them refused. On the loop. */
 #pragma once
 #include "base/error.h"
 
-/* On the loop: whether a body of that size may be read. ERR_TOO_LARGE if it is over its route's
- * limit, and ERR_UNAVAILABLE if too many others are held. */
-G_GNUC_WARN_UNUSED_RESULT bool bodies_admit(size_t size, size_t limit, GError **error);
+#include <uv.h>
 
-/* A body for the caller to fill through `content`. It counts until it is freed, on any thread. */
-GBytes *bodies_new(size_t size, char **content);
+typedef struct Bodies Bodies;
+
+/* `body` is for the receiver to fill through `content`, and holds its room until it is freed, on
+ * any thread. Both are NULL if no room was found in time. */
+typedef void (*BodyCallback)(void *waiter, GBytes *body, char *content);
+
+Bodies *bodies_new(uv_loop_t *loop, BodyCallback on_turn);
+
+/* ERR_TOO_LARGE if the size is over a route's limit. */
+G_GNUC_WARN_UNUSED_RESULT bool bodies_check_size(size_t size, size_t limit, GError **error);
+
+/* `on_turn` follows once, perhaps before this returns. */
+void bodies_await_room(Bodies *bodies, size_t size, void *waiter);
+
+/* Ends every wait. From now on a body gets room at once or not at all. */
+void bodies_close(Bodies *bodies);
+
+/* After the loop has ended, and every body has been freed. */
+void bodies_free(Bodies *bodies);

@@ -19,6 +19,7 @@ struct Dispatcher {
     Cache *cache;
     Barrier *barrier;
     Parking *parking;
+    Bodies *bodies;
     GHashTable *waiters; /* a token to how many of its requests wait */
     uv_timer_t tick;
     int64_t seen; /* the counter, as last heard */
@@ -30,6 +31,7 @@ typedef struct {
     Dispatcher *dispatcher;
     Connection *connection;
     Request *request;
+    size_t body_size;
     Plan plan;
     int64_t began_at;
     enum { AT_BARRIER, IN_RUN, PARKED, SENDING } place;
@@ -253,6 +255,7 @@ static void on_miss(void *data, bool is_caught_up)
 static void begin(Exchange *exchange)
 {
     const Plan *plan = &exchange->plan;
+    connection_hold(exchange->connection, exchange);
     if (plan->index)
         set_deadline(exchange, plan->wait / MILLISECOND + 1, TICK_MS);
     if (plan->may_be_kept)
@@ -279,8 +282,29 @@ static void on_shortage(void *data)
     cache_sweep(((Dispatcher *)data)->cache);
 }
 
-/* The body is held only if the route is known, and takes one of that size. A GET's means nothing,
- * and would take the room of others for as long as its request waits. */
+/* Without `content` the body is passed over. False if the client has gone, and the exchange too. */
+static bool read_body(Exchange *exchange, char *content)
+{
+    if (connection_read_body(exchange->connection, content, exchange->body_size))
+        return true;
+    end_exchange(exchange);
+    return false;
+}
+
+static void on_body_turn(void *waiter, GBytes *body, char *content)
+{
+    Exchange *exchange = waiter;
+    exchange->request->body = body;
+    if (!read_body(exchange, content))
+        return;
+    if (body)
+        begin(exchange);
+    else
+        refuse(exchange, ERR_UNAVAILABLE, "too busy with other requests' bodies");
+}
+
+/* The body is held only if the route is known, and takes one of that size. A GET's means nothing.
+ */
 static void on_request(void *data, Connection *connection, char **variables, size_t body_size)
 {
     Dispatcher *dispatcher = data;
@@ -288,14 +312,10 @@ static void on_request(void *data, Connection *connection, char **variables, siz
     g_autoptr(GError) error = NULL;
     g_autoptr(Request) request = request_new(variables, NULL, &error);
     Plan plan = {0};
-    const bool is_taken = request && application->plan(application->data, request, &plan, &error) &&
-                          (!plan.most_body || bodies_admit(body_size, plan.most_body, &error));
-    char *content = NULL;
-    if (is_taken && plan.most_body && body_size && request->method != HTTP_GET)
-        request->body = bodies_new(body_size, &content);
-    if (!connection_read_body(connection, content, body_size))
-        return;
-    if (!is_taken) {
+    if (!request || !application->plan(application->data, request, &plan, &error) ||
+        (plan.most_body && !bodies_check_size(body_size, plan.most_body, &error))) {
+        if (!connection_read_body(connection, NULL, body_size))
+            return;
         g_autoptr(Reply) refusal = answer_refusal(request, error);
         metric_request(plan.name, refusal->status, 0);
         connection_reply(connection, refusal, (Stamp){0});
@@ -305,12 +325,15 @@ static void on_request(void *data, Connection *connection, char **variables, siz
     *exchange = (Exchange){.dispatcher = dispatcher,
                            .connection = connection,
                            .request = request_ref(request),
+                           .body_size = body_size,
                            .plan = plan,
                            .began_at = clock_steady(),
                            .at_barrier = {request, {exchange}},
                            .seat.link.data = exchange};
-    connection_hold(connection, exchange);
-    begin(exchange);
+    if (plan.most_body && body_size && request->method != HTTP_GET)
+        bodies_await_room(dispatcher->bodies, body_size, exchange);
+    else if (read_body(exchange, NULL))
+        begin(exchange);
 }
 
 static void on_hangup(void *holder)
@@ -343,6 +366,7 @@ void dispatcher_hurry(Dispatcher *dispatcher)
 {
     dispatcher->hurrying = true;
     uv_close((uv_handle_t *)&dispatcher->tick, NULL);
+    bodies_close(dispatcher->bodies);
     dispatcher_caught_up(dispatcher, INT64_MAX, false);
     wake_touched(dispatcher, NULL);
 }
@@ -370,6 +394,7 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
                                .runs = runs_new(application, pool, cache, deliver),
                                .cache = cache,
                                .parking = parking_new(),
+                               .bodies = bodies_new(loop, on_body_turn),
                                .waiters = g_hash_table_new_full(g_str_hash, g_str_equal,
                                                                 (GDestroyNotify)secret_free, NULL)};
     uv_timer_init(loop, &dispatcher->tick);
@@ -384,6 +409,7 @@ void dispatcher_free(Dispatcher *dispatcher)
     barrier_free(dispatcher->barrier);
     cache_free(dispatcher->cache);
     parking_free(dispatcher->parking);
+    bodies_free(dispatcher->bodies);
     g_hash_table_unref(dispatcher->waiters);
     g_free(dispatcher);
 }

@@ -40,7 +40,7 @@ struct Connection {
     bool used;
     bool is_streaming;
     void *holder;
-    FCGX_Stream *body; /* during on_request */
+    FCGX_Request incoming; /* its `in` is NULL once the body has been read */
     Records *unsent;
     GList among_senders;         /* its `data` is NULL unless it is one */
     uint64_t began_at, moved_at; /* of a sender, in the loop's time */
@@ -217,15 +217,18 @@ void connection_end(Connection *connection)
  * connection that ends early for the end of the body. */
 bool connection_read_body(Connection *connection, char *content, size_t size)
 {
-    FCGX_Stream *stream = g_steal_pointer(&connection->body);
+    FCGX_Stream *stream = connection->incoming.in;
     size_t received = content ? (size_t)FCGX_GetStr(content, (int)size, stream) : 0;
     char block[16384];
     for (int more; (more = FCGX_GetStr(block, sizeof block, stream)) > 0;)
         received += (size_t)more;
-    if (FCGX_GetError(stream) == 0 && received == size)
-        return true;
-    close_connection(connection);
-    return false;
+    const bool is_whole = FCGX_GetError(stream) == 0 && received == size;
+    FCGX_Free(&connection->incoming, 0);
+    if (!is_whole)
+        close_connection(connection);
+    else if (!uv_is_active((uv_handle_t *)&connection->poll))
+        uv_poll_start(&connection->poll, UV_READABLE, on_event);
+    return is_whole;
 }
 
 /* libfcgi blocks until it has the whole request. That is brief: nginx has buffered it. */
@@ -237,26 +240,26 @@ static void receive(Connection *connection)
         return;
     }
 
-    FCGX_Request request;
-    FCGX_InitRequest(&request, -1, 0);
-    request.ipcFd = connection->fd;
-    request.keepConnection = request.detached = 1;
-    if (FCGX_Accept_r(&request) != 0) {
+    FCGX_Request *request = &connection->incoming;
+    FCGX_InitRequest(request, -1, 0);
+    request->ipcFd = connection->fd;
+    request->keepConnection = request->detached = 1;
+    if (FCGX_Accept_r(request) != 0) {
         connection->fd = -1; /* libfcgi has closed it */
         close_connection(connection);
         return;
     }
 
-    connection->request_id = request.requestId;
-    connection->keep = request.keepConnection;
+    connection->request_id = request->requestId;
+    connection->keep = request->keepConnection;
     connection->used = true;
     uv_timer_stop(&connection->stall);
-    connection->body = request.in;
-    const char *length = FCGX_GetParam("CONTENT_LENGTH", request.envp);
+    const char *length = FCGX_GetParam("CONTENT_LENGTH", request->envp);
     const GatewayCallbacks *callbacks = &connection->gateway->callbacks;
-    callbacks->on_request(callbacks->data, connection, request.envp,
+    callbacks->on_request(callbacks->data, connection, request->envp,
                           length ? g_ascii_strtoull(length, NULL, 10) : 0);
-    FCGX_Free(&request, 0);
+    if (request->in)
+        uv_poll_stop(&connection->poll);
 }
 
 static void on_event(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
@@ -330,8 +333,8 @@ Gateway *gateway_new(uv_loop_t *loop, int socket, GatewayCallbacks callbacks)
 static bool is_idle(const Connection *connection)
 {
     char byte;
-    return connection->used && !connection->holder && !connection->unsent &&
-           recv(connection->fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0;
+    return connection->used && !connection->incoming.in && !connection->holder &&
+           !connection->unsent && recv(connection->fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0;
 }
 
 void gateway_drain(Gateway *gateway, void (*on_empty)(void *data), void *data)

@@ -12,8 +12,8 @@ typedef struct Connection Connection;
 typedef struct {
     void *data;
 
-    /* The receiver first calls connection_read_body. Then it replies, or calls connection_hold and
-     * replies later. The variables are borrowed. */
+    /* The receiver first calls connection_read_body, now or later; the connection and the variables
+     * last until then. Then it replies, or calls connection_hold and replies later. */
     void (*on_request)(void *data, Connection *connection, char **variables, size_t body_size);
 
     /* Memory for replies is short: let go of what is kept only for readers that have gone. */

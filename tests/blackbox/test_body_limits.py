@@ -2,8 +2,8 @@
 import http.client
 import json
 import socket
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import costly_bodies as costly
 from cluster import job
@@ -43,7 +43,7 @@ def test_a_route_that_allocd_lacks_says_so_whatever_the_body(stack):
 
 
 def test_too_many_values_are_refused_whatever_their_shape(stack):
-    for name, body in costly.crowds(8 * MIB).items():
+    for name, body in costly.crowds(3 * MIB).items():
         refused = stack.put(VALIDATE, body)
         assert refused.status == 413 and "too many values" in refused.text, name
 
@@ -98,22 +98,33 @@ def test_a_caller_without_the_right_is_refused_before_the_body_is_parsed(stack):
     assert "already done" in stack.put("/v1/acl/bootstrap", "not JSON", token=None).text
 
 
-def test_the_bodies_that_wait_are_bounded_and_small_ones_still_get_in(new_stack):
+def test_bodies_wait_in_nginx_for_room_and_nobody_is_refused_for_a_strangers(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "1m"})
-    body = '{"Job":{}}'.ljust(8 * MIB)
-    link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=60)
-    with closing(link), closing(stack.connect()) as holder, ThreadPoolExecutor(7) as pool:
+    [worker] = stack.pids("worker")
+
+    def bytes_read():
+        return int(Path(f"/proc/{worker}/io").read_text().split()[1])
+
+    def send(path, body, token):
+        link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=60)
+        cleanup.callback(link.close)
+        link.request("PUT", path, body, {"X-Nomad-Token": token})
+        return link
+
+    body = b'{"Job":{}}'.ljust(8 * MIB)
+    before = bytes_read()
+    with ExitStack() as cleanup, closing(stack.connect()) as holder:
         holder.cursor().execute("LOCK state.tokens")
-        sent = [pool.submit(stack.put, VALIDATE, body) for _ in range(7)]
-        refused = next(as_completed(sent)).result()
-        assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
-        assert "bodies" in refused.text
-        link.request("PUT", "/v1/search", '{"Context":"jobs"}', {"X-Nomad-Token": stack.token})
+        strangers = [send(VALIDATE, body, new_id()) for _ in range(14)]
+        wait_until(lambda: bytes_read() - before >= 48 * MIB)
+        strangers.pop().close()
+        large = send(VALIDATE, body, stack.token)
+        small = send("/v1/search", '{"Context":"jobs"}'.ljust(64 << 10), stack.token)
         wait_until(lambda: stack.sql("SELECT count(*) FROM pg_locks WHERE NOT granted")[0][0] > 1)
+        assert bytes_read() - before < 50 * MIB
         holder.rollback()
-        assert link.getresponse().status == 200
-        assert sorted(each.result().status for each in sent) == [200] * 6 + [503]
-    ok(stack.put(VALIDATE, body))
+        assert (large.getresponse().status, small.getresponse().status) == (200, 200)
+        assert {each.getresponse().status for each in strangers} == {403}
 
 
 def test_an_agent_refuses_a_body_before_it_comes(stack, agent):
