@@ -96,8 +96,10 @@ static void on_retry(uv_timer_t *retry)
 
 void bodies_await_room(Bodies *bodies, size_t size, void *waiter)
 {
-    Share *share = size > BODY_SMALL ? &bodies->large : size > BODY_TINY ? &bodies->small : NULL;
-    if (!share || (!share->turns.length && fits(share, size))) {
+    Share *share = size > BODY_SMALL ? &bodies->large : &bodies->small;
+    if (size <= BODY_TINY) {
+        give_room(bodies, NULL, size, waiter);
+    } else if (!share->turns.length && fits(share, size)) {
         give_room(bodies, share, size, waiter);
     } else if (share->turns.length == MOST_WAITING ||
                uv_is_closing((uv_handle_t *)&bodies->retry)) {

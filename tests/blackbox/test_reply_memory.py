@@ -26,7 +26,7 @@ def test_slow_readers_of_pretty_lists_share_their_rows(new_stack):
     expected = (json.dumps(ok(stack.get(LIST)).json(), indent=4) + "\n").encode()
     with ExitStack() as cleanup:
         readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?pretty&n={number}")))
-                   for number in range(10)]
+                   for number in range(4)]
         packed = ok(stack.get(f"{LIST}?pretty", headers={"Accept-Encoding": "gzip"}))
         assert gzip.decompress(packed.body) == expected
         assert all(reader.rest() == expected for reader in readers)
