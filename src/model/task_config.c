@@ -23,15 +23,15 @@ static char *read_name(const char *text)
     return g_string_free(g_steal_pointer(&name), FALSE);
 }
 
+/* Whether an unknown name is a mistake. A script may set others itself, such as NOMAD_TOKEN. */
 static bool is_nomads(const char *name)
 {
-    static const char *const prefixes[] = {"node.", "attr.", "meta.", "env."};
-    /* Nomad has these only where there are cgroups. */
-    if (g_str_equal(name, "NOMAD_CPU_CORES") || g_str_equal(name, "NOMAD_PARENT_CGROUP"))
-        return false;
+    static const char *const prefixes[] = {"node.",       "attr.",       "meta.",
+                                           "env.",        "NOMAD_PORT_", "NOMAD_IP_",
+                                           "NOMAD_ADDR_", "NOMAD_HOST_", "NOMAD_ALLOC_PORT_"};
     /* To a shell, ${NOMAD_X-word} gives a default. */
-    if (g_str_has_prefix(name, "NOMAD_"))
-        return !strchr(name, '-');
+    if (g_str_has_prefix(name, "NOMAD_") && strchr(name, '-'))
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
         if (g_str_has_prefix(name, prefixes[i]))
             return true;

@@ -159,7 +159,8 @@ Test(task_env, config_has_the_escapes_and_the_names_of_hcl)
 Test(task_env, config_leaves_to_a_shell_what_can_only_be_meant_for_one)
 {
     const char *text =
-        "${c} ${1} ${#c} ${c%.*} ${c:-$(id)} ${NOMAD_X-y} %{http_code} ${} ${E[\" ${";
+        "${c} ${1} ${#c} ${c%.*} ${c:-$(id)} ${NOMAD_X-y} %{http_code} ${} ${E[\" ${"
+        " ${NOMAD_PORT_x:-80} ${NOMAD_PORT_x-80} ${NOMAD_TOKEN} ${NOMAD_ADDR} ${NOMAD_META_unset}";
     g_autoptr(Json) unmet = json_object_new_object();
     EXPECT_NEW_TEXT(expand_config(text, unmet), text);
     EXPECT_TEXT(js_text(unmet), "{}");
