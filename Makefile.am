@@ -4,7 +4,7 @@ AM_CFLAGS = -std=c11 -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wsh
 	$(WERROR) $(SANITIZE)
 AM_CXXFLAGS = -std=c++17 -Wall -Wextra -Wmissing-declarations -Wshadow -Wvla \
 	-fstack-protector-strong $(WERROR) $(SANITIZE)
-# Programs link as C, so the C++ runtime that src/model/regex.cc needs is named.
+# Programs link as C, so the C++ runtime that src/base/regex.cc needs is named.
 LDADD = liballocd.a $(LIBRARIES_LIBS) -lstdc++ -lm
 ARFLAGS = cr
 
@@ -16,14 +16,15 @@ noinst_LIBRARIES = liballocd.a
 liballocd_a_SOURCES =
 nodist_liballocd_a_SOURCES = resources.c
 
-# Files that the binary carries; see src/base/resource.h.
+# Files that the binary carries; see src/base/embedded.h.
 embedded =
 
 include src/base/local.mk
 include src/model/local.mk
 include src/http/local.mk
 include src/db/local.mk
-include src/server/local.mk
+include src/app/local.mk
+include src/worker/local.mk
 include src/api/local.mk
 include src/ingest/local.mk
 include src/agent/local.mk

@@ -1,4 +1,4 @@
--- Listing allocations, and the database's share of a filter (src/model/filter.h).
+-- Listing allocations, and the database's share of a filter (src/model/filter/filter.h).
 --
 -- These queries are put together, since a filter may combine any columns. They are made of the
 -- words in this file and of positions in their parameters: a caller's text never becomes SQL.
@@ -172,7 +172,7 @@ BEGIN
                   parts);
 END $$;
 COMMENT ON FUNCTION state.parts_at IS
-    'SQL for the parts of `document` at these paths, as src/model/parts.h reads them. The query '
+    'SQL for the parts of `document` at these paths, as src/model/filter/projection.h reads them. The query '
     'must get the paths as the named parameter.';
 
 -- The answer is one row, since a row costs more to send than its parts do to find. The parts are

@@ -1,4 +1,4 @@
--- The audit trail. Its rows do not take the counter. An entry is JSON: see src/api/audit.h.
+-- The audit trail. Its rows do not take the counter. An entry is JSON: see src/api/auth/audit.h.
 
 CREATE FUNCTION state.audit(entries jsonb, allowed boolean, outcome text, slot integer DEFAULT NULL)
 RETURNS SETOF bigint LANGUAGE plpgsql AS $$

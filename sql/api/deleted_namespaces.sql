@@ -1,7 +1,7 @@
 -- What becomes of a deleted namespace's records.
 --
 -- They move to an archive: their column `namespace` changes from `prod` to a name such as `prod~3`,
--- which no namespace can have and no policy matches (src/model/acl.c). Every read and the scheduler
+-- which no namespace can have and no policy matches (src/model/acl/acl.c). Every read and the scheduler
 -- select by that column, so none of them needs to know. Triggers start the move, whoever deletes;
 -- it goes on in bounded steps, and ends before a namespace of that name exists again.
 --

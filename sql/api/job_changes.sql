@@ -1,4 +1,4 @@
--- Registering, dispatching and stopping jobs. A job arrives complete (src/model/job_spec.h).
+-- Registering, dispatching and stopping jobs. A job arrives complete (src/model/job/job_spec.h).
 
 CREATE TYPE api.job_outcome AS (index bigint, job_index bigint, job_id text, eval_id uuid);
 

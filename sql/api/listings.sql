@@ -1,4 +1,4 @@
--- What the lists other than that of allocations share; see src/api/listing.h.
+-- What the lists other than that of allocations share; see src/api/paging/listing.h.
 
 CREATE TYPE api.listing AS (
     namespaces   text[],  -- NULL for all

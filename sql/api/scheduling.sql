@@ -189,7 +189,7 @@ BEGIN
                                      AND job_version <> (job.document->'Version')::bigint)));
 END $$;
 COMMENT ON FUNCTION api.eval_claim IS
-    'The due evaluations of one job, and what src/model/placement.h needs; NULL if there are none. '
+    'The due evaluations of one job, and what src/model/placement/placement.h needs; NULL if there are none. '
     'The same transaction must go on to api.eval_apply.';
 
 CREATE FUNCTION state.store_plan(job state.jobs, plan jsonb) RETURNS void LANGUAGE plpgsql AS $$

@@ -1,5 +1,5 @@
 -- ACL tokens. Only the SHA-256 of a secret ever reaches the database, in hexadecimal.
--- A token goes in and out as JSON with its times in nanoseconds; see src/model/token.h.
+-- A token goes in and out as JSON with its times in nanoseconds; see src/model/acl/token.h.
 
 CALL state.serve_table('tokens', 'stamp_columns',
     $$ 'token/' || accessor_id $$);
@@ -46,7 +46,7 @@ BEGIN
     $query$, state.window_order(w)) USING w, most_rows;
 END $$;
 COMMENT ON FUNCTION api.token_list IS
-    'The table''s index in a first row, then each token of a window (src/model/window.h).';
+    'The table''s index in a first row, then each token of a window (src/model/paging/cursor.h).';
 
 CREATE FUNCTION api.token_create(digest text, given jsonb, OUT index bigint, OUT body json)
 LANGUAGE plpgsql AS $$

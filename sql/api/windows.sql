@@ -1,4 +1,4 @@
--- The part of a list that a request selects; see src/model/window.h.
+-- The part of a list that a request selects; see src/model/paging/cursor.h.
 
 CREATE TYPE api.list_window AS (
     by_id       boolean,

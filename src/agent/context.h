@@ -1,7 +1,7 @@
 /* What the parts of a running agent share. It belongs to the loop, except where it says otherwise.
  */
 #pragma once
-#include "agent/home.h"
+#include "agent/data_dir.h"
 #include "agent/mailbox.h"
 #include "agent/options.h"
 

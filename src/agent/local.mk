@@ -1,96 +1,96 @@
 liballocd_a_SOURCES += \
 	src/agent/agent.c \
 	src/agent/agent.h \
-	src/agent/collector.c \
-	src/agent/collector.h \
+	src/agent/alloc/alloc_dir.c \
+	src/agent/alloc/alloc_dir.h \
+	src/agent/alloc/alloc_set.c \
+	src/agent/alloc/alloc_set.h \
+	src/agent/alloc/allocation.c \
+	src/agent/alloc/allocation.h \
+	src/agent/alloc/data_migration.c \
+	src/agent/alloc/data_migration.h \
+	src/agent/alloc/dir_access.c \
+	src/agent/alloc/dir_access.h \
+	src/agent/alloc/dir_worker.c \
+	src/agent/alloc/dir_worker.h \
+	src/agent/alloc/gc.c \
+	src/agent/alloc/gc.h \
+	src/agent/alloc/health.c \
+	src/agent/alloc/health.h \
+	src/agent/alloc/lifecycle.c \
+	src/agent/alloc/lifecycle.h \
+	src/agent/alloc/replacement.c \
+	src/agent/alloc/replacement.h \
+	src/agent/alloc/services.c \
+	src/agent/alloc/services.h \
+	src/agent/alloc/state_machine.c \
 	src/agent/context.h \
-	src/agent/home.c \
-	src/agent/home.h \
+	src/agent/data_dir.c \
+	src/agent/data_dir.h \
+	src/agent/drivers/driver.c \
+	src/agent/drivers/driver.h \
+	src/agent/fingerprint.c \
+	src/agent/fingerprint.h \
+	src/agent/hooks/hooks.c \
+	src/agent/hooks/hooks.h \
+	src/agent/http/exec_process.c \
+	src/agent/http/exec_process.h \
+	src/agent/http/file_reader.c \
+	src/agent/http/file_reader.h \
+	src/agent/http/media_type.c \
+	src/agent/http/media_type.h \
+	src/agent/http/request.c \
+	src/agent/http/request.h \
+	src/agent/http/response.c \
+	src/agent/http/response.h \
+	src/agent/http/routes/control.c \
+	src/agent/http/routes/exec.c \
+	src/agent/http/routes/files.c \
+	src/agent/http/routes/host_stats.c \
+	src/agent/http/routes/logs.c \
+	src/agent/http/routes/routes.h \
+	src/agent/http/routes/snapshot.c \
+	src/agent/http/routes/stats.c \
+	src/agent/http/server.c \
+	src/agent/http/server.h \
+	src/agent/http/websocket.c \
+	src/agent/http/websocket.h \
+	src/agent/identity/identities.c \
+	src/agent/identity/identities.h \
 	src/agent/identity/key_watch.c \
 	src/agent/identity/key_watch.h \
 	src/agent/identity/manager.c \
 	src/agent/identity/manager.h \
 	src/agent/identity/signer.c \
 	src/agent/identity/signer.h \
-	src/agent/link/inventory.c \
-	src/agent/link/inventory.h \
-	src/agent/link/presence.c \
-	src/agent/link/presence.h \
-	src/agent/link/reporter.c \
-	src/agent/link/reporter.h \
-	src/agent/link/trouble.c \
-	src/agent/link/trouble.h \
-	src/agent/link/uplink.c \
-	src/agent/link/uplink.h \
-	src/agent/link/watch.c \
-	src/agent/link/watch.h \
-	src/agent/machine.c \
-	src/agent/machine.h \
 	src/agent/mailbox.c \
 	src/agent/mailbox.h \
 	src/agent/options.h \
-	src/agent/roster.c \
-	src/agent/roster.h \
-	src/agent/run/advance.c \
-	src/agent/run/alloc_access.c \
-	src/agent/run/alloc_access.h \
-	src/agent/run/alloc_dir.c \
-	src/agent/run/alloc_dir.h \
-	src/agent/run/allocation.c \
-	src/agent/run/allocation.h \
-	src/agent/run/driver.c \
-	src/agent/run/driver.h \
-	src/agent/run/groundwork.c \
-	src/agent/run/groundwork.h \
-	src/agent/run/health.c \
-	src/agent/run/health.h \
-	src/agent/run/hooks.c \
-	src/agent/run/hooks.h \
-	src/agent/run/identities.c \
-	src/agent/run/identities.h \
-	src/agent/run/lifecycle.c \
-	src/agent/run/lifecycle.h \
-	src/agent/run/migration.c \
-	src/agent/run/migration.h \
-	src/agent/run/secrets_dir.c \
-	src/agent/run/secrets_dir.h \
-	src/agent/run/services.c \
-	src/agent/run/services.h \
-	src/agent/run/setup.c \
-	src/agent/run/succession.c \
-	src/agent/run/succession.h \
-	src/agent/run/task.c \
-	src/agent/run/task.h \
-	src/agent/run/task_state.c \
-	src/agent/run/task_state.h \
 	src/agent/secrets/hook.c \
 	src/agent/secrets/hook.h \
 	src/agent/secrets/nomad.c \
 	src/agent/secrets/provider.h \
 	src/agent/secrets/vault.c \
-	src/agent/serve/command.c \
-	src/agent/serve/command.h \
-	src/agent/serve/control.c \
-	src/agent/serve/door.c \
-	src/agent/serve/door.h \
-	src/agent/serve/exec.c \
-	src/agent/serve/files.c \
-	src/agent/serve/handlers.h \
-	src/agent/serve/host_stats.c \
-	src/agent/serve/logs.c \
-	src/agent/serve/media_type.c \
-	src/agent/serve/media_type.h \
-	src/agent/serve/reading.c \
-	src/agent/serve/reading.h \
-	src/agent/serve/respond.c \
-	src/agent/serve/respond.h \
-	src/agent/serve/snapshot.c \
-	src/agent/serve/stats.c \
-	src/agent/serve/visit.c \
-	src/agent/serve/visit.h \
-	src/agent/serve/websocket.c \
-	src/agent/serve/websocket.h \
 	src/agent/supervisor/log_file.c \
 	src/agent/supervisor/log_file.h \
 	src/agent/supervisor/supervisor.c \
-	src/agent/supervisor/supervisor.h
+	src/agent/supervisor/supervisor.h \
+	src/agent/task/secrets_dir.c \
+	src/agent/task/secrets_dir.h \
+	src/agent/task/setup.c \
+	src/agent/task/task.c \
+	src/agent/task/task.h \
+	src/agent/task/task_state.c \
+	src/agent/task/task_state.h \
+	src/agent/uplink/alloc_watch.c \
+	src/agent/uplink/alloc_watch.h \
+	src/agent/uplink/heartbeat.c \
+	src/agent/uplink/heartbeat.h \
+	src/agent/uplink/inventory.c \
+	src/agent/uplink/inventory.h \
+	src/agent/uplink/reporter.c \
+	src/agent/uplink/reporter.h \
+	src/agent/uplink/retry_log.c \
+	src/agent/uplink/retry_log.h \
+	src/agent/uplink/uplink.c \
+	src/agent/uplink/uplink.h

@@ -1,8 +1,8 @@
 /* What a handler file declares, and what its handlers are given. */
 #pragma once
-#include "api/api.h"
+#include "api/router.h"
 #include "db/db.h"
-#include "model/acl.h"
+#include "model/acl/acl.h"
 
 #define ANONYMOUS_POLICY "anonymous"
 

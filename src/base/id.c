@@ -1,6 +1,6 @@
 #include "base/id.h"
 
-#include "base/secret.h"
+#include "base/crypto/secret.h"
 #include "base/text.h"
 
 #include <string.h>

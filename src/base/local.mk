@@ -1,47 +1,49 @@
 liballocd_a_SOURCES += \
-	src/base/beneath.c \
-	src/base/beneath.h \
-	src/base/cancel.c \
-	src/base/cancel.h \
 	src/base/clock.c \
 	src/base/clock.h \
-	src/base/config_file.c \
-	src/base/config_file.h \
+	src/base/config/config_file.c \
+	src/base/config/config_file.h \
+	src/base/config/key_values.c \
+	src/base/config/key_values.h \
+	src/base/config/settings.c \
+	src/base/config/settings.h \
+	src/base/crypto/secret.c \
+	src/base/crypto/secret.h \
+	src/base/crypto/shared_key.c \
+	src/base/crypto/shared_key.h \
+	src/base/embedded.c \
+	src/base/embedded.h \
 	src/base/error.c \
 	src/base/error.h \
-	src/base/file.c \
-	src/base/file.h \
 	src/base/id.c \
 	src/base/id.h \
-	src/base/json.c \
-	src/base/json.h \
-	src/base/json_cost.c \
-	src/base/json_cost.h \
-	src/base/json_peek.c \
-	src/base/json_peek.h \
-	src/base/json_text.c \
-	src/base/json_text.h \
+	src/base/json/cost.c \
+	src/base/json/cost.h \
+	src/base/json/peek.c \
+	src/base/json/peek.h \
+	src/base/json/text.c \
+	src/base/json/text.h \
+	src/base/json/tree.c \
+	src/base/json/tree.h \
 	src/base/log.c \
 	src/base/log.h \
 	src/base/metrics.c \
 	src/base/metrics.h \
-	src/base/pairs.c \
-	src/base/pairs.h \
-	src/base/process.c \
-	src/base/process.h \
-	src/base/process_table.c \
-	src/base/process_table.h \
-	src/base/resource.c \
-	src/base/resource.h \
-	src/base/secret.c \
-	src/base/secret.h \
-	src/base/settings.c \
-	src/base/settings.h \
-	src/base/shared_key.c \
-	src/base/shared_key.h \
-	src/base/signals.c \
-	src/base/signals.h \
+	src/base/os/cancel.c \
+	src/base/os/cancel.h \
+	src/base/os/file.c \
+	src/base/os/file.h \
+	src/base/os/process.c \
+	src/base/os/process.h \
+	src/base/os/process_table.c \
+	src/base/os/process_table.h \
+	src/base/os/safe_path.c \
+	src/base/os/safe_path.h \
+	src/base/os/signals.c \
+	src/base/os/signals.h \
+	src/base/os/unix_socket.c \
+	src/base/os/unix_socket.h \
+	src/base/regex.cc \
+	src/base/regex.h \
 	src/base/text.c \
-	src/base/text.h \
-	src/base/unix_socket.c \
-	src/base/unix_socket.h
+	src/base/text.h

@@ -1,6 +1,6 @@
 /* What this process has counted and measured. Safe on any thread. */
 #pragma once
-#include "base/json.h"
+#include "base/json/tree.h"
 
 typedef enum {
     METRIC_CACHE_HITS,

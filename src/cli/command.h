@@ -1,6 +1,6 @@
 /* The commands of the one binary. Each has a file of its own name. */
 #pragma once
-#include "base/settings.h"
+#include "base/config/settings.h"
 
 typedef struct {
     Usage usage;

@@ -1,6 +1,6 @@
 /* nginx quotes the whole URI in each line of its error log, and has no setting against that. So it
  * sends those lines here, by syslog's protocol, and this command prints them without the query. */
-#include "base/unix_socket.h"
+#include "base/os/unix_socket.h"
 #include "cli/command.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
-#include "ingest/import.h"
+#include "ingest/import/import.h"
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "db/schema.h"
+#include "db/migrate.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
-#include "base/file.h"
-#include "base/shared_key.h"
+#include "base/crypto/shared_key.h"
+#include "base/os/file.h"
 #include "cli/command.h"
 
 #include <stdio.h>

@@ -3,6 +3,8 @@ liballocd_a_SOURCES += \
 	src/cli/command.c \
 	src/cli/command.h \
 	src/cli/dev.c \
+	src/cli/dev/children.c \
+	src/cli/dev/children.h \
 	src/cli/dev/mirror.c \
 	src/cli/dev/mirror.h \
 	src/cli/dev/nginx.c \
@@ -13,8 +15,6 @@ liballocd_a_SOURCES += \
 	src/cli/dev/postgres.h \
 	src/cli/dev/stack.c \
 	src/cli/dev/stack.h \
-	src/cli/dev/supervisor.c \
-	src/cli/dev/supervisor.h \
 	src/cli/dev/token.c \
 	src/cli/dev/token.h \
 	src/cli/dev/workers.c \

@@ -1,5 +1,5 @@
+#include "db/migrate.h"
 #include "cli/command.h"
-#include "db/schema.h"
 
 #include <stdio.h>
 

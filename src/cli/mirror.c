@@ -1,4 +1,4 @@
-#include "ingest/mirror.h"
+#include "ingest/mirror/mirror.h"
 #include "cli/command.h"
 #include "cli/nomad_tls.h"
 

@@ -1,11 +1,11 @@
-#include "api/api.h"
+#include "api/router.h"
 #include "base/clock.h"
-#include "base/pairs.h"
-#include "base/unix_socket.h"
+#include "base/config/key_values.h"
+#include "base/os/unix_socket.h"
 #include "cli/command.h"
 #include "cli/nomad_tls.h"
 #include "http/reply_memory.h"
-#include "server/server.h"
+#include "worker/worker.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Making HTTP requests, with libcurl. They block. A client keeps its connections, and is used by
  * one thread at a time. It follows no redirect and uses no proxy. */
 #pragma once
-#include "base/cancel.h"
 #include "base/error.h"
-#include "base/json.h"
+#include "base/json/tree.h"
+#include "base/os/cancel.h"
 
 typedef struct {
     const char *ca_file, *ca_directory; /* NULL for the system's */

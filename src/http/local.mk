@@ -1,8 +1,6 @@
 liballocd_a_SOURCES += \
 	src/http/client.c \
 	src/http/client.h \
-	src/http/plan.c \
-	src/http/plan.h \
 	src/http/reply.c \
 	src/http/reply.h \
 	src/http/reply_memory.c \
@@ -11,8 +9,5 @@ liballocd_a_SOURCES += \
 	src/http/reply_reader.h \
 	src/http/request.c \
 	src/http/request.h \
-	src/http/rights.c \
-	src/http/rights.h \
-	src/http/task.h \
 	src/http/uri.c \
 	src/http/uri.h

@@ -1,7 +1,7 @@
 #include "http/reply.h"
 
 #include "base/clock.h"
-#include "base/json_text.h"
+#include "base/json/text.h"
 #include "http/reply_memory.h"
 #include "http/reply_reader.h"
 

@@ -1,7 +1,7 @@
 /* Reads the pieces of a body in order, as they are or indented, a part at a time. So an indented
  * body, which can be a hundred times as large, is never held whole. */
 #pragma once
-#include "base/json_text.h"
+#include "base/json/text.h"
 
 typedef struct {
     const GPtrArray *pieces; /* of GBytes; borrowed */

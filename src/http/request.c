@@ -1,7 +1,7 @@
 #include "http/request.h"
 
-#include "base/json_peek.h"
-#include "base/json_text.h"
+#include "base/json/peek.h"
+#include "base/json/text.h"
 #include "base/text.h"
 #include "http/uri.h"
 

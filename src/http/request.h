@@ -1,8 +1,8 @@
 /* An HTTP request. It never changes once it has its body, so threads may share it. */
 #pragma once
+#include "base/crypto/secret.h"
 #include "base/error.h"
-#include "base/json.h"
-#include "base/secret.h"
+#include "base/json/tree.h"
 
 enum { REQUEST_MAX_URI = 32 << 10 };
 

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "ingest/stage.h"
-#include "model/service.h"
+#include "model/alloc/service_registration.h"
 
 /* After this many new or changed rows, the planner should not have to wait for autovacuum. */
 enum { ANALYZE_AFTER = 1000 };

@@ -1,6 +1,6 @@
 #include "ingest/splitter.h"
 
-#include "base/json_text.h"
+#include "base/json/text.h"
 
 #include <string.h>
 

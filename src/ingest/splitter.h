@@ -1,7 +1,7 @@
 /* Cuts a stream of JSON into records: the objects at its top level, and those in top-level arrays.
  * It holds one record at a time, however the stream is laid out and however it arrives. */
 #pragma once
-#include "base/json.h"
+#include "base/json/tree.h"
 
 /* Of a record's text, and of its parsed values. A line of the event stream that holds too many is
  * cut further, and each of its events is then a record. */

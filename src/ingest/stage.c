@@ -1,6 +1,6 @@
 #include "ingest/stage.h"
 
-#include "ingest/fingerprint.h"
+#include "ingest/json_digest.h"
 
 enum { BATCH_BYTES = 512 << 10, MAX_REMEMBERED_JOBS = 50000 };
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 #include "db/db.h"
-#include "ingest/origin.h"
+#include "ingest/record_source.h"
 
 typedef struct Stage Stage;
 

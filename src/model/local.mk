@@ -1,23 +1,33 @@
 liballocd_a_SOURCES += \
-	src/model/acl.c \
-	src/model/acl.h \
-	src/model/alloc.c \
-	src/model/alloc.h \
-	src/model/alloc_services.c \
-	src/model/alloc_services.h \
-	src/model/constraint.c \
-	src/model/constraint.h \
-	src/model/exec_frame.c \
-	src/model/exec_frame.h \
-	src/model/faults.c \
-	src/model/faults.h \
-	src/model/filter.c \
-	src/model/filter.h \
+	src/model/acl/acl.c \
+	src/model/acl/acl.h \
+	src/model/acl/namespace.c \
+	src/model/acl/namespace.h \
+	src/model/acl/policy.c \
+	src/model/acl/policy.h \
+	src/model/acl/policy_blocks.c \
+	src/model/acl/policy_blocks.h \
+	src/model/acl/policy_json.c \
+	src/model/acl/policy_record.c \
+	src/model/acl/policy_record.h \
+	src/model/acl/policy_rules.h \
+	src/model/acl/token.c \
+	src/model/acl/token.h \
+	src/model/alloc/alloc.c \
+	src/model/alloc/alloc.h \
+	src/model/alloc/declared_services.c \
+	src/model/alloc/declared_services.h \
+	src/model/alloc/service_registration.c \
+	src/model/alloc/service_registration.h \
 	src/model/filter/apply.c \
 	src/model/filter/check.c \
+	src/model/filter/filter.c \
+	src/model/filter/filter.h \
 	src/model/filter/literal.c \
 	src/model/filter/literal.h \
 	src/model/filter/narrow.c \
+	src/model/filter/projection.c \
+	src/model/filter/projection.h \
 	src/model/filter/scan.c \
 	src/model/filter/scan.h \
 	src/model/filter/syntax.c \
@@ -27,89 +37,77 @@ liballocd_a_SOURCES += \
 	src/model/filter/tree.h \
 	src/model/filter/value.c \
 	src/model/filter/value.h \
-	src/model/grant.c \
-	src/model/grant.h \
-	src/model/hcl.c \
-	src/model/hcl.h \
-	src/model/hcl_scanner.c \
-	src/model/hcl_scanner.h \
-	src/model/identity.c \
-	src/model/identity.h \
-	src/model/job.c \
-	src/model/job.h \
+	src/model/hcl/hcl.c \
+	src/model/hcl/hcl.h \
+	src/model/hcl/scanner.c \
+	src/model/hcl/scanner.h \
+	src/model/identity/identity.c \
+	src/model/identity/identity.h \
+	src/model/identity/node_grant.c \
+	src/model/identity/node_grant.h \
+	src/model/identity/signed_token.c \
+	src/model/identity/signed_token.h \
+	src/model/identity/variable.c \
+	src/model/identity/variable.h \
 	src/model/job/capabilities.c \
+	src/model/job/constraint.c \
+	src/model/job/constraint.h \
 	src/model/job/cost.c \
 	src/model/job/defaults.c \
 	src/model/job/dispatch.c \
+	src/model/job/job.c \
+	src/model/job/job.h \
+	src/model/job/job_spec.c \
+	src/model/job/job_spec.h \
+	src/model/job/node_reach.c \
+	src/model/job/node_reach.h \
+	src/model/job/semver.c \
+	src/model/job/semver.h \
 	src/model/job/steps.h \
 	src/model/job/support.c \
 	src/model/job/validate.c \
 	src/model/job/validate_identities.c \
 	src/model/job/validate_services.c \
-	src/model/job_spec.c \
-	src/model/job_spec.h \
-	src/model/keys.c \
-	src/model/keys.h \
-	src/model/namespace.c \
-	src/model/namespace.h \
-	src/model/node.c \
-	src/model/node.h \
-	src/model/node_reach.c \
-	src/model/node_reach.h \
-	src/model/parts.c \
-	src/model/parts.h \
-	src/model/placement.h \
+	src/model/node/node.c \
+	src/model/node/node.h \
+	src/model/paging/cursor.c \
+	src/model/paging/cursor.h \
 	src/model/placement/draft.c \
 	src/model/placement/draft.h \
 	src/model/placement/fleet.c \
 	src/model/placement/fleet.h \
+	src/model/placement/placement.h \
 	src/model/placement/planner.c \
 	src/model/placement/planner.h \
 	src/model/placement/reconcile.c \
 	src/model/placement/reschedule.c \
 	src/model/placement/reschedule.h \
-	src/model/policy.c \
-	src/model/policy.h \
-	src/model/policy_blocks.c \
-	src/model/policy_blocks.h \
-	src/model/policy_json.c \
-	src/model/policy_record.c \
-	src/model/policy_record.h \
-	src/model/policy_rules.h \
-	src/model/regex.cc \
-	src/model/regex.h \
-	src/model/restart.c \
-	src/model/restart.h \
-	src/model/service.c \
-	src/model/service.h \
-	src/model/shape.c \
-	src/model/shape.h \
-	src/model/shape_cost.c \
-	src/model/shape_cost.h \
-	src/model/shape_table.h \
-	src/model/shapes.h \
-	src/model/shapes_access.c \
-	src/model/shapes_actions.c \
-	src/model/shapes_alloc.c \
-	src/model/shapes_eval.c \
-	src/model/shapes_identity.c \
-	src/model/shapes_job.c \
-	src/model/shapes_node.c \
-	src/model/shapes_resources.c \
-	src/model/shapes_service.c \
-	src/model/task_config.c \
-	src/model/task_config.h \
-	src/model/task_env.c \
-	src/model/task_env.h \
-	src/model/task_event.c \
-	src/model/task_event.h \
-	src/model/token.c \
-	src/model/token.h \
-	src/model/token_signing.c \
-	src/model/token_signing.h \
-	src/model/variable.c \
-	src/model/variable.h \
-	src/model/version.c \
-	src/model/version.h \
-	src/model/window.c \
-	src/model/window.h
+	src/model/schema/keys.c \
+	src/model/schema/keys.h \
+	src/model/schema/shape.c \
+	src/model/schema/shape.h \
+	src/model/schema/shape_cost.c \
+	src/model/schema/shape_cost.h \
+	src/model/schema/shape_table.h \
+	src/model/schema/shapes.h \
+	src/model/schema/shapes_access.c \
+	src/model/schema/shapes_actions.c \
+	src/model/schema/shapes_alloc.c \
+	src/model/schema/shapes_eval.c \
+	src/model/schema/shapes_identity.c \
+	src/model/schema/shapes_job.c \
+	src/model/schema/shapes_node.c \
+	src/model/schema/shapes_resources.c \
+	src/model/schema/shapes_service.c \
+	src/model/schema/validation_errors.c \
+	src/model/schema/validation_errors.h \
+	src/model/task/exec_frame.c \
+	src/model/task/exec_frame.h \
+	src/model/task/restart.c \
+	src/model/task/restart.h \
+	src/model/task/task_config.c \
+	src/model/task/task_config.h \
+	src/model/task/task_env.c \
+	src/model/task/task_env.h \
+	src/model/task/task_event.c \
+	src/model/task/task_event.h

@@ -1,7 +1,7 @@
 /* Any bytes, as a request's body, are either refused or give JSON that can be stored; and as a
  * job, either that or a list of faults. */
 #include "http/request.h"
-#include "model/job_spec.h"
+#include "model/job/job_spec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

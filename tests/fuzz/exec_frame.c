@@ -1,5 +1,5 @@
 /* Any bytes, as a frame, a handshake or a command, are either refused or safe to act on. */
-#include "model/exec_frame.h"
+#include "model/task/exec_frame.h"
 
 #include <string.h>
 

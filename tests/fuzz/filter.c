@@ -1,10 +1,10 @@
 /* Fuzzes the filter language: any text gives a filter or a printable error, and a filter gives the
  * same verdict each time. */
-#include "model/filter.h"
+#include "model/filter/filter.h"
 
 #include "base/clock.h"
-#include "base/json_text.h"
-#include "model/shapes.h"
+#include "base/json/text.h"
+#include "model/schema/shapes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

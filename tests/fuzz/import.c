@@ -1,8 +1,8 @@
 /* Any bytes, as a file to import, give the same records and the same verdict however they are cut
  * into pieces. Each record then meets the checks of an allocation and of a service. */
-#include "ingest/origin.h"
+#include "ingest/record_source.h"
 #include "ingest/splitter.h"
-#include "model/service.h"
+#include "model/alloc/service_registration.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* Any text is either refused with its line, or is a policy that can be shown and enforced. */
-#include "base/json_text.h"
-#include "model/acl.h"
+#include "base/json/text.h"
+#include "model/acl/acl.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Any bytes, as a URI, are either refused or give text and a plan that are safe to act on. */
+#include "app/request_policy.h"
 #include "base/clock.h"
-#include "http/plan.h"
 #include "http/uri.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

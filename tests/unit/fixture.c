@@ -1,7 +1,7 @@
 #include "fixture.h"
 
 #include "base/id.h"
-#include "db/schema.h"
+#include "db/migrate.h"
 
 #include <criterion/hooks.h>
 #include <libpq-fe.h>

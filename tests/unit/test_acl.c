@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "model/acl.h"
+#include "model/acl/acl.h"
 
 #include <fnmatch.h>
 

@@ -1,6 +1,6 @@
 #include "fixture.h"
-#include "model/alloc.h"
-#include "model/keys.h"
+#include "model/alloc/alloc.h"
+#include "model/schema/keys.h"
 
 SUITE(alloc);
 

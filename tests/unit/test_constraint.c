@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "model/constraint.h"
+#include "model/job/constraint.h"
 
 SUITE(constraint);
 

@@ -1,9 +1,9 @@
 #include "fixture.h"
 
 #include "base/clock.h"
-#include "base/json_text.h"
-#include "model/filter.h"
-#include "model/shapes.h"
+#include "base/json/text.h"
+#include "model/filter/filter.h"
+#include "model/schema/shapes.h"
 
 SUITE(filter);
 

@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "ingest/fingerprint.h"
+#include "ingest/json_digest.h"
 
 SUITE(fingerprint);
 

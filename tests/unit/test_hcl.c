@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "model/hcl.h"
+#include "model/hcl/hcl.h"
 
 SUITE(hcl);
 

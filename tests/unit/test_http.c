@@ -1,4 +1,4 @@
-#include "http/plan.h"
+#include "app/request_policy.h"
 #include "http/reply.h"
 #include "http/uri.h"
 

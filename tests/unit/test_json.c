@@ -1,4 +1,4 @@
-#include "base/json.h"
+#include "base/json/tree.h"
 #include "fixture.h"
 
 SUITE(json);

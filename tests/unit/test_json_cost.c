@@ -1,9 +1,9 @@
 /* What JSON costs: the estimate of a tree, and the ways to read text without building one. */
-#include "base/json_cost.h"
-#include "base/json_peek.h"
-#include "base/json_text.h"
+#include "base/json/cost.h"
+#include "base/json/peek.h"
+#include "base/json/text.h"
 #include "fixture.h"
-#include "model/exec_frame.h"
+#include "model/task/exec_frame.h"
 
 #include <malloc.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-#include "base/json.h"
-#include "base/json_text.h"
+#include "base/json/text.h"
+#include "base/json/tree.h"
 #include "fixture.h"
 
 DATABASE_SUITE(json_text);

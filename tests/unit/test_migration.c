@@ -1,5 +1,5 @@
-#include "agent/run/migration.h"
-#include "base/file.h"
+#include "agent/alloc/data_migration.h"
+#include "base/os/file.h"
 #include "fixture.h"
 
 #include <archive.h>

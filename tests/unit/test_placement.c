@@ -1,6 +1,6 @@
 #include "fixture.h"
-#include "model/job.h"
-#include "model/placement.h"
+#include "model/job/job.h"
+#include "model/placement/placement.h"
 #include "model/placement/reschedule.h"
 
 SUITE(placement);

@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "model/policy.h"
+#include "model/acl/policy.h"
 
 SUITE(policy);
 

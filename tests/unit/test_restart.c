@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "fixture.h"
-#include "model/restart.h"
+#include "model/task/restart.h"
 
 SUITE(restart);
 

@@ -1,4 +1,4 @@
-#include "db/schema.h"
+#include "db/migrate.h"
 #include "fixture.h"
 
 DATABASE_SUITE(schema);

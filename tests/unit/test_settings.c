@@ -1,6 +1,6 @@
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/settings.h"
+#include "base/config/settings.h"
+#include "base/os/file.h"
 #include "fixture.h"
 
 SUITE(settings);

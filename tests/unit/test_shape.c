@@ -1,5 +1,5 @@
 #include "fixture.h"
-#include "model/shapes.h"
+#include "model/schema/shapes.h"
 
 SUITE(shape);
 

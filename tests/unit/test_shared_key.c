@@ -1,4 +1,4 @@
-#include "base/shared_key.h"
+#include "base/crypto/shared_key.h"
 #include "fixture.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "base/json_text.h"
+#include "base/json/text.h"
 #include "fixture.h"
 #include "ingest/splitter.h"
 

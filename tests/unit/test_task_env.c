@@ -1,6 +1,6 @@
 #include "fixture.h"
-#include "model/job.h"
-#include "model/task_config.h"
+#include "model/job/job.h"
+#include "model/task/task_config.h"
 
 SUITE(task_env);
 

@@ -1,6 +1,6 @@
-#include "base/json_text.h"
+#include "base/json/text.h"
 #include "fixture.h"
-#include "model/task_event.h"
+#include "model/task/task_event.h"
 
 SUITE(task_event);
 

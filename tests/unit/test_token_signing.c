@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "fixture.h"
-#include "model/token_signing.h"
+#include "model/identity/signed_token.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "agent/identity/key_watch.h"
 
-#include "agent/link/uplink.h"
+#include "agent/uplink/uplink.h"
 #include "base/log.h"
 
 #include <inttypes.h>

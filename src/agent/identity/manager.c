@@ -2,8 +2,8 @@
 
 #include "agent/identity/signer.h"
 #include "base/clock.h"
-#include "base/secret.h"
-#include "model/token_signing.h"
+#include "base/crypto/secret.h"
+#include "model/identity/signed_token.h"
 
 #define LEAST_PAUSE (100 * MILLISECOND)
 #define MOST_PAUSE MINUTE

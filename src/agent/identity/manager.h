@@ -1,7 +1,7 @@
 /* Keeps an allocation's identities signed. It has no clock, thread or I/O of its own: the caller
  * gives it the time and two ports. Keys are signer_key's. */
 #pragma once
-#include "base/json.h"
+#include "base/json/tree.h"
 
 typedef struct IdentityManager IdentityManager;
 typedef struct IdentityWatch IdentityWatch;

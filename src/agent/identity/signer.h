@@ -1,7 +1,7 @@
 /* The agent's side of a signing call: what to send, and what the reply means for each identity.
- * Identities are named as in model/identity.h. It does no I/O. */
+ * Identities are named as in model/identity/identity.h. It does no I/O. */
 #pragma once
-#include "base/json.h"
+#include "base/json/tree.h"
 
 enum { SIGNER_MOST_NAMES = 256 };
 

@@ -1,6 +1,6 @@
 /* The provider `nomad`: a variable, read with the task's default identity. */
-#include "agent/link/uplink.h"
 #include "agent/secrets/provider.h"
+#include "agent/uplink/uplink.h"
 
 static Json *read_variable(const Setup *setup, const Json *block, void **session, GError **error)
 {

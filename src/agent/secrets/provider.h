@@ -1,6 +1,6 @@
 /* Where a task's `secret` blocks are read from. These block, on the hooks' thread. */
 #pragma once
-#include "agent/run/hooks.h"
+#include "agent/hooks/hooks.h"
 
 typedef struct {
     const char *name;

@@ -3,7 +3,7 @@
 #include "agent/secrets/provider.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "model/identity.h"
+#include "model/identity/identity.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "agent/supervisor/log_file.h"
 
-#include "base/beneath.h"
+#include "base/os/safe_path.h"
 
 #include <dirent.h>
 #include <errno.h>

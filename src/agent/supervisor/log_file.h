@@ -1,8 +1,8 @@
 /* One stream of a task's output, in rotated files: alloc/logs/<task>.<stream>.<number>. The task
  * can change that directory, so nothing in it is trusted. */
 #pragma once
-#include "base/file.h"
-#include "base/json.h"
+#include "base/json/tree.h"
+#include "base/os/file.h"
 
 typedef struct LogFile LogFile;
 

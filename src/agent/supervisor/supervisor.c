@@ -1,10 +1,10 @@
 #include "agent/supervisor/supervisor.h"
 
-#include "agent/home.h"
+#include "agent/data_dir.h"
 #include "agent/supervisor/log_file.h"
-#include "base/beneath.h"
 #include "base/clock.h"
-#include "base/process_table.h"
+#include "base/os/process_table.h"
+#include "base/os/safe_path.h"
 #include "base/text.h"
 
 #include <fcntl.h>

@@ -19,8 +19,8 @@
  * a disk that fills up later loses none of it. Standard output, a FIFO, gets a byte once the task
  * has started, and closes when all is over. Standard input, another, takes orders of two bytes. */
 #pragma once
-#include "base/json.h"
-#include "base/process.h"
+#include "base/json/tree.h"
+#include "base/os/process.h"
 
 enum { SUPERVISOR_BRIEF_FD = 3 };
 

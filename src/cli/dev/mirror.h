@@ -1,6 +1,6 @@
 /* The mirror of a dev stack. */
 #pragma once
-#include "cli/dev/supervisor.h"
+#include "cli/dev/children.h"
 #include "cli/dev/workspace.h"
 
 G_GNUC_WARN_UNUSED_RESULT

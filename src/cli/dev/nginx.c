@@ -1,9 +1,9 @@
 #include "cli/dev/nginx.h"
 
 #include "base/clock.h"
-#include "base/resource.h"
-#include "base/secret.h"
-#include "base/unix_socket.h"
+#include "base/crypto/secret.h"
+#include "base/embedded.h"
+#include "base/os/unix_socket.h"
 #include "cli/dev/workers.h"
 #include "http/client.h"
 

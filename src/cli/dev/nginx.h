@@ -1,7 +1,7 @@
 /* The dev stack's nginx, on loopback, with the configuration in nginx/. */
 #pragma once
-#include "base/json.h"
-#include "cli/dev/supervisor.h"
+#include "base/json/tree.h"
+#include "cli/dev/children.h"
 #include "cli/dev/workspace.h"
 
 /* nginx would share a port with another nginx in silence, so ask first. If the port is taken by

@@ -1,6 +1,6 @@
 /* The node agent of a dev stack. */
 #pragma once
-#include "cli/dev/supervisor.h"
+#include "cli/dev/children.h"
 #include "cli/dev/workspace.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "cli/dev/postgres.h"
 
 #include "base/clock.h"
-#include "db/schema.h"
+#include "db/migrate.h"
 
 #include <fcntl.h>
 #include <signal.h>

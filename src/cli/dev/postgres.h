@@ -1,7 +1,7 @@
 /* The private PostgreSQL: its cluster is in the data directory, and its one socket is in the
  * runtime directory, whose mode is all the authentication there is. */
 #pragma once
-#include "cli/dev/supervisor.h"
+#include "cli/dev/children.h"
 #include "cli/dev/workspace.h"
 
 #define POSTGRES_ADMINISTRATOR "postgres"

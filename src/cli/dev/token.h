@@ -1,6 +1,6 @@
 /* The dev stack's management token, kept in the data directory. */
 #pragma once
-#include "base/secret.h"
+#include "base/crypto/secret.h"
 #include "cli/dev/workspace.h"
 
 /* The kept secret if the database still knows it; else a new one, from the ACL bootstrap. */

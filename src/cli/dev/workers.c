@@ -1,8 +1,8 @@
 #include "cli/dev/workers.h"
 
 #include "base/clock.h"
-#include "base/shared_key.h"
-#include "base/unix_socket.h"
+#include "base/crypto/shared_key.h"
+#include "base/os/unix_socket.h"
 #include "cli/dev/postgres.h"
 
 #include <fcntl.h>

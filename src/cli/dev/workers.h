@@ -1,7 +1,7 @@
 /* The dev stack's workers. They share one socket, which stays open while any of them restarts, so
  * requests queue instead of failing. */
 #pragma once
-#include "cli/dev/supervisor.h"
+#include "cli/dev/children.h"
 #include "cli/dev/workspace.h"
 
 /* In the runtime directory. */

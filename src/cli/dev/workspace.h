@@ -3,7 +3,7 @@
  * The data directory is the user's and outlives the run. Its path may be too long for a socket and
  * closed to other accounts, so sockets and generated files go to a runtime directory under /tmp. */
 #pragma once
-#include "base/process.h"
+#include "base/os/process.h"
 
 typedef struct {
     char *data, *runtime; /* absolute paths */

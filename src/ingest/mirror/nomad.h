@@ -1,6 +1,6 @@
 /* Reading from the mirrored Nomad. These block. */
 #pragma once
-#include "base/secret.h"
+#include "base/crypto/secret.h"
 #include "http/client.h"
 #include "ingest/splitter.h"
 

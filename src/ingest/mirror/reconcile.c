@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/log.h"
-#include "model/keys.h"
+#include "model/schema/keys.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A value in a filter. It has no type of its own, so it is read once as each type that it may
  * meet, by Go's rules. */
 #pragma once
-#include "model/shape.h"
+#include "model/schema/shape.h"
 
 typedef enum { READ_OK, READ_BAD_SYNTAX, READ_OUT_OF_RANGE } Reading;
 

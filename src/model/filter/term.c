@@ -1,7 +1,7 @@
 #include "model/filter/term.h"
 
 #include "base/clock.h"
-#include "base/json_text.h"
+#include "base/json/text.h"
 #include "base/text.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Holding a job to the drivers and network modes that its namespace allows. */
 #include "base/text.h"
+#include "model/job/job_spec.h"
 #include "model/job/steps.h"
-#include "model/job_spec.h"
 
 static bool lists(const Json *names, const char *name)
 {

@@ -1,9 +1,9 @@
 /* How much memory a job will take once defaults.c has filled it in. A short job can stand for a
  * huge one, since each group, task, service and check gets blocks and names from those above it. */
-#include "base/json_cost.h"
+#include "base/json/cost.h"
 #include "model/job/steps.h"
-#include "model/shape_cost.h"
-#include "model/shapes.h"
+#include "model/schema/shape_cost.h"
+#include "model/schema/shapes.h"
 
 #include <string.h>
 

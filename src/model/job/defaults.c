@@ -1,7 +1,7 @@
 /* Nomad's defaults for what a job leaves out, and the constraints that its blocks imply. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "model/identity.h"
+#include "model/identity/identity.h"
 #include "model/job/steps.h"
 
 #include <string.h>

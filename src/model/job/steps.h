@@ -1,6 +1,6 @@
 /* The steps of job_from_request, in their order. */
 #pragma once
-#include "model/job_spec.h"
+#include "model/job/job_spec.h"
 
 /* Calls `visit` for the job, each group and each task. `place` is `group "web", task "app"`. */
 typedef struct {

@@ -1,12 +1,12 @@
 /* What is wrong with a job, its groups or its tasks. */
 #include "base/clock.h"
-#include "base/json_text.h"
-#include "base/signals.h"
+#include "base/json/text.h"
+#include "base/os/signals.h"
 #include "base/text.h"
-#include "model/constraint.h"
-#include "model/job.h"
+#include "model/job/constraint.h"
+#include "model/job/job.h"
 #include "model/job/steps.h"
-#include "model/keys.h"
+#include "model/schema/keys.h"
 
 #include <inttypes.h>
 #include <string.h>

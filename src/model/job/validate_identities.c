@@ -1,12 +1,12 @@
 /* What is wrong with the identities, secrets and vault block of a group or a task. */
 #include "base/clock.h"
-#include "base/signals.h"
+#include "base/os/signals.h"
 #include "base/text.h"
-#include "model/identity.h"
-#include "model/job.h"
+#include "model/identity/identity.h"
+#include "model/identity/variable.h"
+#include "model/job/job.h"
 #include "model/job/steps.h"
-#include "model/keys.h"
-#include "model/variable.h"
+#include "model/schema/keys.h"
 
 #include <string.h>
 

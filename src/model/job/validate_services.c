@@ -1,7 +1,7 @@
 /* What is wrong with the services of a group or a task, and with their checks. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "model/job.h"
+#include "model/job/job.h"
 #include "model/job/steps.h"
 
 #include <string.h>

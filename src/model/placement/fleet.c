@@ -1,7 +1,7 @@
 #include "model/placement/fleet.h"
 
-#include "model/constraint.h"
-#include "model/job.h"
+#include "model/job/constraint.h"
+#include "model/job/job.h"
 
 #include <fnmatch.h>
 

@@ -1,6 +1,6 @@
 /* The nodes, as one task group sees them: which may run it, which have room, and why not. */
 #pragma once
-#include "base/json.h"
+#include "base/json/tree.h"
 
 /* A count of the job's allocations on a node, and of those that are the current group's. */
 typedef struct {

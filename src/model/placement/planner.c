@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/id.h"
-#include "model/job.h"
+#include "model/job/job.h"
 #include "model/placement/draft.h"
 
 #include <inttypes.h>

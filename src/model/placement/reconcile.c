@@ -1,8 +1,8 @@
 /* Brings each slot of each group to what the job asks for. */
-#include "model/placement.h"
+#include "model/placement/placement.h"
 
 #include "base/clock.h"
-#include "model/job.h"
+#include "model/job/job.h"
 #include "model/placement/planner.h"
 #include "model/placement/reschedule.h"
 

@@ -1,0 +1,194 @@
+#include "agent/hooks/hooks.h"
+
+#include "agent/alloc/alloc_dir.h"
+#include "agent/alloc/dir_access.h"
+#include "agent/identity/identities.h"
+#include "agent/secrets/hook.h"
+#include "agent/task/secrets_dir.h"
+#include "base/os/signals.h"
+#include "base/text.h"
+#include "model/identity/identity.h"
+#include "model/job/job.h"
+#include "model/task/task_config.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Of the agent's own environment, a task gets only these. */
+static bool inherit_locale(Setup *setup, G_GNUC_UNUSED GError **error)
+{
+    static const char *const names[] = {"PATH", "LANG", "LC_ALL", "TZ"};
+    js_set_string(setup->environment, "PATH", DEFAULT_PATH);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (g_getenv(names[i]) && g_utf8_validate(g_getenv(names[i]), -1, NULL))
+            js_set_string(setup->environment, names[i], g_getenv(names[i]));
+    return true;
+}
+
+static bool find_account(Setup *setup, GError **error)
+{
+    const char *user = js_string(setup->task, "User");
+    g_autofree char *excerpt = text_excerpt(user);
+    char buffer[16 << 10];
+    struct passwd entry, *found = NULL;
+    if (*user)
+        getpwnam_r(user, &entry, buffer, sizeof buffer, &found);
+    else
+        getpwuid_r(geteuid(), &entry, buffer, sizeof buffer, &found);
+    if (!found)
+        return !*user || fail(error, ERR_INVALID, "this node has no user %s", excerpt);
+
+    js_set_string(setup->environment, "HOME", entry.pw_dir);
+    js_set_string(setup->environment, "USER", entry.pw_name);
+    js_set_string(setup->environment, "LOGNAME", entry.pw_name);
+    if (entry.pw_uid == geteuid())
+        return true;
+    if (geteuid() != 0)
+        return fail(error, ERR_INVALID, "only an agent that is root can run a task as %s", excerpt);
+
+    Account *account = setup->account = g_new0(Account, 1);
+    int count = G_N_ELEMENTS(account->groups);
+    *account = (Account){entry.pw_uid, entry.pw_gid};
+    if (getgrouplist(user, entry.pw_gid, account->groups, &count) < 0)
+        return fail(error, ERR_INVALID, "the user %s is in over %zu groups", excerpt,
+                    G_N_ELEMENTS(account->groups));
+    account->group_count = (size_t)count;
+    return true;
+}
+
+static bool build_directory(Setup *setup, GError **error)
+{
+    if (!alloc_access_restrict(setup->directory, alloc_group(setup->alloc), error))
+        return false;
+    setup->task_directory = alloc_dir_build_task(setup->directory, js_string(setup->task, "Name"),
+                                                 setup->account, error);
+    return setup->task_directory >= 0 &&
+           secrets_dir_build(setup->task_directory, setup->task, setup->account, error);
+}
+
+static bool write_payload(Setup *setup, GError **error)
+{
+    g_autofree char *path = task_payload_path(setup->task);
+    const Json *job = js_member(setup->alloc, "Job");
+    if (!path || !js_bool(job, "Dispatched"))
+        return true;
+    g_autoptr(GBytes) payload = text_from_base64(js_string(job, "Payload"));
+    return beneath_replace(setup->task_directory, path, payload, 0644, setup->account) ||
+           fail_errno(error, "cannot write the dispatch payload");
+}
+
+static bool deliver_identities(Setup *setup, GError **error)
+{
+    setup_take_tokens(setup);
+    JS_EACH_MEMBER (setup->tokens, token) {
+        const Json *block = identity_block(setup->task, token.name);
+        g_autofree char *variable = identity_variable(block);
+        if (variable)
+            js_set_string(setup->environment, variable, js_as_string(token.value));
+        if (!identities_write_file(setup->task_directory, block, js_as_string(token.value), error))
+            return false;
+    }
+    return true;
+}
+
+static Names names_of(Setup *setup, const Json *variables)
+{
+    return (Names){setup->alloc,   setup->node,  variables,
+                   setup->secrets, setup->unmet, &setup->inserted};
+}
+
+static bool build_environment(Setup *setup, G_GNUC_UNUSED GError **error)
+{
+    g_autoptr(Json) variables =
+        task_env_variables(setup->alloc, setup->task, setup->node, setup->directory);
+    const Names names = names_of(setup, variables);
+    task_env_fill(&names, setup->task, setup->environment);
+    return true;
+}
+
+/* As in Nomad, the task's own files come before PATH. */
+static char *locate(const char *task_directory, const char *command)
+{
+    static const char *const places[] = {"local", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(places) && *command != '/'; i++) {
+        g_autofree char *path = g_build_filename(task_directory, places[i], command, NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, X_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    return g_strdup(command);
+}
+
+static void brief_command(Json *brief, Setup *setup)
+{
+    const Names names = names_of(setup, setup->environment);
+    const Json *config = js_member(setup->task, "Config");
+    g_autofree char *own = g_build_filename(setup->directory, js_string(setup->task, "Name"), NULL);
+    g_autofree char *command = task_config_expand(&names, js_string(config, "command"));
+    g_autofree char *program = locate(own, command);
+    g_autofree char *chosen = task_config_expand(&names, js_string(config, "work_dir"));
+    js_set_string(brief, "Command", js_string(config, "command"));
+    js_set_string(brief, "Directory", own);
+    js_set_string(brief, "WorkDir", chosen);
+
+    Json *arguments = js_set(brief, "Arguments", json_object_new_array());
+    js_append(arguments, json_object_new_string(program));
+    JS_EACH_ITEM (js_member(config, "args"), given) {
+        g_autoptr(Secret) word = task_config_expand(&names, json_object_get_string(given.value));
+        js_append(arguments, json_object_new_string(word));
+    }
+}
+
+static void brief_account(Json *brief, const Account *account)
+{
+    Json *given = js_set(brief, "Account", json_object_new_object());
+    js_set_int(given, "Uid", account->uid);
+    js_set_int(given, "Gid", account->gid);
+    Json *groups = js_set(given, "Groups", json_object_new_array());
+    for (size_t i = 0; i < account->group_count; i++)
+        js_append(groups, json_object_new_int64(account->groups[i]));
+}
+
+static bool write_brief(Setup *setup, G_GNUC_UNUSED GError **error)
+{
+    const Json *config = js_member(setup->task, "LogConfig");
+    const int signal = signal_number(js_string(setup->task, "KillSignal"));
+    Json *brief = setup->brief = json_object_new_object();
+    brief_command(brief, setup);
+    js_set(brief, "Environment", json_object_get(setup->environment));
+    js_set_int(brief, "KillSignal", signal ? signal : SIGINT);
+    js_set_int(brief, "KillTimeout", js_int(setup->task, "KillTimeout"));
+    js_set(brief, "IdentityFiles", secrets_dir_identity_files(setup->task));
+    if (setup->account)
+        brief_account(brief, setup->account);
+    if (!js_bool(config, "Disabled")) {
+        Json *logs = js_set(brief, "Logs", json_object_new_object());
+        js_set_string(logs, "Root", setup->directory);
+        js_set_string(logs, "Name", js_string(setup->task, "Name"));
+        js_set_int(logs, "MaxFiles", js_int(config, "MaxFiles"));
+        js_set_int(logs, "MaxBytes", js_int(config, "MaxFileSizeMB") << 20);
+    }
+    return true;
+}
+
+static bool check_references(Setup *setup, GError **error)
+{
+    g_autoptr(GString) causes = g_string_new(NULL);
+    JS_EACH_MEMBER (setup->unmet, reference)
+        g_string_append_printf(causes, "%s${%s}: %s", causes->len ? "; " : "", reference.name,
+                               js_as_string(reference.value));
+    return !causes->len || fail(error, ERR_INVALID, "%s", causes->str);
+}
+
+static bool (*const hooks[])(Setup *setup, GError **error) = {
+    inherit_locale,     find_account,      build_directory, write_payload,    secrets_hook,
+    deliver_identities, build_environment, write_brief,     check_references,
+};
+
+void hooks_run(Setup *setup)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(hooks) && hooks[i](setup, &setup->error); i++)
+        continue;
+}

@@ -1,0 +1,114 @@
+#include "agent/http/exec_process.h"
+
+#include "agent/supervisor/supervisor.h"
+#include "base/clock.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+enum { PIPE_SIZE = 256 << 10 };
+
+static Json *brief_like_task(pid_t task, int64_t run, Json *words, bool with_terminal)
+{
+    g_autoptr(Json) brief = supervisor_read_brief(task, SUPERVISOR_BRIEF_FD);
+    if (js_int(brief, "Run") != run)
+        return NULL;
+    js_set(brief, "Arguments", json_object_get(words));
+    js_set_int(brief, "KillSignal", SIGHUP);
+    js_set_int(brief, "KillTimeout", SECOND);
+    js_set_bool(brief, "Attached", true);
+    js_set_bool(brief, "Terminal", with_terminal);
+    Json *environment = js_member(brief, "Environment");
+    if (with_terminal && !js_has(environment, "TERM"))
+        js_set_string(environment, "TERM", "xterm");
+    return g_steal_pointer(&brief);
+}
+
+/* These fill in the command's ends, and the other three. */
+static bool open_terminal(Command *command, Fd theirs[3])
+{
+    const Fd master = command->outputs[0] =
+        posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (master < 0 || unlockpt(master) != 0)
+        return false;
+    command->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    for (int i = 0; i < 3; i++)
+        theirs[i] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    command_resize(command, 24, 80);
+    return command->input >= 0 && theirs[2] >= 0;
+}
+
+static bool open_pipes(Command *command, Fd theirs[3])
+{
+    for (int i = 0; i < 3; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) != 0)
+            return false;
+        const Fd ours = *(i ? &command->outputs[i - 1] : &command->input) = ends[i == 0];
+        theirs[i] = ends[i != 0];
+        fcntl(ours, F_SETFL, O_NONBLOCK);
+        fcntl(ours, F_SETPIPE_SZ, PIPE_SIZE);
+    }
+    return true;
+}
+
+Command *command_start(pid_t task, int64_t run, Json *words, bool with_terminal, GError **error)
+{
+    g_autoptr(Json) brief = brief_like_task(task, run, words, with_terminal);
+    if (!brief)
+        fail(error, ERR_CONFLICT, "the task has just ended");
+    g_autoptr(Launch) launch = brief ? supervisor_launch(brief, error) : NULL;
+    if (!launch)
+        return NULL;
+
+    g_autoptr(Command) command = g_new(Command, 1);
+    *command = (Command){0, launch->passed, -1, {-1, -1}, with_terminal};
+    Fd theirs[3] = {-1, -1, -1};
+    const bool opened = (with_terminal ? open_terminal : open_pipes)(command, theirs);
+    G_GNUC_UNUSED g_auto(Fd) input = launch->input = theirs[0];
+    G_GNUC_UNUSED g_auto(Fd) output = launch->output = theirs[1];
+    G_GNUC_UNUSED g_auto(Fd) errors = launch->errors = theirs[2];
+    if (!opened)
+        fail_errno(error, "cannot connect the command");
+    else
+        command->supervisor = process_start(launch, SIGTERM, error);
+    return command->supervisor ? g_steal_pointer(&command) : NULL;
+}
+
+void command_resize(const Command *command, int height, int width)
+{
+    if (command->has_terminal)
+        ioctl(command->outputs[0], TIOCSWINSZ, &(struct winsize){height, width});
+}
+
+void command_wait(Command *command)
+{
+    if (command->supervisor)
+        waitpid(command->supervisor, NULL, 0);
+    command->supervisor = 0;
+}
+
+int command_exit_code(const Command *command, GError **error)
+{
+    g_autoptr(Json) status = supervisor_read_brief(getpid(), command->brief);
+    if (js_has(status, "ExitCode"))
+        return (int)js_int(status, "ExitCode");
+    fail(error, ERR_INTERNAL, "failed to start command: %s",
+         js_has(status, "Error") ? js_string(status, "Error") : "its supervisor was killed");
+    return -1;
+}
+
+void command_free(Command *command)
+{
+    const Fd owned[] = {command->brief, command->input, command->outputs[0], command->outputs[1]};
+    if (command->supervisor)
+        kill(command->supervisor, SIGTERM);
+    for (size_t i = 0; i < G_N_ELEMENTS(owned); i++)
+        if (owned[i] >= 0)
+            close(owned[i]);
+    command_wait(command);
+    g_free(command);
+}

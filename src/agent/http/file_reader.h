@@ -1,0 +1,43 @@
+/* What the routes that read an allocation's files share. */
+#pragma once
+#include "agent/http/request.h"
+
+#include <sys/stat.h>
+
+/* Opens a caller's path beneath the allocation's directory. It follows links that stay inside, and
+ * refuses a task's secrets however they are reached. Only a plain file or a directory is opened for
+ * reading; anything else gives a descriptor that cannot be read. -1 on failure. */
+G_GNUC_WARN_UNUSED_RESULT
+Fd reading_open(Fd root, const char *path, struct stat *status, GError **error);
+
+/* The path at which an open file is now. It changes when the file is moved or deleted. */
+char *reading_place(Fd file);
+
+/* Leaves `number` alone if the parameter is absent. */
+G_GNUC_WARN_UNUSED_RESULT
+bool reading_number(const Request *request, const char *name, int64_t *number, GError **error);
+
+G_GNUC_WARN_UNUSED_RESULT
+bool reading_offset(const Request *request, int64_t *offset, GError **error);
+
+bool reading_is_from_end(const Request *request);
+
+/* Where `origin` and `offset` say to start, in that many bytes. It may be past their end. */
+G_GNUC_WARN_UNUSED_RESULT
+bool reading_start(const Request *request, int64_t size, int64_t *start, GError **error);
+
+/* A place in a file. With a `name` its bytes go out in Nomad's frames, and otherwise as they are.
+ */
+typedef struct {
+    Fd file;
+    int64_t offset;
+    char *name;
+} Cursor;
+
+void cursor_clear(Cursor *cursor);
+
+/* Appends the next piece, of at most `most` bytes. FLOW_END at the end of the file. */
+Flow cursor_read(Cursor *cursor, int64_t most, GString *out);
+
+/* Appends a frame that tells of the file. */
+void cursor_tell(const Cursor *cursor, const char *event, GString *out);

@@ -1,0 +1,57 @@
+/* One request at the agent, whose grant has been checked. It is served on a thread of its own. */
+#pragma once
+#include "agent/uplink/uplink.h"
+#include "http/request.h"
+
+typedef struct Allocation Allocation;
+typedef struct Visit Visit;
+
+/* A body that is made as fast as it is read. */
+typedef enum { FLOW_MORE, FLOW_IDLE, FLOW_END, FLOW_BROKEN } Flow;
+typedef struct {
+    Flow (*next)(void *state, GString *out); /* appends what there is, without waiting */
+    GDestroyNotify free;
+    void *state;
+    bool has_heartbeat; /* an idle one sends {} every second */
+} Stream;
+
+struct Visit {
+    Agent *agent;
+    Request *request;
+    Json *terms; /* see model/identity/node_grant.h */
+    Uplink *uplink;
+    int64_t checked_at, confirmed_at;
+
+    /* A handler sets `body` or `stream`, or neither for an empty reply. */
+    const char *content_type;
+    GString *body;
+    Stream stream;
+};
+
+/* Takes the request and the terms. */
+Visit *visit_new(Agent *agent, Request *request, Json *terms);
+void visit_free(Visit *visit);
+
+typedef bool (*VisitHandler)(Visit *visit, GError **error);
+
+void visit_answer_json(Visit *visit, Json *json);
+
+/* Runs a step on the loop, with the grant's allocation; ERR_NOT_FOUND if it is not here. The step
+ * must hand back copies. */
+typedef bool (*LoopStep)(Allocation *allocation, void *data, GError **error);
+G_GNUC_WARN_UNUSED_RESULT
+bool visit_allocation(const Visit *visit, LoopStep step, void *data, GError **error);
+
+/* The allocation's directory, or -1. With a task, that one must have started. */
+G_GNUC_WARN_UNUSED_RESULT Fd visit_open_directory(const Visit *visit, const char *task,
+                                                  GError **error);
+
+/* For a long visit to call often: every few seconds it asks the server whether the caller is still
+ * allowed. False if not, if the server has long been silent, or if the agent is stopping. */
+G_GNUC_WARN_UNUSED_RESULT bool visit_may_go_on(Visit *visit, GError **error);
+
+/* Asks the server about the token of an exec's first frame. */
+G_GNUC_WARN_UNUSED_RESULT bool visit_present_token(Visit *visit, const char *token, GError **error);
+
+/* Tells the server the outcome, if it is audited. Only the first call counts. */
+void visit_conclude(Visit *visit, const char *outcome);

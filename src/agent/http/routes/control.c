@@ -1,0 +1,152 @@
+/* Acting on an allocation: checks, restart, signal and gc. */
+#include "agent/alloc/allocation.h"
+#include "agent/alloc/gc.h"
+#include "agent/http/routes/routes.h"
+#include "agent/task/task_state.h"
+#include "agent/uplink/inventory.h"
+#include "base/os/signals.h"
+#include "base/text.h"
+
+static bool copy_results(Allocation *allocation, void *results, G_GNUC_UNUSED GError **error)
+{
+    *(Json **)results = services_check_results(allocation->services);
+    return true;
+}
+
+bool serve_checks(Visit *visit, GError **error)
+{
+    g_autoptr(Json) results = NULL;
+    if (!visit_allocation(visit, copy_results, &results, error))
+        return false;
+    visit_answer_json(visit, results);
+    return true;
+}
+
+static bool is_running(const Task *task)
+{
+    return g_str_equal(js_string(task->state, "State"), "running");
+}
+
+/* The named task, or else all that run; or with AllTasks those that have run. */
+static GPtrArray *choose(const Allocation *allocation, const Json *options, const char *unknown,
+                         GError **error)
+{
+    const char *name = js_string(options, "Task");
+    g_autofree char *excerpt = text_bare_excerpt(name);
+    if (*name && !allocation_task(allocation, name)) {
+        fail(error, ERR_NOT_FOUND, "%s: %s", unknown, excerpt);
+        return NULL;
+    }
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    for (guint i = 0; i < allocation->tasks->len; i++) {
+        Task *task = allocation->tasks->pdata[i];
+        if ((!*name || g_str_equal(name, task->name)) &&
+            (is_running(task) || (js_bool(options, "AllTasks") && task->phase == PHASE_DEAD)))
+            g_ptr_array_add(chosen, task);
+    }
+    if (chosen->len)
+        return g_steal_pointer(&chosen);
+    fail(error, ERR_CONFLICT, "Task not running");
+    return NULL;
+}
+
+static bool restart(Allocation *allocation, void *options, GError **error)
+{
+    if (allocation->is_ending)
+        return fail(error, ERR_CONFLICT, "restart of an alloc that should not run");
+    g_autoptr(GPtrArray) tasks =
+        choose(allocation, options, "Could not find task runner for task", error);
+    const char *reason = *js_string(options, "Task")    ? "User requested task to restart"
+                         : js_bool(options, "AllTasks") ? "User requested all tasks to restart"
+                                                        : "User requested running tasks to restart";
+    for (guint i = 0; tasks && i < tasks->len; i++)
+        task_restart(tasks->pdata[i], reason);
+    return tasks != NULL;
+}
+
+static bool send_signal(Allocation *allocation, void *options, GError **error)
+{
+    const char *name = js_string(options, "Signal");
+    g_autoptr(GPtrArray) tasks = choose(allocation, options, "Task not found", error);
+    for (guint i = 0; tasks && i < tasks->len; i++)
+        task_signal(tasks->pdata[i], name, NULL);
+    return tasks != NULL;
+}
+
+static bool act(Visit *visit, LoopStep step, GError **error)
+{
+    g_autoptr(Json) answer = js_parse("{\"Index\":0}");
+    visit_answer_json(visit, answer);
+    return visit_allocation(visit, step, js_member(visit->terms, "Options"), error);
+}
+
+bool serve_restart(Visit *visit, GError **error)
+{
+    return act(visit, restart, error);
+}
+
+bool serve_signal(Visit *visit, GError **error)
+{
+    return act(visit, send_signal, error);
+}
+
+typedef struct {
+    Agent *agent;
+    const char *id; /* "" for all that have finished */
+    bool is_running, is_busy;
+    char **finished;
+    Json *verdicts;
+} Collection;
+
+static void look(void *data)
+{
+    Collection *collection = data;
+    const Allocation *named = g_hash_table_lookup(collection->agent->allocations, collection->id);
+    collection->is_running = named && !named->is_discarded && !allocation_has_ended(named);
+    collection->is_busy = collector_is_busy(collection->agent);
+}
+
+static void await_collector(Collection *collection, int64_t deadline)
+{
+    do
+        mailbox_call(collection->agent->mailbox, look, collection);
+    while (!collection->is_running && collection->is_busy && clock_steady() < deadline &&
+           cancel_pause(collection->agent->stopping, 5 * MILLISECOND));
+}
+
+static void list_finished(void *data)
+{
+    Collection *collection = data;
+    collection->finished = *collection->id ? g_strdupv((char *[]){(char *)collection->id, NULL})
+                                           : collector_list(collection->agent);
+}
+
+static void collect(void *data)
+{
+    Collection *collection = data;
+    collector_collect(collection->agent, collection->verdicts);
+}
+
+/* It answers when the files are gone, or before nginx would give up. */
+bool serve_gc(Visit *visit, GError **error)
+{
+    Collection collection = {visit->agent, js_string(visit->terms, "AllocID")};
+    const int64_t deadline = clock_steady() + 3 * SECOND;
+    await_collector(&collection, deadline - 2 * SECOND);
+    if (collection.is_running)
+        return fail(error, ERR_CONFLICT,
+                    "No such allocation on client, or allocation not eligible for GC");
+
+    mailbox_call(visit->agent->mailbox, list_finished, &collection);
+    g_auto(GStrv) finished = collection.finished;
+    g_autoptr(Json) verdicts = inventory_find_collectable(visit->uplink, finished, error);
+    if (!verdicts)
+        return fail_within(error, "cannot ask the server which files may go");
+    if (*collection.id && !js_bool(verdicts, collection.id))
+        return fail(error, ERR_CONFLICT,
+                    "allocation not eligible for GC: a replacement may still need its data");
+    collection.verdicts = verdicts;
+    mailbox_call(visit->agent->mailbox, collect, &collection);
+    await_collector(&collection, deadline);
+    return true;
+}

@@ -1,0 +1,228 @@
+/* An exec session: between a WebSocket and a command, each side only as fast as the other. */
+#include "agent/alloc/allocation.h"
+#include "agent/http/exec_process.h"
+#include "agent/http/routes/routes.h"
+#include "agent/http/websocket.h"
+#include "base/text.h"
+#include "model/task/exec_frame.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define HANDSHAKE_TIME (5 * SECOND)
+
+/* Control-D twice: after half a line, the first only hands that over. */
+#define END_OF_TYPING "\4\4"
+
+enum { PIECE = 48 << 10, MOST_BACKLOG = 256 << 10, TICK_MILLISECONDS = 250 };
+
+typedef struct {
+    Visit *visit;
+    WebSocket *websocket;
+    const char *task;
+    pid_t supervisor; /* the task's */
+    int64_t run, looked_at;
+
+    Command *command;
+    GString *input; /* that the command has not taken yet */
+    bool input_ends;
+    int close_code; /* for a failure */
+} Session;
+
+static const char *const stream_names[] = {"stdout", "stderr"};
+
+static bool refuse(Session *session, int code)
+{
+    session->close_code = code;
+    return false;
+}
+
+static bool shake_hands(Session *session, GError **error)
+{
+    const int64_t deadline = clock_steady() + HANDSHAKE_TIME;
+    g_autoptr(GBytes) frame = NULL;
+    while (!(frame = websocket_receive(session->websocket))) {
+        struct pollfd socket = websocket_interest(session->websocket, true);
+        poll(&socket, 1, TICK_MILLISECONDS);
+        if (!websocket_pump(session->websocket, socket.revents, true) || clock_steady() > deadline)
+            return fail(error, ERR_INVALID, "no handshake frame came within 5 s");
+    }
+    g_autoptr(Secret) token =
+        exec_handshake_parse(g_bytes_get_data(frame, NULL), g_bytes_get_size(frame), error);
+    g_autoptr(GError) failure = NULL;
+    if (!token || visit_present_token(session->visit, token, &failure))
+        return token != NULL;
+
+    const bool is_unknown = strstr(failure->message, "rpc error");
+    if (error_status(failure) != ERR_DENIED)
+        fail(error, ERR_UNAVAILABLE, "the server cannot confirm the token");
+    else
+        fail(error, ERR_DENIED, "%sPermission denied", is_unknown ? "rpc error: " : "");
+    return refuse(session, is_unknown ? CLOSE_POLICY : CLOSE_ERROR);
+}
+
+static bool find_task(Allocation *allocation, void *data, GError **error)
+{
+    Session *session = data;
+    const Task *task = allocation_task(allocation, session->task);
+    g_autofree char *name = text_excerpt(session->task);
+    if (!task)
+        return fail(error, ERR_NOT_FOUND, "task not found") || refuse(session, CLOSE_ERROR);
+    if (!js_member(task->state, "StartedAt"))
+        return fail(error, ERR_CONFLICT, "task %s not started yet.", name);
+    if (!task->supervisor || (session->run && session->run != task->run))
+        return fail(error, ERR_CONFLICT, "task %s is not running.", name);
+    session->supervisor = task->supervisor;
+    session->run = task->run;
+    return true;
+}
+
+static bool start(Session *session, GError **error)
+{
+    const Visit *visit = session->visit;
+    const Json *refusal = js_member(visit->terms, "Refusal");
+    if (refusal)
+        return fail(error, ERR_DENIED, "%s", js_string(refusal, "Reason")) ||
+               refuse(session, (int)js_int(refusal, "Code"));
+    if (js_bool(visit->terms, "AwaitsToken") && !shake_hands(session, error))
+        return false;
+
+    bool with_terminal = false;
+    g_autoptr(Json) words = exec_command_parse(request_param(visit->request, "command"), error);
+    if (!words || !request_bool(visit->request, "tty", &with_terminal, error))
+        return false;
+    if (!*session->task)
+        return fail(error, ERR_INVALID, "must provide task name");
+    if (!js_length(words))
+        return fail(error, ERR_INVALID, "command is not present");
+    if (!visit_allocation(visit, find_task, session, error))
+        return false;
+    session->command =
+        command_start(session->supervisor, session->run, words, with_terminal, error);
+    return session->command || refuse(session, CLOSE_ERROR);
+}
+
+static bool take_frames(Session *session, GError **error)
+{
+    for (GBytes *next; (next = websocket_receive(session->websocket));) {
+        g_autoptr(GBytes) message = next;
+        g_auto(ExecFrame) frame = {0};
+        if (!exec_frame_parse(g_bytes_get_data(message, NULL), g_bytes_get_size(message), &frame,
+                              error))
+            return fail_within(error, "a frame cannot be read");
+        if (frame.input && !session->input_ends)
+            g_string_append_len(session->input, g_bytes_get_data(frame.input, NULL),
+                                (gssize)g_bytes_get_size(frame.input));
+        if (frame.closes_input && !session->input_ends && session->command->has_terminal)
+            g_string_append(session->input, END_OF_TYPING);
+        session->input_ends |= frame.closes_input;
+        if (frame.height && frame.width)
+            command_resize(session->command, frame.height, frame.width);
+    }
+    return true;
+}
+
+static void feed_command(Session *session)
+{
+    Command *command = session->command;
+    GString *input = session->input;
+    const ssize_t size = input->len ? write(command->input, input->str, input->len) : 0;
+    g_string_erase(input, 0, size >= 0 ? size : errno == EAGAIN ? 0 : -1);
+    if (session->input_ends && !input->len && command->input >= 0)
+        close(fd_steal(&command->input));
+}
+
+/* A terminal ends with EIO. */
+static void pass_output(const Session *session, int stream)
+{
+    char piece[PIECE];
+    Fd *output = &session->command->outputs[stream];
+    const ssize_t size = read(*output, piece, sizeof piece);
+    if (size < 0 && errno == EAGAIN)
+        return;
+    g_autoptr(GString) frame = g_string_new(NULL);
+    g_string_printf(frame, size > 0 ? "{\"%s\":{\"data\":\"" : "{\"%s\":{\"close\":true}}",
+                    stream_names[stream]);
+    if (size > 0) {
+        text_append_base64(frame, piece, (size_t)size);
+        g_string_append(frame, "\"}}");
+    } else {
+        close(fd_steal(output));
+    }
+    websocket_send(session->websocket, frame->str, frame->len);
+}
+
+/* A command does not outlive its caller's right, or its task. */
+static bool may_go_on(Session *session, GError **error)
+{
+    if (!visit_may_go_on(session->visit, error))
+        return refuse(session, CLOSE_ERROR);
+    if (clock_steady() < session->looked_at + SECOND)
+        return true;
+    session->looked_at = clock_steady();
+    return visit_allocation(session->visit, find_task, session, error);
+}
+
+/* The supervisor holds the outputs open until the command's whole tree has ended. */
+static bool converse(Session *session, GError **error)
+{
+    Command *command = session->command;
+    g_assert(command);
+    while (command->outputs[0] >= 0 || command->outputs[1] >= 0) {
+        if (!take_frames(session, error))
+            return false;
+        feed_command(session);
+
+        const bool reading = session->input->len < MOST_BACKLOG;
+        const bool has_room = websocket_backlog(session->websocket) < MOST_BACKLOG;
+        struct pollfd sources[] = {{has_room ? command->outputs[0] : -1, POLLIN},
+                                   {has_room ? command->outputs[1] : -1, POLLIN},
+                                   {session->input->len ? command->input : -1, POLLOUT},
+                                   websocket_interest(session->websocket, reading)};
+        poll(sources, G_N_ELEMENTS(sources), TICK_MILLISECONDS);
+        if (!may_go_on(session, error))
+            return false;
+        for (int stream = 0; stream < 2; stream++)
+            if (sources[stream].revents)
+                pass_output(session, stream);
+        if (!websocket_pump(session->websocket, sources[3].revents, reading))
+            return fail(error, ERR_INVALID, "the caller left");
+    }
+    return true;
+}
+
+static int await_exit(Session *session, GError **error)
+{
+    command_wait(session->command);
+    const int code = command_exit_code(session->command, error);
+    if (code < 0)
+        refuse(session, CLOSE_ERROR);
+    return code;
+}
+
+void serve_exec(Visit *visit, WebSocket *websocket)
+{
+    g_autoptr(GString) input = g_string_new(NULL);
+    Session session = {.visit = visit,
+                       .websocket = websocket,
+                       .task = request_text(visit->request, "task", ""),
+                       .looked_at = clock_steady(),
+                       .input = input,
+                       .close_code = CLOSE_POLICY};
+    g_autoptr(GError) error = NULL;
+    const int code =
+        start(&session, &error) && converse(&session, &error) ? await_exit(&session, &error) : -1;
+    g_clear_pointer(&session.command, command_free);
+
+    g_autofree char *outcome = error ? g_strdup(error->message) : g_strdup_printf("exit %d", code);
+    visit_conclude(visit, outcome);
+    if (!error) {
+        g_autofree char *frame =
+            g_strdup_printf(code ? "{\"exited\":true,\"result\":{\"exit_code\":%d}}"
+                                 : "{\"exited\":true,\"result\":{}}",
+                            code);
+        websocket_send(websocket, frame, strlen(frame));
+    }
+    websocket_finish(websocket, error ? session.close_code : CLOSE_NORMAL,
+                     error ? error->message : "", cancel_descriptor(visit->agent->stopping));
+}

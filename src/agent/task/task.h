@@ -1,0 +1,71 @@
+/* One task of an allocation: a state machine that the allocation drives. On the loop. */
+#pragma once
+#include "agent/drivers/driver.h"
+#include "agent/hooks/hooks.h"
+#include "model/task/restart.h"
+
+typedef struct Allocation Allocation;
+
+/* task.c has the table of the moves between them. */
+typedef enum {
+    PHASE_WAITING,   /* for its turn, or for a restart's delay to pass */
+    PHASE_PREPARING, /* its hooks are running */
+    PHASE_LAUNCHING, /* it has a supervisor */
+    PHASE_RUNNING,
+    PHASE_DRAINING, /* its services are withdrawn, and its shutdown_delay is passing */
+    PHASE_STOPPING, /* it has had its kill signal */
+    PHASE_DEAD,
+} Phase;
+
+/* A stop order carries it as its Motive, so the numbers are a stored format. */
+typedef enum { INTENT_RUN, INTENT_RESTART, INTENT_KILL } Intent;
+
+struct Task {
+    Allocation *allocation;
+    Json *spec; /* from the job */
+    const char *name;
+    char *stem; /* see driver.h */
+
+    /* These are saved. */
+    Phase phase;
+    Intent intent;
+    int64_t run;          /* counts its launches */
+    int64_t due;          /* when waiting or draining ends */
+    int64_t restarted_at; /* when its last restart began */
+    RestartWindow window;
+    Json *state;
+
+    Json *secrets;  /* read once, and kept in memory only */
+    Setup *setup;   /* the hooks' thread has it */
+    Driver *driver; /* from launching to stopping */
+    bool has_news;  /* from the driver */
+    bool inherited; /* an earlier agent launched this run */
+    pid_t supervisor;
+    Intent ordered;         /* what the supervisor has been told */
+    GByteArray *signals;    /* yet to be handed to the supervisor */
+    int64_t reported_until; /* the last event in the report that is on its way */
+};
+
+/* `saved` is from task_save, or NULL for a new task. */
+Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved);
+Json *task_save(const Task *task);
+
+/* Lets go of its supervisor, and cancels its hooks. */
+void task_close(Task *task);
+void task_free(Task *task);
+
+/* Makes the moves that are due. `may_start` is the lifecycle's word. Gives the time of the next
+ * move, or INT64_MAX. */
+int64_t task_advance(Task *task, bool may_start, int64_t now);
+
+/* Ends it for good. */
+void task_kill(Task *task);
+
+/* Runs it again, whatever its restart policy says. It must be running, or dead. */
+void task_restart(Task *task, const char *reason);
+
+/* It must be running. `reason` may be NULL. */
+void task_signal(Task *task, const char *signal, const char *reason);
+
+bool task_has_hook(const Task *task, const char *hook);
+bool task_is_sidecar(const Task *task);

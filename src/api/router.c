@@ -1,0 +1,227 @@
+#include "api/router.h"
+
+#include "api/auth/audit.h"
+#include "api/auth/authorize.h"
+#include "api/batch.h"
+#include "api/proxy/to_nomad.h"
+#include "api/routes/unsupported.h"
+#include "base/text.h"
+#include "http/uri.h"
+#include "model/identity/signed_token.h"
+
+#include <string.h>
+
+/* nginx gives a reply's head one buffer. */
+enum { MAX_LOCATION = 2048 };
+
+const Route *const route_tables[] = {
+    alloc_list_routes, alloc_routes,   transition_routes, eval_routes,    job_routes,
+    job_change_routes, node_routes,    node_call_routes,  history_routes, monitoring_routes,
+    keyring_routes,    signing_routes, variable_routes,   client_routes,  relay_call_routes,
+    service_routes,    system_routes,  token_routes,      policy_routes,  namespace_routes,
+    stop_routes,       NULL,
+};
+
+/* Where Nomad sends a client whose path is nearly right, or NULL. */
+static char *better_uri(const Request *request)
+{
+    if (g_str_equal(request->path, "/v1/allocation") ||
+        g_str_equal(request->path, "/v1/acl/policy"))
+        return g_strconcat(request->path, "/", strchr(request->uri, '?'), NULL);
+    return uri_without_doubled_slashes(request->uri);
+}
+
+static bool redirect(Call *call, GError **error)
+{
+    g_autofree char *location = better_uri(call->request);
+    if (!g_str_has_prefix(location, "/v1/") || strlen(location) > MAX_LOCATION)
+        return unsupported_path(call->request, error);
+    reply_redirect(call->reply, location);
+    return true;
+}
+
+static bool allow_origin(Call *call, G_GNUC_UNUSED GError **error)
+{
+    call->reply->status = 204;
+    reply_header(call->reply, "Access-Control-Allow-Methods", "GET");
+    reply_header(call->reply, "Access-Control-Allow-Headers", "X-Nomad-Token, Authorization");
+    return true;
+}
+
+/* How much of a path the pattern spells out. */
+static size_t precision(const char *pattern)
+{
+    return strchr(pattern, '{') ? strcspn(pattern, "{") + strlen(strchr(pattern, '}')) : SIZE_MAX;
+}
+
+static const Route *find_route(const Request *request, GError **error)
+{
+    if (!unsupported_check(request, error))
+        return NULL;
+
+    const Route *found = NULL;
+    size_t matched = 0;
+    for (const Route *const *table = route_tables; *table; table++) {
+        for (const Route *route = *table; route->pattern; route++) {
+            if (!uri_match(request->path, route->pattern, NULL) ||
+                precision(route->pattern) < matched)
+                continue;
+            if (precision(route->pattern) > matched)
+                found = NULL;
+            matched = precision(route->pattern);
+            if (route->methods & request->method)
+                found = route;
+        }
+    }
+    if (found)
+        return found;
+    if (matched)
+        fail(error, ERR_METHOD, "Invalid method");
+    else
+        unsupported_path(request, error);
+    return NULL;
+}
+
+static bool check_region(const ApiOptions *options, const Request *request, GError **error)
+{
+    const char *region = request_text(request, "region", options->region);
+    if (g_str_equal(region, options->region))
+        return true;
+    g_autofree char *excerpt = text_excerpt(region);
+    return fail(error, ERR_INVALID, "No path to region %s", excerpt);
+}
+
+/* Only Nomad can check its workloads' identities, or reach its other regions. */
+static bool is_nomads(const ApiOptions *options, const Route *route, const Request *request)
+{
+    return upstream_is_set() &&
+           (!route || route->in_mirror == MIRROR_FORWARDS ||
+            (route->is_held && !route->is_held(request)) || token_is_jwt(request->token) ||
+            !check_region(options, request, NULL));
+}
+
+int64_t api_lag(void)
+{
+    return upstream_lag();
+}
+
+bool api_plan(const void *options, const Request *request, Plan *plan, GError **error)
+{
+    static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
+    static const Route unknown = {.pattern = ""};
+    static const Route preflight = {.pattern = "", .handler = allow_origin, .need = {NEED_NOTHING}};
+    g_autofree char *elsewhere = better_uri(request);
+    if (elsewhere) {
+        plan->route = &redirection;
+        return true;
+    }
+
+    if (request->method == HTTP_OPTIONS && !upstream_is_set() &&
+        g_str_has_prefix(request->path, "/v1/client/")) {
+        plan->route = &preflight;
+        return true;
+    }
+    g_autoptr(GError) unrouted = NULL;
+    const Route *route = plan->route = find_route(request, &unrouted);
+    plan->name = route ? route->pattern : NULL;
+    if (is_nomads(options, route, request)) {
+        plan->route = route ? route : &unknown;
+        plan->lane = LANE_SLOW;
+        plan->is_forwarded = true;
+        return true;
+    }
+    if (!route)
+        return fail(error, error_status(unrouted), "%s", unrouted->message);
+    plan->most_body = route->most_body ? route->most_body : BODY_SMALL;
+    plan->gathers = route->for_group != NULL;
+    if ((request->method != HTTP_GET && !route->waits) || route->unordered)
+        plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
+    else if (!plan_read(plan, request, error))
+        return false;
+    plan->may_be_kept = route->cached && !plan->index;
+    return check_region(options, request, error);
+}
+
+/* The caller that the server knows, or one that the gate found for the same token in this group.
+ * That is new enough, since the whole group arrived before it began. */
+static Caller *known_caller(const Task *task, const Call *earlier, size_t count)
+{
+    Rights *rights = task->known;
+    for (size_t i = 0; i < count && !rights; i++)
+        if (earlier[i].caller && secret_equal(earlier[i].request->token, task->request->token))
+            rights = &earlier[i].caller->rights;
+    return rights ? (Caller *)rights_ref(rights) : NULL;
+}
+
+/* True if it is left to the route's group handler. */
+static bool serve(Call *call, const Route *route)
+{
+    GError **error = &call->error;
+    bool is_ours = !call->plan->is_forwarded;
+    if (is_ours && route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS && upstream_is_set() &&
+        !upstream_is_own_token(call, &is_ours, error))
+        return false;
+    if (!is_ours) {
+        upstream_forward(call, error);
+    } else if (!gate_admit(call, &route->need, error)) {
+        if (error_status(*error) == ERR_DENIED && route->on_refusal)
+            route->on_refusal(call, error);
+    } else if (route->handler) {
+        route->handler(call, error);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+/* A write that was cut off may have been made, and its row with it. The refusals beside it get
+ * theirs on a new connection, unless that fails too: each would wait as long. */
+static void audit_failures(Call *calls, size_t count, const Db *db)
+{
+    const bool was_cut_off = !db_is_connected(db);
+    for (Call *call = calls; call < calls + count; call++) {
+        if (!call->error || (was_cut_off && error_status(call->error) == ERR_UNAVAILABLE))
+            continue;
+        audit_failure(call, call->error);
+        if (!db_is_connected(db))
+            return;
+    }
+}
+
+static void end_call(Call *call, Task *task)
+{
+    task->error = call->error;
+    task->rights = call->caller ? rights_ref(&call->caller->rights) : NULL;
+    gate_release(call);
+    g_free((char *)call->subject);
+}
+
+void api_run(const void *options, Task *const *tasks, size_t count, Db *db)
+{
+    const Route *route = tasks[0]->plan.route;
+    Call calls[MOST_IN_GROUP], *admitted[MOST_IN_GROUP] = {0};
+    size_t admitted_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        char *subject = NULL;
+        uri_match(tasks[i]->request->path, route->pattern, &subject);
+        calls[i] = (Call){.options = options,
+                          .request = tasks[i]->request,
+                          .plan = &tasks[i]->plan,
+                          .heard = tasks[i]->heard,
+                          .subject = subject,
+                          .db = db,
+                          .reply = tasks[i]->reply,
+                          .caller = known_caller(tasks[i], calls, i)};
+
+        /* Each would wait as long to learn the same. */
+        if (i && calls[i - 1].error && error_status(calls[i - 1].error) == ERR_UNAVAILABLE &&
+            !db_is_connected(db))
+            calls[i].error = g_error_copy(calls[i - 1].error);
+        else if (serve(&calls[i], route))
+            admitted[admitted_count++] = &calls[i];
+    }
+    group_serve(route->for_group, admitted, admitted_count);
+    audit_failures(calls, count, db);
+    for (size_t i = 0; i < count; i++)
+        end_call(&calls[i], tasks[i]);
+}

@@ -1,0 +1,234 @@
+/* ACL tokens. A secret is made here, shown once, and stored only as its digest. */
+#include "api/body.h"
+#include "api/paging/page.h"
+#include "base/clock.h"
+#include "model/schema/shapes.h"
+
+#include <string.h>
+
+enum { BATCH_ROWS = 500 };
+
+static Json *token_at(const Rows *rows, int row)
+{
+    Json *token = js_parse(rows_text(rows, row, "body"));
+    token_format_times(token);
+    return token;
+}
+
+static void send_token(Call *call, const Rows *row, const Secret *secret)
+{
+    g_autoptr(Json) token = token_at(row, 0);
+    token_make_whole(token, secret);
+    reply_json(call->reply, js_text(token));
+}
+
+static bool store(Call *call, const char *function, DbArgs args, const Secret *secret,
+                  GError **error)
+{
+    g_autoptr(Rows) row = db_call(call->db, function, args, error);
+    if (!row)
+        return false;
+    reply_written_at(call->reply, rows_int(row, 0, "index"));
+    send_token(call, row, secret);
+    return true;
+}
+
+static Secret *bootstrap_secret(const Call *call, GError **error)
+{
+    g_autoptr(Json) body = NULL;
+    if (call->request->body && !(body = write_body(call, &bootstrap_request_shape, error)))
+        return NULL;
+
+    Id id = id_random();
+    if (!*js_string(body, "BootstrapSecret"))
+        return g_strdup(id.text);
+
+    /* The CLI sends a file's content with its line ending. id_parse's error would quote it. */
+    g_autoptr(Secret) given = g_strstrip(g_strdup(js_string(body, "BootstrapSecret")));
+    if (id_parse(given, &id, NULL))
+        return g_steal_pointer(&given);
+    fail(error, ERR_INVALID, "invalid acl token: BootstrapSecret must be a UUID");
+    return NULL;
+}
+
+/* Anyone may call it, so the body is read only while there is a bootstrap to do. */
+static bool bootstrap(Call *call, GError **error)
+{
+    if (!db_perform(call->db, "api.token_bootstrap_check", DB_NO_ARGS, error))
+        return false;
+    g_autoptr(Secret) secret = bootstrap_secret(call, error);
+    if (!secret)
+        return false;
+    const Digest digest = digest_of(secret, strlen(secret));
+    return store(call, "api.token_bootstrap", DB_ARGS(digest.hex), secret, error);
+}
+
+static bool read_accessor(const Call *call, Id *id, GError **error)
+{
+    if (!*call->subject)
+        return fail(error, ERR_INVALID, "Missing Token Accessor");
+    return id_parse(call->subject, id, error) || fail_within(error, "acl token lookup failed");
+}
+
+/* With an AccessorID it is an update, whichever the path. */
+static bool put_token(Call *call, GError **error)
+{
+    Id id;
+    if (call->subject && !read_accessor(call, &id, error))
+        return false;
+    g_autoptr(Json) token = write_body(call, &token_request_shape, error);
+    if (!token)
+        return false;
+    if (call->subject && g_ascii_strcasecmp(call->subject, js_string(token, "AccessorID")) != 0)
+        return fail(error, ERR_INVALID, "ACL token accessor does not match request path");
+    if (!token_normalize(token, call->options->token_lifetimes, clock_now(), error))
+        return false;
+
+    if (*js_string(token, "AccessorID"))
+        return store(call, "api.token_update", DB_ARGS(js_text(token)), "", error);
+
+    const Id secret = id_random();
+    const Digest digest = digest_of(secret.text, ID_LENGTH);
+    return store(call, "api.token_create", DB_ARGS(digest.hex, js_text(token)), secret.text, error);
+}
+
+static bool delete_token(Call *call, GError **error)
+{
+    Id id;
+    return read_accessor(call, &id, error) &&
+           write_without_answer(call, "api.token_delete", DB_ARGS(id.text), error);
+}
+
+static bool show_token(Call *call, const char *accessor_id, const Secret *secret, GError **error)
+{
+    g_autoptr(Rows) row = db_call(call->db, "api.token_get", DB_ARGS(accessor_id), error);
+    if (!row)
+        return false;
+
+    reply_watch(call->reply, "token/%s", accessor_id);
+    reply_read_at(call->reply, rows_int(row, 0, "index"));
+    if (!rows_text(row, 0, "body"))
+        return fail(error, ERR_NOT_FOUND, "ACL token not found");
+    send_token(call, row, secret);
+    return true;
+}
+
+static bool get_token(Call *call, GError **error)
+{
+    Id id;
+    return read_accessor(call, &id, error) && show_token(call, id.text, "", error);
+}
+
+static bool get_self(Call *call, GError **error)
+{
+    if (call->caller->accessor_id)
+        return show_token(call, call->caller->accessor_id, call->request->token, error);
+    reply_read_at(call->reply, 0);
+    reply_json(call->reply, token_anonymous);
+    return true;
+}
+
+static char *place_of(const Window *window, const Rows *rows, int row)
+{
+    return window_token(window, rows_int(rows, row, "index"), rows_text(rows, row, "id"));
+}
+
+/* Rows before a loose token are read and passed over. */
+static bool offer(Page *page, Window *window, const Rows *rows, int row, GError **error)
+{
+    g_autofree char *place = place_of(window, rows, row);
+    if (window->loose_token) {
+        const int order = strcmp(place, window->loose_token);
+        if (window->backwards ? order > 0 : order < 0)
+            return true;
+        window->loose_token = NULL;
+    }
+
+    g_autoptr(Json) token = token_at(rows, row);
+    bool accepted = false;
+    if (!page_test(page, token, &accepted, error))
+        return false;
+    token_make_stub(token);
+    if (accepted)
+        page_add(page, place, js_text(token));
+    return true;
+}
+
+/* A batch has the table's index in its first row, and one row too many: the start of the next. */
+static bool fill_page(Page *page, Window *window, GError **error)
+{
+    const bool needs_few = page->size && !page->filter && !window->loose_token;
+    const int size = needs_few ? (int)MIN(page->size + 1, BATCH_ROWS) : BATCH_ROWS;
+    for (;;) {
+        g_autofree char *text = page_window_text(window);
+        g_autoptr(Rows) rows =
+            db_call(page->call->db, "api.token_list", DB_ARGS(text, DB_INT(size + 1)), error);
+        if (!rows)
+            return false;
+
+        reply_read_at(page->call->reply, rows_int(rows, 0, "index"));
+        for (int row = 1; row <= size && row < rows_count(rows) && !page->full; row++)
+            if (!offer(page, window, rows, row, error))
+                return false;
+        if (page->full || rows_count(rows) <= size + 1)
+            return true;
+        if (page->filter && !page_go_on(page, error))
+            return false;
+
+        g_autofree char *next = place_of(window, rows, size + 1);
+        const char *unreached = window->loose_token;
+        window_start_at(window, next);
+        window->loose_token = unreached;
+    }
+}
+
+static bool list_tokens(Call *call, GError **error)
+{
+    g_auto(Page) page = {0};
+    Window window;
+    if (!page_open(&page, call, &token_shape, error) ||
+        !page_window(&page, "acl token", &window, error))
+        return false;
+
+    g_autoptr(DbTransaction) snapshot = db_begin(call->db, DB_SNAPSHOT, error);
+    if (!snapshot || !fill_page(&page, &window, error))
+        return false;
+    page_close(&page);
+    reply_watch(call->reply, "tokens");
+    return true;
+}
+
+const Route token_routes[] = {
+    {HTTP_WRITE, "/v1/acl/bootstrap", bootstrap, {NEED_NOTHING}, .in_mirror = MIRROR_ANSWERS},
+    {HTTP_GET,
+     "/v1/acl/tokens",
+     list_tokens,
+     {NEED_MANAGEMENT},
+     .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
+    {HTTP_WRITE,
+     "/v1/acl/token",
+     put_token,
+     {NEED_MANAGEMENT},
+     .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
+    {HTTP_GET,
+     "/v1/acl/token/self",
+     get_self,
+     {NEED_CALLER},
+     .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
+    {HTTP_GET,
+     "/v1/acl/token/{id}",
+     get_token,
+     {NEED_OWN_TOKEN},
+     .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
+    {HTTP_WRITE,
+     "/v1/acl/token/{id}",
+     put_token,
+     {NEED_MANAGEMENT},
+     .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
+    {HTTP_DELETE,
+     "/v1/acl/token/{id}",
+     delete_token,
+     {NEED_MANAGEMENT},
+     .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
+    {0},
+};

@@ -1,0 +1,76 @@
+/* Reading jobs, and what belongs to one. */
+#include "api/paging/listing.h"
+#include "api/paging/page.h"
+#include "model/schema/shapes.h"
+
+static bool list_jobs(Call *call, GError **error)
+{
+    g_autoptr(Json) options = json_object_new_object();
+    page_watch(call, "jobs");
+    page_watch(call, "allocs");
+    page_watch(call, "evals");
+    return listing_option(call, "meta", options, error) &&
+           listing_answer(call, &(Listing){"api.job_list", &job_shape, options}, error);
+}
+
+static bool show(Call *call, bool summary, GError **error)
+{
+    return listing_one(call, "api.job_get",
+                       DB_ARGS(call->namespace, call->subject, DB_BOOL(summary)), "job not found",
+                       error);
+}
+
+static bool get_job(Call *call, GError **error)
+{
+    reply_watch(call->reply, "job/%s", call->subject);
+    reply_watch(call->reply, "allocs/job/%s", call->subject);
+    reply_watch(call->reply, "evals/job/%s", call->subject);
+    return show(call, false, error);
+}
+
+/* It counts the job's children too. */
+static bool get_summary(Call *call, GError **error)
+{
+    reply_watch(call->reply, "jobs/namespace/%s", call->namespace);
+    reply_watch(call->reply, "allocs/namespace/%s", call->namespace);
+    reply_watch(call->reply, "evals/namespace/%s", call->namespace);
+    return show(call, true, error);
+}
+
+static bool get_source(Call *call, GError **error)
+{
+    const char *version = request_text(call->request, "version", "");
+    if (!g_ascii_string_to_unsigned(version, 10, 0, INT64_MAX, NULL, NULL))
+        return fail(error, ERR_INVALID, "Unable to parse job submission version parameter");
+    reply_watch(call->reply, "job/%s", call->subject);
+    return listing_one(call, "api.job_source", DB_ARGS(call->namespace, call->subject, version),
+                       "job source not found", error);
+}
+
+static bool answer_constant(Call *call, const char *json)
+{
+    reply_read_at(call->reply, 1);
+    reply_json(call->reply, json);
+    return true;
+}
+
+/* A rolling update here has no record of its own, but the CLI asks. */
+static bool get_deployment(Call *call, G_GNUC_UNUSED GError **error)
+{
+    return answer_constant(call, "null");
+}
+
+static bool list_deployments(Call *call, G_GNUC_UNUSED GError **error)
+{
+    return answer_constant(call, "[]");
+}
+
+const Route job_routes[] = {
+    {HTTP_GET, "/v1/jobs", list_jobs, {NEED_ACROSS_NAMESPACES, CAP_LIST_JOBS}},
+    {HTTP_GET, "/v1/job/{id...}/summary", get_summary, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/job/{id...}/submission", get_source, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/job/{id...}/deployment", get_deployment, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/job/{id...}/deployments", list_deployments, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {HTTP_GET, "/v1/job/{id...}", get_job, {NEED_IN_NAMESPACE, CAP_READ_JOB}},
+    {0},
+};

@@ -1,0 +1,106 @@
+/* Namespaces. */
+#include "api/body.h"
+#include "base/clock.h"
+#include "model/acl/namespace.h"
+#include "model/schema/shapes.h"
+
+enum { CLEARING_SECONDS = 120, PAUSE_MICROSECONDS = 2000 };
+
+static bool require_name(const Call *call, GError **error)
+{
+    return *call->subject || fail(error, ERR_INVALID, "Missing Namespace Name");
+}
+
+static bool list_namespaces(Call *call, GError **error)
+{
+    g_autoptr(Rows) rows = db_call(call->db, "api.namespace_list",
+                                   DB_ARGS(request_text(call->request, "prefix", "")), error);
+    if (!rows)
+        return false;
+
+    reply_watch(call->reply, "namespaces");
+    reply_read_at(call->reply, rows_int(rows, 0, "index"));
+    reply_json(call->reply, "[");
+    for (int row = 1, shown = 0; row < rows_count(rows); row++) {
+        if (acl_sees_namespace(call->caller->acl, rows_text(rows, row, "name"))) {
+            reply_json(call->reply, shown++ ? "," : "");
+            reply_json(call->reply, rows_text(rows, row, "body"));
+        }
+    }
+    reply_json(call->reply, "]");
+    return true;
+}
+
+static bool get_namespace(Call *call, GError **error)
+{
+    if (!require_name(call, error))
+        return false;
+    g_autoptr(Rows) row = db_call(call->db, "api.namespace_get", DB_ARGS(call->subject), error);
+    if (!row)
+        return false;
+
+    reply_watch(call->reply, "namespace/%s", call->subject);
+    reply_read_at(call->reply, rows_int(row, 0, "index"));
+    if (!rows_text(row, 0, "body"))
+        return fail(error, ERR_NOT_FOUND, "Namespace not found");
+    reply_json(call->reply, rows_text(row, 0, "body"));
+    return true;
+}
+
+/* Helps a deleted namespace's records out of the way, in steps with other writers between them. */
+static bool clear_name(const Call *call, const char *name, GError **error)
+{
+    const int64_t deadline = clock_steady() + CLEARING_SECONDS * SECOND;
+    for (; clock_steady() < deadline; g_usleep(PAUSE_MICROSECONDS)) {
+        g_autoptr(Rows) row = db_call(call->db, "api.namespace_clear", DB_ARGS(name), error);
+        if (!row || !rows_bool(row, 0, "more"))
+            return row != NULL;
+    }
+    return fail(error, ERR_UNAVAILABLE,
+                "the records of the deleted namespace \"%s\" are still being archived; ask again",
+                name);
+}
+
+static bool put_namespace(Call *call, GError **error)
+{
+    if (call->subject && !require_name(call, error))
+        return false;
+    g_autoptr(Json) namespace = write_body(call, &namespace_request_shape, error);
+    if (!namespace)
+        return false;
+    if (call->subject && !g_str_equal(call->subject, js_string(namespace, "Name")))
+        return fail(error, ERR_INVALID, "Namespace name does not match request path");
+    return namespace_check(namespace, error) &&
+           clear_name(call, js_string(namespace, "Name"), error) &&
+           write_without_answer(call, "api.namespace_put", DB_ARGS(js_text(namespace)), error);
+}
+
+static bool delete_namespace(Call *call, GError **error)
+{
+    return require_name(call, error) &&
+           write_without_answer(call, "api.namespace_delete",
+                                DB_ARGS(call->subject, call->options->region), error);
+}
+
+const Route namespace_routes[] = {
+    {HTTP_GET, "/v1/namespaces", list_namespaces, {NEED_CALLER}, .in_mirror = MIRROR_ANSWERS},
+    {HTTP_WRITE,
+     "/v1/namespace",
+     put_namespace,
+     {NEED_MANAGEMENT},
+     .most_body = BODY_MEDIUM,
+     .unordered = true},
+    {HTTP_GET,
+     "/v1/namespace/{name...}",
+     get_namespace,
+     {NEED_OWN_NAMESPACE},
+     .in_mirror = MIRROR_ANSWERS},
+    {HTTP_WRITE,
+     "/v1/namespace/{name...}",
+     put_namespace,
+     {NEED_MANAGEMENT},
+     .most_body = BODY_MEDIUM,
+     .unordered = true},
+    {HTTP_DELETE, "/v1/namespace/{name...}", delete_namespace, {NEED_MANAGEMENT}},
+    {0},
+};

@@ -1,0 +1,44 @@
+/* Reading nodes. */
+#include "api/paging/listing.h"
+#include "base/id.h"
+#include "model/schema/shapes.h"
+
+static bool list_nodes(Call *call, GError **error)
+{
+    g_autoptr(Json) options = json_object_new_object();
+    reply_watch(call->reply, "nodes");
+    return listing_option(call, "resources", options, error) &&
+           listing_option(call, "os", options, error) &&
+           listing_answer(call, &(Listing){"api.node_list", &node_shape, options}, error);
+}
+
+static bool get_node(Call *call, GError **error)
+{
+    Id id;
+    if (!id_parse(call->subject, &id, error))
+        return fail_within(error, "node lookup failed");
+    reply_watch(call->reply, "node/%s", id.text);
+    return listing_one(call, "api.node_get", DB_ARGS(id.text), "node not found", error);
+}
+
+static bool list_its_allocs(Call *call, GError **error)
+{
+    /* What is no id names no node, and so gets an empty list, as in Nomad. */
+    g_autoptr(Json) options = json_object_new_object();
+    Id id;
+    if (id_parse(call->subject, &id, NULL)) {
+        js_set_string(options, "node", id.text);
+        reply_watch(call->reply, "allocs/node/%s", id.text);
+    }
+    return listing_answer(call, &(Listing){"api.node_alloc_list", &alloc_shape, options}, error);
+}
+
+const Route node_routes[] = {
+    {HTTP_GET, "/v1/nodes", list_nodes, {NEED_SCOPE, .scope = SCOPE_NODE}},
+    {HTTP_GET, "/v1/node/{id}", get_node, {NEED_SCOPE, .scope = SCOPE_NODE}},
+    {HTTP_GET,
+     "/v1/node/{id}/allocations",
+     list_its_allocs,
+     {NEED_SCOPE, CAP_READ_JOB, .scope = SCOPE_NODE}},
+    {0},
+};

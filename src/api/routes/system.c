@@ -1,0 +1,48 @@
+/* What concerns every kind of record: searching by prefix, and collecting what has finished. */
+#include "api/body.h"
+#include "api/paging/listing.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+static const Shape text_shape = {SHAPE_STRING};
+static const Shape search_shape = {
+    SHAPE_RECORD,
+    .members = (const ShapeMember[]){{"Context", &text_shape}, {"Prefix", &text_shape}, {0}}};
+
+static bool search(Call *call, GError **error)
+{
+    static const char *const contexts[] = {"all", "allocs", "evals", "jobs", "nodes", NULL};
+    g_autoptr(Json) request = write_body(call, &search_shape, error);
+    if (!request)
+        return false;
+    g_autofree char *context = text_excerpt(js_string(request, "Context"));
+    if (!g_strv_contains(contexts, js_string(request, "Context")))
+        return fail(error, ERR_INVALID,
+                    "allocd does not support searching %s: context must be one of all, allocs, "
+                    "evals, jobs, nodes",
+                    context);
+
+    g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
+    return listing_one(
+        call, "api.search",
+        DB_ARGS(namespaces, js_string(request, "Prefix"), js_string(request, "Context"),
+                DB_BOOL(acl_allows_scope(call->caller->acl, SCOPE_NODE, LEVEL_READ))),
+        "", error);
+}
+
+/* It holds this worker's one thread for writes, so it gives that up in time. */
+static bool collect(Call *call, GError **error)
+{
+    for (const int64_t deadline = clock_steady() + 3 * SECOND; clock_steady() < deadline;) {
+        g_autoptr(Rows) row = db_call(call->db, "api.collect", DB_ARGS("0", "true"), error);
+        if (!row || !rows_bool(row, 0, "more"))
+            return row != NULL;
+    }
+    return fail(error, ERR_UNAVAILABLE, "there is more to collect than 3 s allow; ask again");
+}
+
+const Route system_routes[] = {
+    {HTTP_WRITE, "/v1/search", search, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, .unordered = true},
+    {HTTP_WRITE, "/v1/system/gc", collect, {NEED_MANAGEMENT}},
+    {0},
+};

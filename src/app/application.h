@@ -1,0 +1,21 @@
+/* What a worker serves. The server knows no route, and the application knows no waiting. */
+#pragma once
+#include "app/periodic_work.h"
+#include "app/work_item.h"
+
+typedef struct {
+    const void *data;
+
+    /* On the loop, so it must not block. The request has no body yet. */
+    bool (*plan)(const void *data, const Request *request, Plan *plan, GError **error);
+
+    /* On a pool thread, with that thread's connection. There are several only if their plans have
+     * one route, and gather. A read may be run many times. */
+    void (*run)(const void *data, Task *const *tasks, size_t count, Db *db);
+
+    DbCheck check; /* of each new connection, once its schema is known to be right */
+
+    int64_t (*lag)(void); /* on the loop: how far behind a mirror is, in nanoseconds */
+
+    const Chore *chores; /* ends with a zeroed entry */
+} Application;

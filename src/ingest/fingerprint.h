@@ -1,8 +1,0 @@
-/* Telling JSON values apart by content. */
-#pragma once
-#include "base/json.h"
-#include "base/secret.h"
-
-/* The same for two values that differ only in the order of members, as Nomad's maps do from one
- * reply to the next. */
-Digest fingerprint_of(Json *value);

@@ -1,0 +1,70 @@
+#include "base/text.h"
+#include "model/job/steps.h"
+#include "model/schema/shapes.h"
+
+bool job_is(const Json *job, const char *type)
+{
+    return g_str_equal(js_string(job, "Type"), type);
+}
+
+void part_fault(const JobPart *part, const char *format, ...)
+{
+    va_list rest;
+    va_start(rest, format);
+    g_autofree char *text = g_strdup_vprintf(format, rest);
+    va_end(rest);
+    faults_add(part->faults, "%s%s%s", part->place, *part->place ? ": " : "", text);
+}
+
+void job_walk(Json *job, Faults *faults, void (*visit)(const JobPart *part))
+{
+    visit(&(JobPart){job, NULL, NULL, job, "", faults});
+    JS_EACH_ITEM (js_member(job, "TaskGroups"), group) {
+        g_autofree char *group_name = text_excerpt(js_string(group.value, "Name"));
+        g_autofree char *place = g_strconcat("group ", group_name, NULL);
+        visit(&(JobPart){job, group.value, NULL, group.value, place, faults});
+        JS_EACH_ITEM (js_member(group.value, "Tasks"), task) {
+            g_autofree char *name = text_excerpt(js_string(task.value, "Name"));
+            g_autofree char *inner = g_strconcat(place, ", task ", name, NULL);
+            visit(&(JobPart){job, group.value, task.value, task.value, inner, faults});
+        }
+    }
+}
+
+static void warn_of_unknown(const char *name, void *warnings)
+{
+    g_autofree char *excerpt = text_excerpt(name);
+    faults_add(warnings, "the member %s is unknown, and has no effect", excerpt);
+}
+
+Json *job_from_request(Json *given, const char *namespace, const char *region, Faults *warnings,
+                       GError **error)
+{
+    g_auto(Faults) faults = {0};
+    if (!shape_check(&job_request_shape, given, error) || !shape_check(&job_shape, given, error)) {
+        fail_within(error, "Job");
+        return NULL;
+    }
+    if (!job_check_size(given, &faults) && !faults_none(&faults, "invalid job", error))
+        return NULL;
+
+    const char *wanted = js_string(given, "Region");
+    if (*wanted && !g_str_equal(wanted, region) && !g_str_equal(wanted, "global")) {
+        g_autofree char *excerpt = text_excerpt(wanted);
+        faults_add(&faults, "No path to region %s", excerpt);
+    }
+    js_set_string(given, "Region", region);
+    js_set_string(given, "Namespace", namespace);
+    if (!job_check_cost(given, error))
+        return NULL;
+    job_apply_defaults(given);
+    shape_find_unknown(&job_shape, given, warn_of_unknown, warnings);
+
+    g_autoptr(Json) job = shape_complete(&job_shape, given);
+    job_check_support(job, &faults, warnings);
+    job_validate(job, &faults);
+    if (!faults_none(&faults, "invalid job", error))
+        return NULL;
+    job_add_implied_constraints(job);
+    return g_steal_pointer(&job);
+}

@@ -1,0 +1,32 @@
+/* The rights of tokens, and finished replies by rights and URI, within one bound in bytes. An entry
+ * lasts until one of its topics changes, or it is the least recently used. On the loop.
+ *
+ * What is added must be as new as every change that the cache has been told of. */
+#pragma once
+#include "app/rights.h"
+#include "http/reply.h"
+#include "worker/cache/changes.h"
+
+typedef struct Cache Cache;
+
+Cache *cache_new(size_t most_bytes);
+void cache_free(Cache *cache);
+
+/* Borrowed; NULL if there are none, or their time is up. A NULL token is the anonymous caller. */
+Rights *cache_find_rights(Cache *cache, const Secret *token);
+void cache_add_rights(Cache *cache, const Secret *token, Rights *rights);
+
+/* The caller frees it. */
+char *cache_key(const Rights *rights, const Request *request);
+
+/* Borrowed; NULL if there is none. */
+Reply *cache_find_reply(Cache *cache, const char *key);
+void cache_add_reply(Cache *cache, const char *key, Reply *reply);
+
+void cache_evict(Cache *cache, const Changes *changes);
+
+/* A list's index is its whole table's, which moves on while the list stays the same. */
+int64_t cache_index_of(const Cache *cache, const Reply *reply);
+
+/* What is too large to keep stays only while someone is being sent it. This lets go. */
+void cache_sweep(Cache *cache);

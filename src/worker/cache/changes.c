@@ -1,0 +1,51 @@
+#include "worker/cache/changes.h"
+
+Changes *changes_new(const Rows *rows)
+{
+    Changes *changes = g_rc_box_new(Changes);
+    changes->index = rows_int(rows, 0, "index");
+    changes->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    changes->gaps = g_array_new(FALSE, FALSE, sizeof(IndexGap));
+    for (int row = 1; row < rows_count(rows); row++) {
+        const int64_t index = rows_int(rows, row, "index");
+        const char *topic = rows_text(rows, row, "topic");
+        if (topic)
+            g_hash_table_insert(changes->topics, g_strdup(topic),
+                                index ? g_memdup2(&index, sizeof index) : NULL);
+        else
+            g_array_append_vals(changes->gaps, &(IndexGap){rows_int(rows, row, "gap_after"), index},
+                                1);
+    }
+    return changes;
+}
+
+Changes *changes_ref(Changes *changes)
+{
+    return g_rc_box_acquire(changes);
+}
+
+static void clear(void *data)
+{
+    const Changes *changes = data;
+    g_hash_table_unref(changes->topics);
+    g_array_unref(changes->gaps);
+}
+
+void changes_unref(Changes *changes)
+{
+    g_rc_box_release_full(changes, clear);
+}
+
+bool changes_include(const Changes *changes, const char *topic)
+{
+    return g_hash_table_contains(changes->topics, topic) ||
+           g_hash_table_contains(changes->topics, TOPIC_ALL);
+}
+
+bool changes_touch(const Changes *changes, const GPtrArray *topics)
+{
+    for (guint i = 0; i < topics->len; i++)
+        if (changes_include(changes, topics->pdata[i]))
+            return true;
+    return false;
+}

@@ -1,0 +1,152 @@
+#include "worker/worker.h"
+
+#include "base/log.h"
+#include "base/os/file.h"
+#include "db/migrate.h"
+#include "worker/cache/listener.h"
+#include "worker/dispatch.h"
+#include "worker/periodic.h"
+
+#include <sys/signalfd.h>
+
+typedef struct {
+    uv_loop_t loop;
+    uv_poll_t stop_signals;
+    Pool *pool;
+    Dispatcher *dispatcher;
+    Gateway *gateway;
+    Listener *listener;
+    Chores *chores;
+} Server;
+
+static bool check_connection(const void *data, Db *db, GError **error)
+{
+    const Application *application = data;
+    return schema_check(NULL, db, error) && application->check(application->data, db, error);
+}
+
+/* A database that is down may come back, so only one that answers can stop the start. */
+static bool check_database(DbOptions database, DbOptions direct, GError **error)
+{
+    database.check = direct.check = check_connection;
+    g_autoptr(GError) failure = NULL;
+    if (listener_test(direct, database, &failure) || error_status(failure) == ERR_UNAVAILABLE)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
+/* Once serving, a wrong schema or key is the operator's fault and not the caller's. */
+static bool check_while_serving(const void *data, Db *db, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    return check_connection(data, db, &failure) ||
+           fail(error, ERR_UNAVAILABLE, "database unavailable: %s", failure->message);
+}
+
+static void on_changes(void *data, Changes *changes)
+{
+    Server *server = data;
+    dispatcher_wake(server->dispatcher, changes);
+    chores_wake(server->chores, changes);
+}
+
+static void on_caught_up(void *data, int64_t round, bool succeeded)
+{
+    dispatcher_caught_up(((Server *)data)->dispatcher, round, succeeded);
+}
+
+static void on_drained(void *data)
+{
+    Server *server = data;
+    pool_close(server->pool);
+}
+
+/* They get no handler: it would interrupt libfcgi's read, which then drops the request. Call this
+ * before any thread starts. */
+static Fd divert_stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+/* From here on SIGINT ends the worker at once. SIGTERM does not, since it often comes twice: to the
+ * process, and to its group. */
+static void allow_interruption(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigtimedwait(&signals, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+static void on_stop_signal(uv_poll_t *poll, G_GNUC_UNUSED int status, G_GNUC_UNUSED int events)
+{
+    Server *server = poll->data;
+    allow_interruption();
+    log_info("worker stopping");
+    uv_close((uv_handle_t *)poll, NULL);
+    listener_close(server->listener);
+    chores_close(server->chores);
+    dispatcher_hurry(server->dispatcher);
+    gateway_drain(server->gateway, on_drained, server);
+}
+
+bool server_run(const Application *application, const ServerOptions *options, GError **error)
+{
+    DbOptions database = {.address = options->database,
+                          .application = "allocd serve",
+                          .timeout = options->database_timeout,
+                          .check = check_while_serving,
+                          .check_data = application};
+    DbOptions direct = database;
+    direct.application = "allocd listener";
+    direct.address = options->listen_database ? options->listen_database : options->database;
+    DbStandby standby = {0};
+    const DbOptions replica = {.address = options->replica,
+                               .application = "allocd serve",
+                               .timeout = options->database_timeout,
+                               .check = schema_check,
+                               .standby = &standby};
+    if (!check_database(database, direct, error))
+        return false;
+
+    /* What the listener uses is no pooler, so a statement that is prepared there stays. */
+    direct.prepares = true;
+    database.prepares = !options->listen_database;
+
+    g_auto(Fd) stop_signals = divert_stop_signals();
+    if (stop_signals < 0)
+        return fail_errno(error, "cannot watch for signals");
+
+    Server server;
+    uv_loop_t *loop = &server.loop;
+    uv_loop_init(loop);
+    server.pool = pool_new(loop, options->threads, database, replica);
+    server.chores = chores_new(loop, application, server.pool);
+    server.dispatcher = dispatcher_new(loop, application, server.pool, options->limits);
+    server.gateway = gateway_new(loop, options->socket, dispatcher_callbacks(server.dispatcher));
+    server.listener =
+        listener_new(loop, direct, (ListenerCallbacks){&server, on_changes, on_caught_up});
+    dispatcher_set_listener(server.dispatcher, server.listener);
+
+    uv_poll_init(loop, &server.stop_signals, stop_signals);
+    server.stop_signals.data = &server;
+    uv_poll_start(&server.stop_signals, UV_READABLE, on_stop_signal);
+
+    log_info("worker serving");
+    uv_run(loop, UV_RUN_DEFAULT);
+
+    listener_free(server.listener);
+    gateway_free(server.gateway);
+    dispatcher_free(server.dispatcher);
+    chores_free(server.chores);
+    pool_free(server.pool);
+    uv_loop_close(loop);
+    return true;
+}
