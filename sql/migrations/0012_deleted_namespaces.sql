@@ -1,5 +1,5 @@
 -- The records of a deleted namespace get a name of their own, such as `prod~3`, so that a later
--- namespace `prod` has none of them. See sql/api/deleted_namespaces.sql.
+-- namespace `prod` has none of them. See sql/acl/deleted_namespaces.sql.
 
 CREATE TABLE state.deleted_namespaces (
     id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

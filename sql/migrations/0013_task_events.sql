@@ -1,5 +1,5 @@
 -- Task events that share a time, or have none, each get a row. History may say that it does not
--- know a time or an amount. sql/api/repairs.sql then redoes what imported records had got wrong.
+-- know a time or an amount. sql/ingest/repairs.sql then redoes what imported records had got wrong.
 
 ALTER TABLE state.task_events
     DROP CONSTRAINT task_events_pkey,

@@ -3,7 +3,6 @@
 #include "base/embedded.h"
 
 #define MIGRATIONS "sql/migrations/"
-#define FUNCTIONS "sql/api/"
 
 typedef struct {
     int version;
@@ -18,6 +17,11 @@ static int version_of(const Resource *resource)
                : 0;
 }
 
+static bool holds_functions(const Resource *resource)
+{
+    return g_str_has_prefix(resource->path, "sql/") && !version_of(resource);
+}
+
 static int latest_version(void)
 {
     int latest = 0;
@@ -30,7 +34,7 @@ static char *functions_checksum(void)
 {
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     for (const Resource *resource = resources; resource->path; resource++)
-        if (g_str_has_prefix(resource->path, FUNCTIONS))
+        if (holds_functions(resource))
             g_checksum_update(sum, (const guchar *)resource->text, -1);
     return g_strdup(g_checksum_get_string(sum));
 }
@@ -109,7 +113,7 @@ static bool upgrade(Db *db, int from, GError **error)
         if (version_of(resource) > from && !load(db, resource, error))
             return false;
     for (const Resource *resource = resources; resource->path; resource++)
-        if (g_str_has_prefix(resource->path, FUNCTIONS) && !load(db, resource, error))
+        if (holds_functions(resource) && !load(db, resource, error))
             return false;
 
     g_autofree char *checksum = functions_checksum();

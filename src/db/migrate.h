@@ -1,7 +1,7 @@
 /* The schema that this binary carries: installing it, and checking that a database has it.
  *
- * sql/migrations/ holds the tables, in numbered steps. sql/api/ holds the current text of every
- * function, trigger and view, and is loaded whole whenever that text or the tables change. */
+ * sql/migrations/ holds the tables, in numbered steps. The rest of sql/ holds the current text of
+ * every function, trigger and view, and is loaded whole whenever that text or the tables change. */
 #pragma once
 #include "db/db.h"
 

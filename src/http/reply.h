@@ -23,7 +23,7 @@ typedef struct {
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
     bool is_mirrored;  /* its index is Nomad's, which knows nothing of the counter's gaps */
-    GPtrArray *topics; /* what could change this answer; see sql/api/changes.sql */
+    GPtrArray *topics; /* what could change this answer; see sql/core/changes.sql */
 
     /* For the cache. */
     const char *index_table; /* a constant: the table whose index it reports; may be NULL */

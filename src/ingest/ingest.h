@@ -1,5 +1,6 @@
 /* Takes Nomad's records into the database, all or nothing. They are staged in batches, which holds
- * up no other writer, and merged by one call at the end. sql/api/ingest.sql has the merge rule. */
+ * up no other writer, and merged by one call at the end. sql/ingest/merge.sql has the merge rule.
+ */
 #pragma once
 #include "base/json/tree.h"
 #include "db/db.h"

@@ -1,5 +1,5 @@
 /* Which of Nomad's outputs an allocation was taken from, and so how much it tells. The merge in
- * sql/api/ingest.sql weighs it by this. */
+ * sql/ingest/merge.sql weighs it by this. */
 #pragma once
 #include "base/json/tree.h"
 

@@ -134,7 +134,7 @@ def write_at_version(server, name, version):
         reader, writer = old.cursor(), new.cursor()
         for path in MIGRATIONS[:version]:
             writer.execute(path.read_text())
-        writer.execute((ROOT / "sql/api/schema.sql").read_text())
+        writer.execute((ROOT / "sql/core/schema.sql").read_text())
         writer.execute("SELECT state.record_schema(%s, 'earlier')", [version])
         new.commit()
         writer.execute("SET session_replication_role = replica")  # the tables come in any order

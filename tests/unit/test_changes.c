@@ -1,4 +1,4 @@
-/* The write counter and the log of changes, in sql/api/changes.sql. */
+/* The write counter and the log of changes, in sql/core/changes.sql. */
 #include "fixture.h"
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-/* The chore that answers pending evaluations. Every worker runs it; see sql/api/scheduling.sql. */
+/* The chore that answers pending evaluations. Every worker runs it; see sql/scheduler/plans.sql. */
 #pragma once
 #include "db/db.h"
 

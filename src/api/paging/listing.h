@@ -1,4 +1,4 @@
-/* Answering a list from a database function that takes api.listing (sql/api/listings.sql), with
+/* Answering a list from a database function that takes api.listing (sql/core/listings.sql), with
  * `prefix`, `filter`, paging and `reverse`. The caller names the topics to watch. */
 #pragma once
 #include "api/route.h"
