@@ -39,7 +39,7 @@ resources.c: $(embedded) scripts/embed Makefile
 
 CLEANFILES = resources.c
 EXTRA_DIST = $(embedded) README.md CHANGELOG.md docs nginx packaging scripts pytest.ini tests/bench \
-	tests/blackbox tests/fuzz tests/samples tests/tools tests/unit/run
+	tests/e2e tests/support tests/fuzz tests/samples tests/tools tests/unit/run
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
