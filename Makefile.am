@@ -14,7 +14,7 @@ allocd_SOURCES = src/cli/main.c
 # Everything but main(), so that tests can link it. Each folder lists its own files.
 noinst_LIBRARIES = liballocd.a
 liballocd_a_SOURCES =
-nodist_liballocd_a_SOURCES = resources.c
+nodist_liballocd_a_SOURCES = embedded_files.c
 
 # Files that the binary carries; see src/base/embedded.h.
 embedded =
@@ -34,10 +34,10 @@ include nginx/local.mk
 include tests/local.mk
 include packaging/local.mk
 
-resources.c: $(embedded) scripts/embed Makefile
+embedded_files.c: $(embedded) scripts/embed Makefile
 	$(AM_V_GEN)(cd $(srcdir) && scripts/embed $(embedded)) >$@.tmp && mv $@.tmp $@
 
-CLEANFILES = resources.c
+CLEANFILES = embedded_files.c
 EXTRA_DIST = $(embedded) README.md CHANGELOG.md docs nginx packaging scripts pytest.ini tests/bench \
 	tests/e2e tests/support tests/fuzz tests/samples tests/tools tests/unit/run
 

@@ -107,7 +107,7 @@ static bool check_vault(const char *address, const AgentOptions *options, GError
 
 static bool describe_secret_providers(Json *attributes, const AgentOptions *options, GError **error)
 {
-    g_autoptr(Json) vaults = pairs_parse(options->vault, "default", error);
+    g_autoptr(Json) vaults = key_values_parse(options->vault, "default", error);
     js_set_string(attributes, "plugins.secrets.nomad.version", "1.0.0");
     JS_EACH_MEMBER (vaults, vault) {
         g_autofree char *name = g_strconcat("vault.", vault.name, ".address", NULL);
@@ -134,7 +134,7 @@ Json *machine_describe(const AgentOptions *options, const Home *home, GError **e
         fail(error, ERR_INVALID, "min-dynamic-port is above max-dynamic-port");
         return NULL;
     }
-    if (!js_set(node, "Meta", pairs_parse(options->meta, NULL, error))) {
+    if (!js_set(node, "Meta", key_values_parse(options->meta, NULL, error))) {
         fail_within(error, "meta");
         return NULL;
     }

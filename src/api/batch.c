@@ -10,7 +10,7 @@ static void fail_all(Call *const *calls, size_t count, const GError *failure)
 /* A statement that is refused has done nothing, so its calls are run again one by one, and only the
  * one at fault fails. Where the database is unavailable a write may have been made, and the rest
  * would each wait as long to learn the same. */
-void group_serve(GroupHandler handler, Call *const *calls, size_t count)
+void batch_serve(BatchHandler handler, Call *const *calls, size_t count)
 {
     bool singly = false;
     for (size_t done = 0; done < count;) {
@@ -32,9 +32,9 @@ void group_serve(GroupHandler handler, Call *const *calls, size_t count)
     }
 }
 
-char *group_subjects(Call *const *calls, size_t count)
+char *batch_subjects(Call *const *calls, size_t count)
 {
-    const char *subjects[MOST_IN_GROUP + 1] = {0};
+    const char *subjects[MOST_IN_BATCH + 1] = {0};
     for (size_t i = 0; i < count; i++)
         subjects[i] = calls[i]->subject;
     return db_format_array(subjects);

@@ -3,7 +3,7 @@
 #include "api/route.h"
 
 /* Leaves each call with its reply, or its `error`. */
-void group_serve(GroupHandler handler, Call *const *calls, size_t count);
+void batch_serve(BatchHandler handler, Call *const *calls, size_t count);
 
 /* Their subjects, as an array for the database. */
-char *group_subjects(Call *const *calls, size_t count);
+char *batch_subjects(Call *const *calls, size_t count);

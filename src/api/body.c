@@ -14,7 +14,7 @@ static bool check_cost(const Call *call, const Shape *shape, const Json *body, G
                 limit >> 20);
 }
 
-Json *write_body(const Call *call, const Shape *shape, GError **error)
+Json *body_parse(const Call *call, const Shape *shape, GError **error)
 {
     g_autoptr(Json) body = request_json(call->request, error);
     return body && shape_check(shape, body, error) && check_cost(call, shape, body, error)

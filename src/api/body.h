@@ -4,7 +4,7 @@
 #include "model/schema/shape.h"
 
 /* The request's body, checked against a record's shape and cut to it (see shape_project). */
-G_GNUC_WARN_UNUSED_RESULT Json *write_body(const Call *call, const Shape *shape, GError **error);
+G_GNUC_WARN_UNUSED_RESULT Json *body_parse(const Call *call, const Shape *shape, GError **error);
 
 /* Calls a function that gives `index`, and answers with that index and no body. */
 G_GNUC_WARN_UNUSED_RESULT

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     const ApiOptions *options;
     const Request *request;
-    const Plan *plan;
+    const RequestPolicy *policy;
     Heard heard;
     const char *subject; /* what filled the blank in the route's pattern */
     Db *db;
@@ -43,7 +43,7 @@ typedef bool (*Handler)(Call *call, GError **error);
 
 /* Answers one or more of the first calls with one statement, and gives how many. It may refuse one
  * by setting its `error`. If it gives 0, it has touched no reply. */
-typedef size_t (*GroupHandler)(Call *const *calls, size_t count, GError **error);
+typedef size_t (*BatchHandler)(Call *const *calls, size_t count, GError **error);
 
 typedef enum {
     NEED_MANAGEMENT,
@@ -74,7 +74,7 @@ typedef enum {
     NEED_ON_PAST_ALLOC, /* collected or not */
     NEED_ON_EVAL,
 
-    /* The same, where a group handler finds the namespace and calls gate_admit_found. */
+    /* The same, where a group handler finds the namespace and calls authorize_found. */
     NEED_ON_FOUND_ALLOC,
 
     /* A level in a scope. With a capability, `namespaces` gets all those where that is held. */
@@ -122,7 +122,7 @@ typedef struct {
     bool waits; /* it is no GET, yet it is a read, and can block */
 
     bool cached; /* its answer rests only on what it watches, its URI and the caller's Acl */
-    GroupHandler for_group; /* in place of `handler` */
+    BatchHandler for_batch; /* in place of `handler` */
 
     InMirror in_mirror;
     bool (*is_held)(

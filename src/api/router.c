@@ -105,50 +105,51 @@ int64_t api_lag(void)
     return upstream_lag();
 }
 
-bool api_plan(const void *options, const Request *request, Plan *plan, GError **error)
+bool api_classify(const void *options, const Request *request, RequestPolicy *policy,
+                  GError **error)
 {
     static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
     static const Route unknown = {.pattern = ""};
     static const Route preflight = {.pattern = "", .handler = allow_origin, .need = {NEED_NOTHING}};
     g_autofree char *elsewhere = better_uri(request);
     if (elsewhere) {
-        plan->route = &redirection;
+        policy->route = &redirection;
         return true;
     }
 
     if (request->method == HTTP_OPTIONS && !upstream_is_set() &&
         g_str_has_prefix(request->path, "/v1/client/")) {
-        plan->route = &preflight;
+        policy->route = &preflight;
         return true;
     }
     g_autoptr(GError) unrouted = NULL;
-    const Route *route = plan->route = find_route(request, &unrouted);
-    plan->name = route ? route->pattern : NULL;
+    const Route *route = policy->route = find_route(request, &unrouted);
+    policy->name = route ? route->pattern : NULL;
     if (is_nomads(options, route, request)) {
-        plan->route = route ? route : &unknown;
-        plan->lane = LANE_SLOW;
-        plan->is_forwarded = true;
+        policy->route = route ? route : &unknown;
+        policy->lane = LANE_SLOW;
+        policy->is_forwarded = true;
         return true;
     }
     if (!route)
         return fail(error, error_status(unrouted), "%s", unrouted->message);
-    plan->most_body = route->most_body ? route->most_body : BODY_SMALL;
-    plan->gathers = route->for_group != NULL;
+    policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
+    policy->gathers = route->for_batch != NULL;
     if ((request->method != HTTP_GET && !route->waits) || route->unordered)
-        plan->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
-    else if (!plan_read(plan, request, error))
+        policy->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
+    else if (!request_policy_read(policy, request, error))
         return false;
-    plan->may_be_kept = route->cached && !plan->index;
+    policy->may_be_kept = route->cached && !policy->index;
     return check_region(options, request, error);
 }
 
 /* The caller that the server knows, or one that the gate found for the same token in this group.
  * That is new enough, since the whole group arrived before it began. */
-static Caller *known_caller(const Task *task, const Call *earlier, size_t count)
+static Caller *known_caller(const WorkItem *item, const Call *earlier, size_t count)
 {
-    Rights *rights = task->known;
+    Rights *rights = item->known;
     for (size_t i = 0; i < count && !rights; i++)
-        if (earlier[i].caller && secret_equal(earlier[i].request->token, task->request->token))
+        if (earlier[i].caller && secret_equal(earlier[i].request->token, item->request->token))
             rights = &earlier[i].caller->rights;
     return rights ? (Caller *)rights_ref(rights) : NULL;
 }
@@ -157,13 +158,13 @@ static Caller *known_caller(const Task *task, const Call *earlier, size_t count)
 static bool serve(Call *call, const Route *route)
 {
     GError **error = &call->error;
-    bool is_ours = !call->plan->is_forwarded;
+    bool is_ours = !call->policy->is_forwarded;
     if (is_ours && route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS && upstream_is_set() &&
         !upstream_is_own_token(call, &is_ours, error))
         return false;
     if (!is_ours) {
         upstream_forward(call, error);
-    } else if (!gate_admit(call, &route->need, error)) {
+    } else if (!authorize(call, &route->need, error)) {
         if (error_status(*error) == ERR_DENIED && route->on_refusal)
             route->on_refusal(call, error);
     } else if (route->handler) {
@@ -188,30 +189,30 @@ static void audit_failures(Call *calls, size_t count, const Db *db)
     }
 }
 
-static void end_call(Call *call, Task *task)
+static void end_call(Call *call, WorkItem *item)
 {
-    task->error = call->error;
-    task->rights = call->caller ? rights_ref(&call->caller->rights) : NULL;
-    gate_release(call);
+    item->error = call->error;
+    item->rights = call->caller ? rights_ref(&call->caller->rights) : NULL;
+    authorize_release(call);
     g_free((char *)call->subject);
 }
 
-void api_run(const void *options, Task *const *tasks, size_t count, Db *db)
+void api_run(const void *options, WorkItem *const *items, size_t count, Db *db)
 {
-    const Route *route = tasks[0]->plan.route;
-    Call calls[MOST_IN_GROUP], *admitted[MOST_IN_GROUP] = {0};
+    const Route *route = items[0]->policy.route;
+    Call calls[MOST_IN_BATCH], *admitted[MOST_IN_BATCH] = {0};
     size_t admitted_count = 0;
     for (size_t i = 0; i < count; i++) {
         char *subject = NULL;
-        uri_match(tasks[i]->request->path, route->pattern, &subject);
+        uri_match(items[i]->request->path, route->pattern, &subject);
         calls[i] = (Call){.options = options,
-                          .request = tasks[i]->request,
-                          .plan = &tasks[i]->plan,
-                          .heard = tasks[i]->heard,
+                          .request = items[i]->request,
+                          .policy = &items[i]->policy,
+                          .heard = items[i]->heard,
                           .subject = subject,
                           .db = db,
-                          .reply = tasks[i]->reply,
-                          .caller = known_caller(tasks[i], calls, i)};
+                          .reply = items[i]->reply,
+                          .caller = known_caller(items[i], calls, i)};
 
         /* Each would wait as long to learn the same. */
         if (i && calls[i - 1].error && error_status(calls[i - 1].error) == ERR_UNAVAILABLE &&
@@ -220,8 +221,8 @@ void api_run(const void *options, Task *const *tasks, size_t count, Db *db)
         else if (serve(&calls[i], route))
             admitted[admitted_count++] = &calls[i];
     }
-    group_serve(route->for_group, admitted, admitted_count);
+    batch_serve(route->for_batch, admitted, admitted_count);
     audit_failures(calls, count, db);
     for (size_t i = 0; i < count; i++)
-        end_call(&calls[i], tasks[i]);
+        end_call(&calls[i], items[i]);
 }

@@ -18,14 +18,15 @@ typedef struct {
     int64_t key_rotation;          /* how long a signing key signs */
     TlsOptions nomad_tls;          /* for asking a mirrored Nomad about tokens */
     int64_t heartbeat_ttl, collect_after, retention;
-    PieceStore *pieces;
+    FragmentCache *pieces;
     AllocOrder *order;
 } ApiOptions;
 
 /* `options` is an ApiOptions. */
-bool api_plan(const void *options, const Request *request, Plan *plan, GError **error);
-void api_run(const void *options, Task *const *tasks, size_t count, Db *db);
+bool api_classify(const void *options, const Request *request, RequestPolicy *policy,
+                  GError **error);
+void api_run(const void *options, WorkItem *const *items, size_t count, Db *db);
 
 bool api_check(const void *options, Db *db, GError **error);
 int64_t api_lag(void);
-extern const Chore api_chores[];
+extern const PeriodicWork api_chores[];

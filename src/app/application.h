@@ -7,15 +7,15 @@ typedef struct {
     const void *data;
 
     /* On the loop, so it must not block. The request has no body yet. */
-    bool (*plan)(const void *data, const Request *request, Plan *plan, GError **error);
+    bool (*policy)(const void *data, const Request *request, RequestPolicy *policy, GError **error);
 
-    /* On a pool thread, with that thread's connection. There are several only if their plans have
-     * one route, and gather. A read may be run many times. */
-    void (*run)(const void *data, Task *const *tasks, size_t count, Db *db);
+    /* On a pool thread, with that thread's connection. There are several only if their policies
+     * have one route, and gather. A read may be run many times. */
+    void (*run)(const void *data, WorkItem *const *items, size_t count, Db *db);
 
     DbCheck check; /* of each new connection, once its schema is known to be right */
 
     int64_t (*lag)(void); /* on the loop: how far behind a mirror is, in nanoseconds */
 
-    const Chore *chores; /* ends with a zeroed entry */
+    const PeriodicWork *chores; /* ends with a zeroed entry */
 } Application;

@@ -11,4 +11,4 @@ typedef struct {
 
     const char *topic; /* a change to it makes the chore due at once; may be NULL */
     bool is_unordered; /* it does not take the counter, so it need not queue with the writes */
-} Chore;
+} PeriodicWork;

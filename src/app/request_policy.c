@@ -13,7 +13,7 @@ static bool parse_page_size(const Request *request, int64_t *size)
                                     NULL);
 }
 
-bool plan_read(Plan *plan, const Request *request, GError **error)
+bool request_policy_read(RequestPolicy *policy, const Request *request, GError **error)
 {
     bool stale = false;
     if (!text_to_bool(request_text(request, "stale", "true"), &stale))
@@ -35,14 +35,14 @@ bool plan_read(Plan *plan, const Request *request, GError **error)
                                     NULL))
         return fail(error, ERR_INVALID, "Invalid index");
 
-    plan->read = true;
-    plan->stale = stale && request_param(request, "stale");
-    plan->index = (int64_t)MIN(index, INT64_MAX);
-    plan->wait = wait + (int64_t)(g_random_double() * (double)wait / JITTER_SHARE);
+    policy->read = true;
+    policy->stale = stale && request_param(request, "stale");
+    policy->index = (int64_t)MIN(index, INT64_MAX);
+    policy->wait = wait + (int64_t)(g_random_double() * (double)wait / JITTER_SHARE);
     return true;
 }
 
-int32_t plan_page_size(const Request *request)
+int32_t request_page_size(const Request *request)
 {
     int64_t size = 0;
     return parse_page_size(request, &size) ? (int32_t)size : 0;

@@ -24,10 +24,11 @@ typedef struct {
     bool is_under_way; /* its head has been sent */
     bool is_idle;      /* and nothing else for a while */
     int64_t cursor;
-} Plan;
+} RequestPolicy;
 
 /* Checks the parameters that every read takes, and sets `read`, `index` and `wait`. */
-G_GNUC_WARN_UNUSED_RESULT bool plan_read(Plan *plan, const Request *request, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool request_policy_read(RequestPolicy *policy, const Request *request,
+                                                   GError **error);
 
 /* The checked value of per_page; 0 for no limit. */
-int32_t plan_page_size(const Request *request);
+int32_t request_page_size(const Request *request);

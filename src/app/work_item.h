@@ -4,7 +4,7 @@
 #include "app/rights.h"
 #include "http/reply.h"
 
-enum { MOST_IN_GROUP = 32 };
+enum { MOST_IN_BATCH = 32 };
 
 /* How far the server has followed the database. */
 typedef struct {
@@ -14,13 +14,13 @@ typedef struct {
 
 typedef struct {
     Request *request;
-    Plan plan;
+    RequestPolicy policy;
 
-    /* If the plan is caught up, and then no older than the request. Otherwise zero. */
+    /* If the policy is caught up, and then no older than the request. Otherwise zero. */
     Heard heard;
     Rights *known; /* of its token; may be NULL */
 
     Reply *reply; /* empty, for the application to fill in */
     GError *error;
     Rights *rights; /* what the reply rests on; may stay NULL */
-} Task;
+} WorkItem;

@@ -2,10 +2,10 @@
 
 #include <glib.h>
 
-const char *resource_text(const char *path)
+const char *embedded_text(const char *path)
 {
-    for (const Resource *resource = resources; resource->path; resource++)
-        if (g_str_equal(resource->path, path))
-            return resource->text;
+    for (const EmbeddedFile *file = embedded_files; file->path; file++)
+        if (g_str_equal(file->path, path))
+            return file->text;
     g_error("%s is not embedded", path);
 }

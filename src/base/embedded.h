@@ -4,10 +4,10 @@
 typedef struct {
     const char *path; /* as in the source tree */
     const char *text;
-} Resource;
+} EmbeddedFile;
 
 /* In the order of the Makefile's list, ending with a zeroed entry. */
-extern const Resource resources[];
+extern const EmbeddedFile embedded_files[];
 
 /* The text of a file that is known to be there. */
-const char *resource_text(const char *path);
+const char *embedded_text(const char *path);

@@ -3,8 +3,6 @@ liballocd_a_SOURCES += \
 	src/cli/command.c \
 	src/cli/command.h \
 	src/cli/dev.c \
-	src/cli/dev/children.c \
-	src/cli/dev/children.h \
 	src/cli/dev/mirror.c \
 	src/cli/dev/mirror.h \
 	src/cli/dev/nginx.c \
@@ -13,6 +11,8 @@ liballocd_a_SOURCES += \
 	src/cli/dev/node.h \
 	src/cli/dev/postgres.c \
 	src/cli/dev/postgres.h \
+	src/cli/dev/process_manager.c \
+	src/cli/dev/process_manager.h \
 	src/cli/dev/stack.c \
 	src/cli/dev/stack.h \
 	src/cli/dev/token.c \

@@ -46,12 +46,12 @@ static bool serve(const Settings *settings, GError **error)
     const char *issuer = settings_text(settings, "oidc-issuer");
     if (issuer && !client_check_address(issuer, error))
         return fail_within(error, "oidc-issuer");
-    g_autoptr(Json) claims = pairs_parse(settings_text(settings, "vault-claims"), NULL, error);
+    g_autoptr(Json) claims = key_values_parse(settings_text(settings, "vault-claims"), NULL, error);
     if (!claims)
         return fail_within(error, "vault-claims");
 
     const size_t eighth_of_cache = ((size_t)settings_number(settings, "cache-size") << 20) / 8;
-    g_autoptr(PieceStore) pieces = piece_store_new(4 * eighth_of_cache);
+    g_autoptr(FragmentCache) pieces = fragment_cache_new(4 * eighth_of_cache);
     g_autoptr(AllocOrder) order = alloc_order_new(eighth_of_cache);
     /* The order keeps to its share by itself. */
     reply_memory_set_bound(7 * eighth_of_cache, (size_t)settings_number(settings, "reply-memory")
@@ -78,7 +78,7 @@ static bool serve(const Settings *settings, GError **error)
     if (socket < 0)
         return false;
 
-    const Application application = {&api, api_plan, api_run, api_check, api_lag, api_chores};
+    const Application application = {&api, api_classify, api_run, api_check, api_lag, api_chores};
     const ServerOptions options = {
         .socket = socket,
         .listen_database = settings_text(settings, "listen-database"),

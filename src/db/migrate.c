@@ -10,32 +10,32 @@ typedef struct {
 } Installed;
 
 /* The number in a migration's name; 0 for any other file. */
-static int version_of(const Resource *resource)
+static int version_of(const EmbeddedFile *file)
 {
-    return g_str_has_prefix(resource->path, MIGRATIONS)
-               ? (int)g_ascii_strtoll(resource->path + sizeof MIGRATIONS - 1, NULL, 10)
+    return g_str_has_prefix(file->path, MIGRATIONS)
+               ? (int)g_ascii_strtoll(file->path + sizeof MIGRATIONS - 1, NULL, 10)
                : 0;
 }
 
-static bool holds_functions(const Resource *resource)
+static bool holds_functions(const EmbeddedFile *file)
 {
-    return g_str_has_prefix(resource->path, "sql/") && !version_of(resource);
+    return g_str_has_prefix(file->path, "sql/") && !version_of(file);
 }
 
 static int latest_version(void)
 {
     int latest = 0;
-    for (const Resource *resource = resources; resource->path; resource++)
-        latest = MAX(latest, version_of(resource));
+    for (const EmbeddedFile *file = embedded_files; file->path; file++)
+        latest = MAX(latest, version_of(file));
     return latest;
 }
 
 static char *functions_checksum(void)
 {
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    for (const Resource *resource = resources; resource->path; resource++)
-        if (holds_functions(resource))
-            g_checksum_update(sum, (const guchar *)resource->text, -1);
+    for (const EmbeddedFile *file = embedded_files; file->path; file++)
+        if (holds_functions(file))
+            g_checksum_update(sum, (const guchar *)file->text, -1);
     return g_strdup(g_checksum_get_string(sum));
 }
 
@@ -86,9 +86,9 @@ bool schema_check(G_GNUC_UNUSED const void *unused, Db *db, GError **error)
                 "the database has the functions of another allocd build; run `allocd migrate`");
 }
 
-static bool load(Db *db, const Resource *resource, GError **error)
+static bool load(Db *db, const EmbeddedFile *file, GError **error)
 {
-    return db_execute(db, resource->text, error) || fail_within(error, "%s", resource->path);
+    return db_execute(db, file->text, error) || fail_within(error, "%s", file->path);
 }
 
 /* Functions run as their owner, so a superuser or a member of the owning role must make them as
@@ -109,11 +109,11 @@ static bool upgrade(Db *db, int from, GError **error)
         return false;
     if (!act_as_owner(db, error))
         return false;
-    for (const Resource *resource = resources; resource->path; resource++)
-        if (version_of(resource) > from && !load(db, resource, error))
+    for (const EmbeddedFile *file = embedded_files; file->path; file++)
+        if (version_of(file) > from && !load(db, file, error))
             return false;
-    for (const Resource *resource = resources; resource->path; resource++)
-        if (holds_functions(resource) && !load(db, resource, error))
+    for (const EmbeddedFile *file = embedded_files; file->path; file++)
+        if (holds_functions(file) && !load(db, file, error))
             return false;
 
     g_autofree char *checksum = functions_checksum();

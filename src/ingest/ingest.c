@@ -33,9 +33,9 @@ void ingest_free(Ingest *ingest)
 
 static bool add_alloc(Ingest *ingest, Json *alloc, GError **error)
 {
-    Origin origin;
-    return origin_normalize(alloc, &origin, error) &&
-           stage_alloc(ingest->stage, alloc, origin, error);
+    RecordSource source;
+    return record_source_normalize(alloc, &source, error) &&
+           stage_alloc(ingest->stage, alloc, source, error);
 }
 
 static bool add_service(Ingest *ingest, Json *service, bool withdrawn, GError **error)

@@ -64,7 +64,7 @@ static void append_value(GString *out, Json *value)
     }
 }
 
-Digest fingerprint_of(Json *value)
+Digest json_digest(Json *value)
 {
     g_autoptr(GString) bytes = g_string_sized_new(8192);
     append_value(bytes, value);

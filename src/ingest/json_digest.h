@@ -5,4 +5,4 @@
 
 /* The same for two values that differ only in the order of members, as Nomad's maps do from one
  * reply to the next. */
-Digest fingerprint_of(Json *value);
+Digest json_digest(Json *value);

@@ -58,17 +58,17 @@ static bool is_stub(const Json *alloc)
     return true;
 }
 
-bool origin_normalize(Json *alloc, Origin *origin, GError **error)
+bool record_source_normalize(Json *alloc, RecordSource *source, GError **error)
 {
     if (!shape_check(&stub_shape, alloc, error) || !key_check_index(alloc, "JobVersion", error))
         return false;
-    origin->stub = is_stub(alloc);
-    origin->cli = origin->stub ? !js_has(alloc, "DesiredTransition") : js_has(alloc, "Services");
+    source->stub = is_stub(alloc);
+    source->cli = source->stub ? !js_has(alloc, "DesiredTransition") : js_has(alloc, "Services");
 
     if (!alloc_normalize(alloc, error))
         return false;
-    origin->exact = has_exact_time(alloc);
-    if (origin->cli)
+    source->exact = has_exact_time(alloc);
+    if (source->cli)
         drop_cli_members(alloc);
     return true;
 }

@@ -7,8 +7,9 @@ typedef struct {
     bool stub;  /* an entry of a list */
     bool cli;   /* written again by `nomad alloc status -json`, which drops some members */
     bool exact; /* its times have not been through a double */
-} Origin;
+} RecordSource;
 
-/* Finds the origin, and then puts the allocation in the form of a get (see model/alloc/alloc.h),
+/* Finds the source, and then puts the allocation in the form of a get (see model/alloc/alloc.h),
  * without what the CLI adds. A stub keeps its JobType and JobVersion. */
-G_GNUC_WARN_UNUSED_RESULT bool origin_normalize(Json *alloc, Origin *origin, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool record_source_normalize(Json *alloc, RecordSource *source,
+                                                       GError **error);

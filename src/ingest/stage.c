@@ -98,7 +98,7 @@ static GString *next_item(GString *array)
 /* The key that allocations name the job by. Sending a job twice costs only time. */
 static Digest stage_job(Stage *stage, Json *job)
 {
-    const Digest key = fingerprint_of(job);
+    const Digest key = json_digest(job);
     if (g_hash_table_size(stage->sent_jobs) == MAX_REMEMBERED_JOBS)
         g_hash_table_remove_all(stage->sent_jobs);
     if (g_hash_table_add(stage->sent_jobs, g_strdup(key.hex)))
@@ -107,7 +107,7 @@ static Digest stage_job(Stage *stage, Json *job)
     return key;
 }
 
-bool stage_alloc(Stage *stage, Json *alloc, Origin origin, GError **error)
+bool stage_alloc(Stage *stage, Json *alloc, RecordSource source, GError **error)
 {
     g_autoptr(Json) row = json_object_new_object();
     Json *job = js_member(alloc, "Job");
@@ -123,9 +123,9 @@ bool stage_alloc(Stage *stage, Json *alloc, Origin origin, GError **error)
     js_remove(alloc, "JobType");
     js_remove(alloc, "JobVersion");
 
-    js_set_bool(row, "stub", origin.stub);
-    js_set_bool(row, "cli", origin.cli);
-    js_set_bool(row, "exact", origin.exact);
+    js_set_bool(row, "stub", source.stub);
+    js_set_bool(row, "cli", source.cli);
+    js_set_bool(row, "exact", source.exact);
     js_set(row, "document", json_object_get(alloc));
     g_string_append(next_item(stage->batch->allocs), js_text(row));
     return send_if_full(stage, error);

@@ -11,7 +11,7 @@ Stage *stage_new(Db *db);
 void stage_free(Stage *stage);
 
 /* These send the batch when it is full. stage_alloc takes the job out of the allocation. */
-G_GNUC_WARN_UNUSED_RESULT bool stage_alloc(Stage *stage, Json *alloc, Origin origin,
+G_GNUC_WARN_UNUSED_RESULT bool stage_alloc(Stage *stage, Json *alloc, RecordSource source,
                                            GError **error);
 G_GNUC_WARN_UNUSED_RESULT
 bool stage_service(Stage *stage, Json *service, bool withdrawn, GError **error);

@@ -26,7 +26,7 @@ struct Run {
 /* What a thread is given. Most have one run. */
 typedef struct Group {
     PoolJob job;
-    Run *members[MOST_IN_GROUP];
+    Run *members[MOST_IN_BATCH];
     size_t count;
     bool is_held;         /* back from the pool */
     bool holds_none;      /* it has run for too long for others to wait for it */
@@ -34,9 +34,9 @@ typedef struct Group {
     GList link;
 } Group;
 
-static const Task *task_of(const void *run)
+static const WorkItem *task_of(const void *run)
 {
-    return &((const Run *)run)->answer.task;
+    return &((const Run *)run)->answer.item;
 }
 
 static guint hash_run(const void *run)
@@ -46,27 +46,29 @@ static guint hash_run(const void *run)
 
 static gboolean equal_runs(const void *one, const void *other)
 {
-    const Task *a = task_of(one), *b = task_of(other);
-    return request_equal(a->request, b->request) && a->plan.cursor == b->plan.cursor &&
-           a->plan.is_under_way == b->plan.is_under_way && a->plan.is_idle == b->plan.is_idle &&
-           a->plan.is_caught_up == b->plan.is_caught_up;
+    const WorkItem *a = task_of(one), *b = task_of(other);
+    return request_equal(a->request, b->request) && a->policy.cursor == b->policy.cursor &&
+           a->policy.is_under_way == b->policy.is_under_way &&
+           a->policy.is_idle == b->policy.is_idle &&
+           a->policy.is_caught_up == b->policy.is_caught_up;
 }
 
 static guint hash_kind(const void *run)
 {
-    return g_direct_hash(task_of(run)->plan.route);
+    return g_direct_hash(task_of(run)->policy.route);
 }
 
 static gboolean equal_kinds(const void *one, const void *other)
 {
-    const Plan *a = &task_of(one)->plan, *b = &task_of(other)->plan;
+    const RequestPolicy *a = &task_of(one)->policy, *b = &task_of(other)->policy;
     return a->route == b->route && a->stale == b->stale;
 }
 
 /* A read whose caller is unknown would keep the others waiting for its gate. */
-static bool gathers(const Plan *plan)
+static bool gathers(const RequestPolicy *policy)
 {
-    return plan->gathers && (!plan->read || (plan->is_caught_up && plan->lane == LANE_QUICK));
+    return policy->gathers &&
+           (!policy->read || (policy->is_caught_up && policy->lane == LANE_QUICK));
 }
 
 static void remove_if_there(GHashTable *table, const Run *run)
@@ -86,7 +88,7 @@ static void leave_queue(const Group *group)
 
 static void free_run(Run *run)
 {
-    request_unref(run->answer.task.request);
+    request_unref(run->answer.item.request);
     answer_forget(&run->answer);
     g_free(run);
 }
@@ -100,19 +102,19 @@ static void on_start(PoolJob *job)
     group->meanwhile = g_ptr_array_new_with_free_func((GDestroyNotify)changes_unref);
     g_queue_push_tail_link(&runs->running, &group->link);
     for (size_t i = 0; i < group->count; i++) {
-        Task *task = &group->members[i]->answer.task;
-        if (!task->plan.is_caught_up)
+        WorkItem *item = &group->members[i]->answer.item;
+        if (!item->policy.is_caught_up)
             continue;
-        Rights *known = cache_find_rights(runs->cache, task->request->token);
-        task->heard = runs->heard;
-        task->known = known ? rights_ref(known) : NULL;
+        Rights *known = cache_find_rights(runs->cache, item->request->token);
+        item->heard = runs->heard;
+        item->known = known ? rights_ref(known) : NULL;
     }
 }
 
 static void work(PoolJob *job, Databases *databases)
 {
     const Group *group = (Group *)job;
-    Answer *answers[MOST_IN_GROUP];
+    Answer *answers[MOST_IN_BATCH];
     for (size_t i = 0; i < group->count; i++)
         answers[i] = &group->members[i]->answer;
     answer_run(group->members[0]->runs->application, answers, group->count, databases);
@@ -130,14 +132,14 @@ static bool was_overtaken(const Run *run, const GPtrArray *topics)
 
 static void keep(const Run *run, bool overtaken)
 {
-    const Task *task = task_of(run);
-    if (!task->plan.may_be_kept || !task->rights || run->answer.is_from_replica)
+    const WorkItem *item = task_of(run);
+    if (!item->policy.may_be_kept || !item->rights || run->answer.is_from_replica)
         return;
-    if (task->rights != task->known && !was_overtaken(run, task->rights->topics))
-        cache_add_rights(run->runs->cache, task->request->token, task->rights);
-    if (task->reply->status == 200 && !overtaken) {
-        g_autofree char *key = cache_key(task->rights, task->request);
-        cache_add_reply(run->runs->cache, key, task->reply);
+    if (item->rights != item->known && !was_overtaken(run, item->rights->topics))
+        cache_add_rights(run->runs->cache, item->request->token, item->rights);
+    if (item->reply->status == 200 && !overtaken) {
+        g_autofree char *key = cache_key(item->rights, item->request);
+        cache_add_reply(run->runs->cache, key, item->reply);
     }
 }
 
@@ -145,19 +147,19 @@ static void enqueue(Run *run);
 
 static void end_run(Run *run)
 {
-    Task *task = &run->answer.task;
-    if (!task->reply) {
-        fail(&task->error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
-        task->reply = answer_refusal(task->request, task->error);
+    WorkItem *item = &run->answer.item;
+    if (!item->reply) {
+        fail(&item->error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
+        item->reply = answer_refusal(item->request, item->error);
     }
-    const Result result = {task->reply, run->answer.digest,
-                           was_overtaken(run, task->reply->topics)};
+    const Result result = {item->reply, run->answer.digest,
+                           was_overtaken(run, item->reply->topics)};
     keep(run, result.overtaken);
-    g_clear_pointer(&task->known, rights_unref);
+    g_clear_pointer(&item->known, rights_unref);
 
-    if (task->reply->status == ERR_SLOW && run->seats.length) {
+    if (item->reply->status == ERR_SLOW && run->seats.length) {
         answer_forget(&run->answer);
-        task->plan.lane = LANE_SLOW;
+        item->policy.lane = LANE_SLOW;
         enqueue(run);
         return;
     }
@@ -202,7 +204,7 @@ static bool is_its_kind_running(const Run *run)
     for (const GList *link = run->runs->running.head; link; link = link->next) {
         const Group *group = link->data;
         const Run *other = group->members[0];
-        if (!group->holds_none && equal_kinds(run, other) && gathers(&task_of(other)->plan))
+        if (!group->holds_none && equal_kinds(run, other) && gathers(&task_of(other)->policy))
             return true;
     }
     return false;
@@ -213,34 +215,34 @@ static bool is_its_kind_running(const Run *run)
 static void enqueue(Run *run)
 {
     Runs *runs = run->runs;
-    const Plan *plan = &task_of(run)->plan;
-    if (plan->read && !g_hash_table_contains(runs->joinable, run))
+    const RequestPolicy *policy = &task_of(run)->policy;
+    if (policy->read && !g_hash_table_contains(runs->joinable, run))
         g_hash_table_add(runs->joinable, run);
-    runs->queued[plan->lane]++;
+    runs->queued[policy->lane]++;
 
-    const Run *first = gathers(plan) ? g_hash_table_lookup(runs->gathering, run) : NULL;
+    const Run *first = gathers(policy) ? g_hash_table_lookup(runs->gathering, run) : NULL;
     Group *group = run->group = first ? first->group : g_new0(Group, 1);
     group->members[group->count++] = run;
-    if (group->count == MOST_IN_GROUP) {
+    if (group->count == MOST_IN_BATCH) {
         g_hash_table_remove(runs->gathering, run);
         release(group);
     }
     if (first)
         return;
-    if (gathers(plan))
+    if (gathers(policy))
         g_hash_table_add(runs->gathering, run);
-    group->job = (PoolJob){plan->lane, on_start, work, on_end};
+    group->job = (PoolJob){policy->lane, on_start, work, on_end};
     group->link.data = group;
-    group->is_held = plan->read && gathers(plan) && is_its_kind_running(run);
+    group->is_held = policy->read && gathers(policy) && is_its_kind_running(run);
     if (!group->is_held)
         pool_submit(runs->pool, &group->job);
 }
 
-bool runs_join(Runs *runs, Seat *seat, Request *request, const Plan *plan, bool waited)
+bool runs_join(Runs *runs, Seat *seat, Request *request, const RequestPolicy *policy, bool waited)
 {
-    const Run wanted = {.runs = runs, .answer.task = {request, *plan}};
-    Run *shared = plan->read ? g_hash_table_lookup(runs->joinable, &wanted) : NULL;
-    const int ahead = runs->queued[plan->lane] + (plan->read ? runs->queued[LANE_SLOW] : 0);
+    const Run wanted = {.runs = runs, .answer.item = {request, *policy}};
+    Run *shared = policy->read ? g_hash_table_lookup(runs->joinable, &wanted) : NULL;
+    const int ahead = runs->queued[policy->lane] + (policy->read ? runs->queued[LANE_SLOW] : 0);
     if (!shared && !waited && ahead >= MOST_QUEUED)
         return false;
 
@@ -258,7 +260,7 @@ void runs_leave(Runs *runs, Seat *seat)
 {
     Run *run = g_steal_pointer(&seat->run);
     g_queue_unlink(&run->seats, &seat->link);
-    if (run->group->meanwhile || run->seats.length || gathers(&task_of(run)->plan))
+    if (run->group->meanwhile || run->seats.length || gathers(&task_of(run)->policy))
         return;
     leave_queue(run->group);
     pool_cancel(runs->pool, &run->group->job);

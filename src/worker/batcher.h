@@ -27,7 +27,7 @@ void runs_free(Runs *runs);
 
 /* False if the queue is full. One that has `waited` is let in all the same. */
 G_GNUC_WARN_UNUSED_RESULT
-bool runs_join(Runs *runs, Seat *seat, Request *request, const Plan *plan, bool waited);
+bool runs_join(Runs *runs, Seat *seat, Request *request, const RequestPolicy *policy, bool waited);
 void runs_leave(Runs *runs, Seat *seat);
 
 void runs_hear(Runs *runs, Changes *changes);

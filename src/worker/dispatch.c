@@ -32,7 +32,7 @@ typedef struct {
     Connection *connection;
     Request *request;
     size_t body_size;
-    Plan plan;
+    RequestPolicy policy;
     int64_t began_at;
     enum { AT_BARRIER, IN_RUN, PARKED, SENDING } place;
     Place at_barrier;
@@ -77,7 +77,7 @@ static void end_exchange(Exchange *exchange)
 static void finish(Exchange *exchange, Reply *reply, int64_t index)
 {
     const Application *application = exchange->dispatcher->application;
-    metric_request(exchange->plan.name, reply->status,
+    metric_request(exchange->policy.name, reply->status,
                    exchange->is_waiter ? -1 : clock_steady() - exchange->began_at);
     connection_reply(exchange->connection, reply, (Stamp){index, application->lag()});
     end_exchange(exchange);
@@ -94,9 +94,9 @@ static void refuse(Exchange *exchange, ErrorCode code, const char *message)
 static void submit(Exchange *exchange)
 {
     exchange->place = IN_RUN;
-    exchange->plan.is_idle = exchange->plan.is_under_way && exchange->expired;
-    if (!runs_join(exchange->dispatcher->runs, &exchange->seat, exchange->request, &exchange->plan,
-                   exchange->is_waiter))
+    exchange->policy.is_idle = exchange->policy.is_under_way && exchange->expired;
+    if (!runs_join(exchange->dispatcher->runs, &exchange->seat, exchange->request,
+                   &exchange->policy, exchange->is_waiter))
         refuse(exchange, ERR_UNAVAILABLE, "too busy: this worker's queue is full");
 }
 
@@ -113,7 +113,7 @@ static void wake(Exchange *exchange)
 static void on_deadline(uv_timer_t *deadline)
 {
     Exchange *exchange = deadline->data;
-    if (exchange->expired && exchange->place == IN_RUN && !exchange->plan.is_under_way &&
+    if (exchange->expired && exchange->place == IN_RUN && !exchange->policy.is_under_way &&
         listener_hears_nothing(exchange->dispatcher->listener)) {
         runs_leave(exchange->dispatcher->runs, &exchange->seat);
         refuse(exchange, ERR_UNAVAILABLE, "database unavailable: no answer within the wait");
@@ -157,7 +157,7 @@ static void park(Exchange *exchange, const Reply *reply)
  * early answer would tell of that. */
 static bool is_still_missing(const Exchange *exchange, const Result *result)
 {
-    return exchange->is_waiter && answer_is_missing(result->reply, &exchange->plan) &&
+    return exchange->is_waiter && answer_is_missing(result->reply, &exchange->policy) &&
            g_str_equal(exchange->first_answer.hex, result->digest.hex);
 }
 
@@ -167,12 +167,12 @@ static bool is_still_missing(const Exchange *exchange, const Result *result)
 static bool should_wait(Exchange *exchange, const Result *result)
 {
     if (exchange->expired || exchange->dispatcher->hurrying ||
-        !(answer_is_old(result->reply, &exchange->plan) || is_still_missing(exchange, result)))
+        !(answer_is_old(result->reply, &exchange->policy) || is_still_missing(exchange, result)))
         return false;
     if (!exchange->is_waiter) {
         exchange->first_answer = result->digest;
         exchange->from_the_future =
-            exchange->plan.index > MAX(exchange->dispatcher->seen, result->reply->index);
+            exchange->policy.index > MAX(exchange->dispatcher->seen, result->reply->index);
     }
     return exchange->from_the_future || g_str_equal(exchange->first_answer.hex, result->digest.hex);
 }
@@ -189,19 +189,19 @@ static void on_sent(void *holder)
 static void stream(Exchange *exchange, const Result *result)
 {
     Reply *reply = result->reply;
-    if (!reply->goes_on || (exchange->dispatcher->hurrying && exchange->plan.is_under_way)) {
+    if (!reply->goes_on || (exchange->dispatcher->hurrying && exchange->policy.is_under_way)) {
         connection_end(exchange->connection);
         end_exchange(exchange);
         return;
     }
     if (!count_as_waiter(exchange))
         return;
-    if (!exchange->plan.is_under_way) {
+    if (!exchange->policy.is_under_way) {
         set_deadline(exchange, HEARTBEAT_MS, HEARTBEAT_MS);
-        metric_request(exchange->plan.name, reply->status, -1);
+        metric_request(exchange->policy.name, reply->status, -1);
     }
-    exchange->plan.is_under_way = true;
-    exchange->plan.cursor = reply->cursor;
+    exchange->policy.is_under_way = true;
+    exchange->policy.cursor = reply->cursor;
     exchange->expired = false;
     park(exchange, reply);
     exchange->place = SENDING;
@@ -215,9 +215,9 @@ static void stream(Exchange *exchange, const Result *result)
 static int64_t index_after_loss(const Exchange *exchange, const Result *result)
 {
     const Reply *reply = result->reply;
-    return reply->index_kind == INDEX_READ && reply->index < exchange->plan.index &&
+    return reply->index_kind == INDEX_READ && reply->index < exchange->policy.index &&
                    !reply->is_mirrored && !result->overtaken
-               ? listener_index_after_loss(exchange->dispatcher->listener, exchange->plan.index)
+               ? listener_index_after_loss(exchange->dispatcher->listener, exchange->policy.index)
                : 0;
 }
 
@@ -226,7 +226,7 @@ static void deliver(void *data, const Result *result)
     Exchange *exchange = data;
     Reply *reply = result->reply;
     const int64_t after_loss = index_after_loss(exchange, result);
-    if (reply->goes_on || exchange->plan.is_under_way)
+    if (reply->goes_on || exchange->policy.is_under_way)
         stream(exchange, result);
     else if (after_loss)
         finish(exchange, reply, after_loss);
@@ -248,18 +248,18 @@ static void on_hit(void *exchange, Reply *reply, int64_t index)
 static void on_miss(void *data, bool is_caught_up)
 {
     Exchange *exchange = data;
-    exchange->plan.is_caught_up = is_caught_up;
+    exchange->policy.is_caught_up = is_caught_up;
     submit(exchange);
 }
 
 static void begin(Exchange *exchange)
 {
-    const Plan *plan = &exchange->plan;
+    const RequestPolicy *policy = &exchange->policy;
     connection_hold(exchange->connection, exchange);
-    if (plan->index)
-        set_deadline(exchange, plan->wait / MILLISECOND + 1, TICK_MS);
-    if (plan->may_be_kept)
-        barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, plan->stale);
+    if (policy->index)
+        set_deadline(exchange, policy->wait / MILLISECOND + 1, TICK_MS);
+    if (policy->may_be_kept)
+        barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, policy->stale);
     else
         submit(exchange);
 }
@@ -311,13 +311,13 @@ static void on_request(void *data, Connection *connection, char **variables, siz
     const Application *application = dispatcher->application;
     g_autoptr(GError) error = NULL;
     g_autoptr(Request) request = request_new(variables, NULL, &error);
-    Plan plan = {0};
-    if (!request || !application->plan(application->data, request, &plan, &error) ||
-        (plan.most_body && !bodies_check_size(body_size, plan.most_body, &error))) {
+    RequestPolicy policy = {0};
+    if (!request || !application->policy(application->data, request, &policy, &error) ||
+        (policy.most_body && !bodies_check_size(body_size, policy.most_body, &error))) {
         if (!connection_read_body(connection, NULL, body_size))
             return;
         g_autoptr(Reply) refusal = answer_refusal(request, error);
-        metric_request(plan.name, refusal->status, 0);
+        metric_request(policy.name, refusal->status, 0);
         connection_reply(connection, refusal, (Stamp){0});
         return;
     }
@@ -326,11 +326,11 @@ static void on_request(void *data, Connection *connection, char **variables, siz
                            .connection = connection,
                            .request = request_ref(request),
                            .body_size = body_size,
-                           .plan = plan,
+                           .policy = policy,
                            .began_at = clock_steady(),
                            .at_barrier = {request, {exchange}},
                            .seat.link.data = exchange};
-    if (plan.most_body && body_size && request->method != HTTP_GET)
+    if (policy.most_body && body_size && request->method != HTTP_GET)
         bodies_await_room(dispatcher->bodies, body_size, exchange);
     else if (read_body(exchange, NULL))
         begin(exchange);

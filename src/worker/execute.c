@@ -30,47 +30,48 @@ static void report(Reply *reply, const Request *request, const GError *error)
                   request ? request->path : NULL, "cause", error->message);
 }
 
-bool answer_is_old(const Reply *reply, const Plan *plan)
+bool answer_is_old(const Reply *reply, const RequestPolicy *policy)
 {
-    return plan->index > 0 && reply->index_kind == INDEX_READ && reply->index <= plan->index &&
+    return policy->index > 0 && reply->index_kind == INDEX_READ && reply->index <= policy->index &&
            !reply->unseen;
 }
 
-bool answer_is_missing(const Reply *reply, const Plan *plan)
+bool answer_is_missing(const Reply *reply, const RequestPolicy *policy)
 {
-    return plan->index > 0 && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
+    return policy->index > 0 && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
 }
 
 void answer_forget(Answer *answer)
 {
-    g_clear_pointer(&answer->task.reply, reply_unref);
-    g_clear_pointer(&answer->task.rights, rights_unref);
-    g_clear_error(&answer->task.error);
+    g_clear_pointer(&answer->item.reply, reply_unref);
+    g_clear_pointer(&answer->item.rights, rights_unref);
+    g_clear_error(&answer->item.error);
 }
 
 static void run_on(const Application *application, Answer *const *answers, size_t count, Db *db)
 {
-    Task *tasks[MOST_IN_GROUP] = {0};
+    WorkItem *items[MOST_IN_BATCH] = {0};
     for (size_t i = 0; i < count; i++) {
         answer_forget(answers[i]);
-        tasks[i] = &answers[i]->task;
-        tasks[i]->reply = reply_new();
+        items[i] = &answers[i]->item;
+        items[i]->reply = reply_new();
     }
-    application->run(application->data, tasks, count, db);
+    application->run(application->data, items, count, db);
     for (size_t i = 0; i < count; i++) {
-        const Task *task = tasks[i];
-        if (task->error)
-            report(task->reply, task->request, task->error);
-        if (answer_is_old(task->reply, &task->plan) || answer_is_missing(task->reply, &task->plan))
-            answers[i]->digest = reply_digest(task->reply);
-        reply_finish(task->reply, task->request);
+        const WorkItem *item = items[i];
+        if (item->error)
+            report(item->reply, item->request, item->error);
+        if (answer_is_old(item->reply, &item->policy) ||
+            answer_is_missing(item->reply, &item->policy))
+            answers[i]->digest = reply_digest(item->reply);
+        reply_finish(item->reply, item->request);
     }
 }
 
 static void try_replica(const Application *application, Answer *const *answers, size_t count,
                         Databases *databases)
 {
-    if (!answers[0]->task.plan.stale || !databases->replica ||
+    if (!answers[0]->item.policy.stale || !databases->replica ||
         clock_steady() < databases->shun_replica_until)
         return;
     if (db_connect(databases->replica, NULL))
@@ -80,22 +81,22 @@ static void try_replica(const Application *application, Answer *const *answers, 
 }
 
 /* Only a 200 that is past the caller's index counts: anything else may be the replica's lag. */
-static bool is_good_from_replica(const Task *task)
+static bool is_good_from_replica(const WorkItem *item)
 {
-    const Reply *reply = task->reply;
+    const Reply *reply = item->reply;
     return reply &&
            (reply->status == ERR_SLOW || (reply->status == 200 && reply->index_kind == INDEX_READ &&
-                                          reply->index > task->plan.index));
+                                          reply->index > item->policy.index));
 }
 
 void answer_run(const Application *application, Answer *const *answers, size_t count,
                 Databases *databases)
 {
     try_replica(application, answers, count, databases);
-    Answer *rest[MOST_IN_GROUP];
+    Answer *rest[MOST_IN_BATCH];
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (!(answers[i]->is_from_replica = is_good_from_replica(&answers[i]->task)))
+        if (!(answers[i]->is_from_replica = is_good_from_replica(&answers[i]->item)))
             rest[left++] = answers[i];
     if (left)
         run_on(application, rest, left, databases->primary);

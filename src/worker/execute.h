@@ -4,12 +4,12 @@
 #include "worker/thread_pool.h"
 
 typedef struct {
-    Task task;     /* afterwards its reply is finished */
+    WorkItem item; /* afterwards its reply is finished */
     Digest digest; /* of the body, if the answer is old or missing */
     bool is_from_replica;
 } Answer;
 
-/* One, or a group whose plans agree on `stale`. */
+/* One, or a group whose policies agree on `stale`. */
 void answer_run(const Application *application, Answer *const *answers, size_t count,
                 Databases *databases);
 
@@ -19,8 +19,8 @@ void answer_forget(Answer *answer);
 /* A finished reply for a request that never reached its handler. `request` may be NULL. */
 Reply *answer_refusal(const Request *request, const GError *error);
 
-/* Whether a client that gave this plan has seen the reply already. */
-bool answer_is_old(const Reply *reply, const Plan *plan);
+/* Whether a client that gave this policy has seen the reply already. */
+bool answer_is_old(const Reply *reply, const RequestPolicy *policy);
 
-/* Whether it is a 404 that a client with this plan could wait out. */
-bool answer_is_missing(const Reply *reply, const Plan *plan);
+/* Whether it is a 404 that a client with this policy could wait out. */
+bool answer_is_missing(const Reply *reply, const RequestPolicy *policy);

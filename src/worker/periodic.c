@@ -6,7 +6,7 @@
 typedef struct {
     PoolJob job;
     Chores *chores;
-    const Chore *chore;
+    const PeriodicWork *chore;
     uv_timer_t timer; /* stopped while the job is with the pool */
     int64_t pause;
     bool woken; /* since it was last handed to the pool */
@@ -50,7 +50,7 @@ Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool)
 {
     Chores *chores = g_new(Chores, 1);
     *chores = (Chores){application, pool, g_ptr_array_new_with_free_func(g_free)};
-    for (const Chore *chore = application->chores; chore->name; chore++) {
+    for (const PeriodicWork *chore = application->chores; chore->name; chore++) {
         Errand *errand = g_new(Errand, 1);
         *errand = (Errand){.job = {.lane = chore->is_unordered ? LANE_QUICK : LANE_WRITE,
                                    .work = work,

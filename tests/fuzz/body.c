@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!body || !js_is_object(js_member(body, "Job")))
         return 0;
 
-    g_auto(Faults) warnings = {0};
+    g_auto(ValidationErrors) warnings = {0};
     g_autoptr(Json) job =
         job_from_request(js_member(body, "Job"), "default", "global", &warnings, &error);
     check_verdict(job, error);

@@ -9,9 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static bool take(Json *record, void *transcript, GError **error)
 {
     g_string_append(transcript, js_text(record));
-    Origin origin;
+    RecordSource source;
     return js_member(record, "ServiceName") ? service_normalize(record, error)
-                                            : origin_normalize(record, &origin, error);
+                                            : record_source_normalize(record, &source, error);
 }
 
 static GString *read_in_pieces(const char *text, size_t size, size_t piece)

@@ -18,7 +18,7 @@ typedef struct {
 static bool build(Fd root, const Part *parts, const Account *owner, GError **error)
 {
     for (const Part *part = parts; part->path; part++) {
-        g_auto(Fd) made = beneath_make_directory(root, part->path, part->mode, owner);
+        g_auto(Fd) made = safe_path_make_directory(root, part->path, part->mode, owner);
         /* A migration may have made it, for another user. */
         if (made < 0 || (owner && fchown(made, owner->uid, owner->gid) != 0))
             return fail_errno(error, "cannot make the directory %s", part->path);
@@ -44,7 +44,7 @@ Fd alloc_dir_build_task(const char *directory, const char *task, const Account *
 {
     static const Part parts[] = {{"local", 0755}, {"tmp", 01777}, {0}};
     g_auto(Fd) root = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    g_auto(Fd) own = root < 0 ? -1 : beneath_make_directory(root, task, 0700, owner);
+    g_auto(Fd) own = root < 0 ? -1 : safe_path_make_directory(root, task, 0700, owner);
     if (own < 0 || (owner && fchown(own, owner->uid, owner->gid) != 0) || fchmod(own, 0700) != 0) {
         fail_errno(error, "cannot make the task's directory");
         return -1;

@@ -25,11 +25,11 @@ bool migration_move(const char *from, const char *to, char **roots, GError **err
     g_auto(Fd) new = open(to, O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (char **root = roots; *root; root++) {
         g_autofree char *parent = g_path_get_dirname(*root), *name = g_path_get_basename(*root);
-        g_auto(Fd) found = beneath_open(old, *root, O_PATH | O_DIRECTORY, 0);
+        g_auto(Fd) found = safe_path_open(old, *root, O_PATH | O_DIRECTORY, 0);
         if (found < 0)
             continue;
-        g_auto(Fd) source = beneath_open(old, parent, O_PATH | O_DIRECTORY, 0);
-        g_auto(Fd) target = beneath_make_directory(new, parent, 0755, NULL);
+        g_auto(Fd) source = safe_path_open(old, parent, O_PATH | O_DIRECTORY, 0);
+        g_auto(Fd) target = safe_path_make_directory(new, parent, 0755, NULL);
         if (renameat(source, name, target, name) != 0)
             return fail_errno(error, "cannot move %s", *root);
     }
@@ -65,11 +65,11 @@ static bool unpack_entry(ArchiveReader *reader, struct archive_entry *entry, Fd 
                          const char *path)
 {
     if (archive_entry_filetype(entry) == AE_IFDIR) {
-        g_auto(Fd) directory = beneath_make_directory(root, path, 0755, NULL);
+        g_auto(Fd) directory = safe_path_make_directory(root, path, 0755, NULL);
         return directory >= 0 && take_on(directory, entry, S_IRWXU);
     }
     g_autofree char *parent_path = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    g_auto(Fd) parent = beneath_make_directory(root, parent_path, 0755, NULL);
+    g_auto(Fd) parent = safe_path_make_directory(root, parent_path, 0755, NULL);
     if (parent < 0 || (unlinkat(parent, name, 0) != 0 && errno != ENOENT))
         return false;
     if (archive_entry_filetype(entry) == AE_IFLNK)
@@ -78,7 +78,7 @@ static bool unpack_entry(ArchiveReader *reader, struct archive_entry *entry, Fd 
                take_owner(parent, name, entry);
     if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
         return true;
-    g_auto(Fd) file = beneath_open(parent, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    g_auto(Fd) file = safe_path_open(parent, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     return file >= 0 && archive_read_data_into_fd(reader, file) == ARCHIVE_OK &&
            take_on(file, entry, 0);
 }

@@ -76,7 +76,7 @@ static bool write_payload(Setup *setup, GError **error)
     if (!path || !js_bool(job, "Dispatched"))
         return true;
     g_autoptr(GBytes) payload = text_from_base64(js_string(job, "Payload"));
-    return beneath_replace(setup->task_directory, path, payload, 0644, setup->account) ||
+    return safe_path_replace(setup->task_directory, path, payload, 0644, setup->account) ||
            fail_errno(error, "cannot write the dispatch payload");
 }
 

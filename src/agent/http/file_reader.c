@@ -44,7 +44,7 @@ Fd reading_open(Fd root, const char *path, struct stat *status, GError **error)
     g_autofree char *excerpt = text_excerpt(path);
     g_autofree char *relative = g_strconcat("./", path, NULL);
     g_autofree char *clean = g_canonicalize_filename(relative, "/");
-    g_auto(Fd) found = is_secret(clean) ? -1 : beneath_follow(root, relative, O_PATH);
+    g_auto(Fd) found = is_secret(clean) ? -1 : safe_path_follow(root, relative, O_PATH);
     if (is_secret(clean) || (found >= 0 && leads_to_secret(root, found))) {
         fail(error, ERR_DENIED, "Reading secret file prohibited: %s", excerpt);
         return -1;

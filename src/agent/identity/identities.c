@@ -188,8 +188,8 @@ bool identities_write_file(Fd task_directory, const Json *block, const char *tok
     struct stat owner;
     return !path ||
            (fstat(task_directory, &owner) == 0 &&
-            beneath_replace(task_directory, path, content, 0600,
-                            geteuid() == 0 ? &(Account){owner.st_uid, owner.st_gid} : NULL)) ||
+            safe_path_replace(task_directory, path, content, 0600,
+                              geteuid() == 0 ? &(Account){owner.st_uid, owner.st_gid} : NULL)) ||
            fail_errno(error, "cannot write %s", path);
 }
 

@@ -25,7 +25,7 @@ static int compare_numbers(const void *a, const void *b)
 GArray *log_file_numbers(Fd directory, const char *stem)
 {
     GArray *numbers = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    g_autoptr(DIR) entries = fdopendir(beneath_open(directory, ".", O_RDONLY | O_DIRECTORY, 0));
+    g_autoptr(DIR) entries = fdopendir(safe_path_open(directory, ".", O_RDONLY | O_DIRECTORY, 0));
     int64_t number = 0;
     for (const struct dirent *entry; entries && (entry = readdir(entries));)
         if (g_str_has_prefix(entry->d_name, stem) &&
@@ -46,7 +46,7 @@ static bool try_number(LogFile *log)
 {
     g_autofree char *name = name_of(log, log->number);
     struct stat status = {0};
-    g_auto(Fd) file = beneath_open(log->directory, name, O_WRONLY | O_APPEND | O_CREAT, 0644);
+    g_auto(Fd) file = safe_path_open(log->directory, name, O_WRONLY | O_APPEND | O_CREAT, 0644);
     if (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1) {
         log->file = fd_steal(&file);
         log->size = status.st_size;
@@ -54,7 +54,7 @@ static bool try_number(LogFile *log)
     }
     if (unlinkat(log->directory, name, 0) != 0 && errno == EISDIR)
         return false;
-    log->file = beneath_open(log->directory, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL, 0644);
+    log->file = safe_path_open(log->directory, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL, 0644);
     log->size = 0;
     return true;
 }
@@ -88,7 +88,7 @@ static void rotate(LogFile *log)
 LogFile *log_file_open(const Json *settings, const char *stream, GError **error)
 {
     g_auto(Fd) root = open(js_string(settings, "Root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const Fd directory = root < 0 ? -1 : beneath_make_directory(root, "alloc/logs", 0755, NULL);
+    const Fd directory = root < 0 ? -1 : safe_path_make_directory(root, "alloc/logs", 0755, NULL);
     if (directory < 0) {
         fail_errno(error, "cannot open alloc/logs");
         return NULL;

@@ -301,7 +301,7 @@ static void remove_identity_files(const Json *brief)
 {
     g_auto(Fd) own = open_directory(brief);
     JS_EACH_ITEM (js_member(brief, "IdentityFiles"), path)
-        beneath_remove(own, js_as_string(path.value));
+        safe_path_remove(own, js_as_string(path.value));
 }
 
 static Fd catch_signals(void)

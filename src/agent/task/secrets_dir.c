@@ -39,7 +39,7 @@ static void empty(Fd directory, int depth) // NOLINT(misc-no-recursion)
             unlinkat(directory, name, AT_REMOVEDIR) == 0 || errno != ENOTEMPTY ||
             depth == MOST_DEPTH)
             continue;
-        g_auto(Fd) inner = beneath_open(directory, name, O_PATH | O_DIRECTORY, 0);
+        g_auto(Fd) inner = safe_path_open(directory, name, O_PATH | O_DIRECTORY, 0);
         empty(inner, depth + 1);
         unlinkat(directory, name, AT_REMOVEDIR);
     }
@@ -68,7 +68,7 @@ static bool mount_tmpfs(Fd secrets, const Json *task, const Account *owner)
 bool secrets_dir_build(Fd task_directory, const Json *task, const Account *owner, GError **error)
 {
     static int has_warned;
-    g_auto(Fd) secrets = beneath_make_directory(task_directory, SECRETS, 0700, owner);
+    g_auto(Fd) secrets = safe_path_make_directory(task_directory, SECRETS, 0700, owner);
     if (secrets < 0)
         return fail_errno(error, "cannot make the directory " SECRETS);
     if (geteuid() != 0 || is_mounted(task_directory, secrets))
@@ -108,15 +108,15 @@ Json *secrets_dir_identity_files(const Json *task)
 void secrets_dir_wipe(const char *directory, const Json *task)
 {
     g_auto(Fd) root = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    g_auto(Fd) own = beneath_open(root, js_string(task, "Name"), O_PATH | O_DIRECTORY, 0);
+    g_auto(Fd) own = safe_path_open(root, js_string(task, "Name"), O_PATH | O_DIRECTORY, 0);
     if (own < 0)
         return;
     g_autoptr(Json) paths = secrets_dir_identity_files(task);
     JS_EACH_ITEM (paths, path)
-        beneath_remove(own, js_as_string(path.value));
+        safe_path_remove(own, js_as_string(path.value));
 
     unmount(own);
-    g_auto(Fd) secrets = beneath_open(own, SECRETS, O_PATH | O_DIRECTORY, 0);
+    g_auto(Fd) secrets = safe_path_open(own, SECRETS, O_PATH | O_DIRECTORY, 0);
     empty(secrets, 0);
 }
 
@@ -124,7 +124,7 @@ void secrets_dir_unmount_all(const char *directory)
 {
     g_autoptr(DIR) entries = opendir(directory);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        g_auto(Fd) own = beneath_open(dirfd(entries), entry->d_name, O_PATH | O_DIRECTORY, 0);
+        g_auto(Fd) own = safe_path_open(dirfd(entries), entry->d_name, O_PATH | O_DIRECTORY, 0);
         if (own >= 0 && !is_dot(entry->d_name))
             unmount(own);
     }

@@ -13,7 +13,7 @@ void audit_note(Call *call, const char *name, const char *value)
 
 const char *audit_entry(Call *call)
 {
-    const Route *route = call->plan->route;
+    const Route *route = call->policy->route;
     Id id;
     audit_note(call, "Action", route->action);
     audit_note(call, "Source", call->request->source);
@@ -36,7 +36,7 @@ int64_t audit_write(Call *call, bool allowed, const char *outcome, GError **erro
 
 void audit_failure(Call *call, const GError *failure)
 {
-    const Route *route = call->plan->route;
+    const Route *route = call->policy->route;
     const int status = error_status(failure);
     g_autofree char *outcome = g_strdup_printf(
         "%d %s", status, status < ERR_INTERNAL ? failure->message : "the server failed");

@@ -217,7 +217,7 @@ static bool find_caller(Call *call, const Need *need, Rows **facts, GError **err
     return (call->caller = caller_find(call, &question, facts, error)) != NULL;
 }
 
-bool gate_admit(Call *call, const Need *need, GError **error)
+bool authorize(Call *call, const Need *need, GError **error)
 {
     if (need->kind == NEED_NOTHING)
         return true;
@@ -232,16 +232,16 @@ bool gate_admit(Call *call, const Need *need, GError **error)
 
     /* A reply that is kept is found by its rights, and so need not watch them. */
     const GPtrArray *topics = call->caller->rights.topics;
-    for (guint i = 0; i < topics->len && !call->plan->may_be_kept; i++)
+    for (guint i = 0; i < topics->len && !call->policy->may_be_kept; i++)
         reply_watch(call->reply, "%s", (const char *)topics->pdata[i]);
     return is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied");
 }
 
-bool gate_admit_found(Call *call, const char *namespace, GError **error)
+bool authorize_found(Call *call, const char *namespace, GError **error)
 {
     g_clear_pointer(&call->namespace, g_free);
     g_clear_pointer(&call->namespaces, g_strfreev);
-    return admit_on_object(call, &((const Route *)call->plan->route)->need, namespace) ||
+    return admit_on_object(call, &((const Route *)call->policy->route)->need, namespace) ||
            fail(error, ERR_DENIED, "Permission denied");
 }
 
@@ -258,15 +258,14 @@ static bool admit_to_node(const Call *call, const Json *job, const char *act, GE
                 act, namespace);
 }
 
-bool gate_admit_job(const Call *call, const Json *job, GError **error)
+bool authorize_job(const Call *call, const Json *job, GError **error)
 {
     return admit_to_node(call, job, "submitting it", error);
 }
 
 /* The prefix becomes part of ${NOMAD_JOB_ID} and its kin, which a job may interpolate into a shell
  * command. Unlike meta and the payload, it is input that the job's author never agreed to take. */
-bool gate_admit_dispatch(const Call *call, const Json *parent, const char *id_prefix,
-                         GError **error)
+bool authorize_dispatch(const Call *call, const Json *parent, const char *id_prefix, GError **error)
 {
     return !id_prefix[strspn(id_prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.")] ||
            admit_to_node(call, parent,
@@ -274,7 +273,7 @@ bool gate_admit_dispatch(const Call *call, const Json *parent, const char *id_pr
                          error);
 }
 
-void gate_release(Call *call)
+void authorize_release(Call *call)
 {
     /* What was made after the gate looked is not in the reply, so its index must not cover it. */
     if (call->as_of && call->reply->index_kind == INDEX_READ)

@@ -87,7 +87,7 @@ static bool trim(G_GNUC_UNUSED const void *options, G_GNUC_UNUSED Db *db,
     return true;
 }
 
-const Chore api_chores[] = {
+const PeriodicWork api_chores[] = {
     {"give back freed memory", 5 * SECOND, trim, .is_unordered = true},
     {"share settings", 5 * SECOND, share_settings, .is_unordered = true},
     {"prune history", SECOND, prune_history},

@@ -8,7 +8,7 @@ enum { FILTER_SECONDS = 5, QUICK_MILLISECONDS = 10 };
 
 static bool is_slow(const Call *call)
 {
-    return call->plan->lane == LANE_SLOW;
+    return call->policy->lane == LANE_SLOW;
 }
 
 void page_clear(Page *page)
@@ -19,7 +19,7 @@ void page_clear(Page *page)
 bool page_open(Page *page, Call *call, const Shape *shape, GError **error)
 {
     *page = (Page){.call = call,
-                   .size = plan_page_size(call->request),
+                   .size = request_page_size(call->request),
                    .deadline = clock_steady() + (is_slow(call) ? FILTER_SECONDS * SECOND
                                                                : QUICK_MILLISECONDS * MILLISECOND)};
     reply_json(call->reply, "[");

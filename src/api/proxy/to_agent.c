@@ -77,7 +77,7 @@ static bool may_be_silent(const Request *request)
 
 bool relay(Call *call, const Target *target, Json *terms, GError **error)
 {
-    const Route *route = call->plan->route;
+    const Route *route = call->policy->route;
     const char *token = call->request->token;
     g_autofree char *alloc_id = g_ascii_strdown(call->subject ? call->subject : "", -1);
     g_autoptr(Json) ticket = json_object_new_object();

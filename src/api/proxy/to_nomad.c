@@ -189,7 +189,7 @@ Json *upstream_identify(const Call *call, GError **error)
     g_autoptr(Json) answer = recall(&digest);
 
     /* A Nomad that is slow to answer must not take the threads of callers who are known. */
-    if (!answer && call->plan->read && call->plan->lane == LANE_QUICK) {
+    if (!answer && call->policy->read && call->policy->lane == LANE_QUICK) {
         fail(error, ERR_SLOW, "asking Nomad needs the slow lane");
         return NULL;
     }
@@ -272,7 +272,7 @@ bool upstream_forward(Call *call, GError **error)
     if (own)
         return fail(error, ERR_DENIED, "Permission denied");
     g_autofree char *nomad = numeric_address(error);
-    if (!nomad || (((const Route *)call->plan->route)->audited && !audit_forwarding(call, error)))
+    if (!nomad || (((const Route *)call->policy->route)->audited && !audit_forwarding(call, error)))
         return false;
     reply_header(call->reply, "X-Accel-Redirect", "@nomad");
     reply_header(call->reply, "X-Node-Address", nomad);

@@ -76,7 +76,7 @@ static bool put_policy(Call *call, GError **error)
 {
     if (!require_name(call, error))
         return false;
-    g_autoptr(Json) record = write_body(call, &policy_request_shape, error);
+    g_autoptr(Json) record = body_parse(call, &policy_request_shape, error);
     if (!record)
         return false;
     if (!g_str_equal(call->subject, js_string(record, "Name")))

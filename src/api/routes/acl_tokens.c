@@ -36,7 +36,7 @@ static bool store(Call *call, const char *function, DbArgs args, const Secret *s
 static Secret *bootstrap_secret(const Call *call, GError **error)
 {
     g_autoptr(Json) body = NULL;
-    if (call->request->body && !(body = write_body(call, &bootstrap_request_shape, error)))
+    if (call->request->body && !(body = body_parse(call, &bootstrap_request_shape, error)))
         return NULL;
 
     Id id = id_random();
@@ -76,7 +76,7 @@ static bool put_token(Call *call, GError **error)
     Id id;
     if (call->subject && !read_accessor(call, &id, error))
         return false;
-    g_autoptr(Json) token = write_body(call, &token_request_shape, error);
+    g_autoptr(Json) token = body_parse(call, &token_request_shape, error);
     if (!token)
         return false;
     if (call->subject && g_ascii_strcasecmp(call->subject, js_string(token, "AccessorID")) != 0)

@@ -8,12 +8,12 @@
 
 /* It takes the place of an allocation's closing brace. NULL if neither the row nor the store has
  * it. */
-static GBytes *job_piece(PieceStore *store, const Rows *rows, int row)
+static GBytes *job_piece(FragmentCache *store, const Rows *rows, int row)
 {
     const char *key = rows_text(rows, row, "job_key"), *job = rows_text(rows, row, "job");
     GBytes *piece = NULL;
     if (key)
-        piece_store_find(store, key, 1, PIECE_JOB, &piece);
+        fragment_cache_find(store, key, 1, FRAGMENT_JOB, &piece);
     if (piece || !job)
         return piece;
 
@@ -21,7 +21,7 @@ static GBytes *job_piece(PieceStore *store, const Rows *rows, int row)
     js_compact(text, job);
     g_string_append_c(text, '}');
     piece = reply_memory_copy(text->str, text->len);
-    return key ? piece_store_add(store, key, PIECE_JOB, piece) : piece;
+    return key ? fragment_cache_add(store, key, FRAGMENT_JOB, piece) : piece;
 }
 
 /* `jobs` gets a piece for each row that has an allocation. Most share their job with others, so
@@ -44,12 +44,12 @@ static Rows *fetch_allocs(const Call *call, const char *ids, GPtrArray *jobs, GE
 
 static size_t get_allocs(Call *const *calls, size_t count, GError **error)
 {
-    g_autofree char *ids = group_subjects(calls, count);
+    g_autofree char *ids = batch_subjects(calls, count);
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     g_autoptr(Rows) rows = fetch_allocs(calls[0], ids, jobs, error);
     for (int row = 0; rows && row < (int)count; row++) {
         Call *call = calls[row];
-        if (gate_admit_found(call, rows_text(rows, row, "namespace"), &call->error) &&
+        if (authorize_found(call, rows_text(rows, row, "namespace"), &call->error) &&
             lookup_answer(call, "alloc", rows, row, &call->error)) {
             g_string_truncate(call->reply->body, call->reply->body->len - 1);
             reply_share(call->reply, g_bytes_ref(jobs->pdata[row]));
@@ -81,7 +81,7 @@ static bool get_services(Call *call, GError **error)
 }
 
 const Route alloc_routes[] = {
-    {HTTP_GET, "/v1/allocation/{id}", .for_group = get_allocs,
+    {HTTP_GET, "/v1/allocation/{id}", .for_batch = get_allocs,
      .need = {NEED_ON_FOUND_ALLOC, CAP_READ_JOB, .conceals = true}, .in_mirror = MIRROR_ANSWERS,
      .cached = true},
     {HTTP_GET,

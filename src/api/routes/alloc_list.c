@@ -20,7 +20,7 @@ static bool list_where(Call *call, const char *member, const char *value, GError
     if (!page_seek(&page, &query.window, error))
         return false;
 
-    query.form = (task_states ? PIECE_TASK_STATES : 0) | (resources ? PIECE_RESOURCES : 0);
+    query.form = (task_states ? FRAGMENT_TASK_STATES : 0) | (resources ? FRAGMENT_RESOURCES : 0);
     if (!alloc_query_run(&query, error))
         return false;
     page_close(&page);

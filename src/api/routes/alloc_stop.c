@@ -17,7 +17,7 @@ static size_t count_before_a_repeat(Call *const *calls, size_t count)
 static Json *read_stop(Call *call, const char *namespace, GError **error)
 {
     bool no_shutdown_delay = false, reschedule = false;
-    if (!gate_admit_found(call, namespace, error) ||
+    if (!authorize_found(call, namespace, error) ||
         !request_bool(call->request, "no_shutdown_delay", &no_shutdown_delay, error) ||
         !request_bool(call->request, "reschedule", &reschedule, error))
         return NULL;
@@ -46,7 +46,7 @@ static size_t stop_allocs(Call *const *calls, size_t count, GError **error)
 {
     Db *db = calls[0]->db;
     count = count_before_a_repeat(calls, count);
-    g_autofree char *ids = group_subjects(calls, count);
+    g_autofree char *ids = batch_subjects(calls, count);
     g_autoptr(Rows) found = db_call(db, "api.allocs_namespaces", DB_ARGS(ids), error);
     if (!found)
         return 0;
@@ -68,7 +68,7 @@ static size_t stop_allocs(Call *const *calls, size_t count, GError **error)
 }
 
 const Route stop_routes[] = {
-    {HTTP_WRITE, "/v1/allocation/{id}/stop", .for_group = stop_allocs,
+    {HTTP_WRITE, "/v1/allocation/{id}/stop", .for_batch = stop_allocs,
      .need = {NEED_ON_FOUND_ALLOC, CAP_ALLOC_LIFECYCLE}, .action = "stop", .audited = true},
     {0},
 };

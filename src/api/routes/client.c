@@ -86,7 +86,7 @@ static bool note_signal(Call *call, G_GNUC_UNUSED GError **error)
 static bool restart(Call *call, GError **error)
 {
     note_restart(call, NULL);
-    g_autoptr(Json) body = call->request->body ? write_body(call, &restart_request_shape, error)
+    g_autoptr(Json) body = call->request->body ? body_parse(call, &restart_request_shape, error)
                                                : json_object_new_object();
     if (js_bool(body, "AllTasks") && *js_string(body, "TaskName"))
         return fail(error, ERR_INVALID, "task name cannot be set when restarting all tasks");
@@ -96,7 +96,7 @@ static bool restart(Call *call, GError **error)
 static bool send_signal(Call *call, GError **error)
 {
     note_signal(call, NULL);
-    g_autoptr(Json) body = write_body(call, &signal_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &signal_request_shape, error);
     g_autofree char *excerpt = text_excerpt(js_string(body, "Signal"));
     if (body && !signal_number(js_string(body, "Signal")))
         return fail(error, ERR_INVALID, "unknown signal %s", excerpt);

@@ -71,21 +71,21 @@ static bool send_lines(Reply *reply, const Rows *rows, int count, bool is_open)
 /* The stream's cursor is the id of the last row of history passed, negated while a line is open. */
 static bool stream_events(Call *call, GError **error)
 {
-    const Plan *plan = call->plan;
+    const RequestPolicy *policy = call->policy;
     bool others = false;
     g_autofree char *keys = read_topics(call->request, &others);
     if (others)
         return fail(error, ERR_INVALID, "Invalid topic query: the one topic here is Allocation");
 
-    g_autoptr(Rows) start = plan->is_under_way ? NULL
-                                               : db_call(call->db, "api.events_start",
-                                                         DB_ARGS(DB_INT(plan->index)), error);
-    if (!plan->is_under_way && !start)
+    g_autoptr(Rows) start = policy->is_under_way ? NULL
+                                                 : db_call(call->db, "api.events_start",
+                                                           DB_ARGS(DB_INT(policy->index)), error);
+    if (!policy->is_under_way && !start)
         return false;
-    const int64_t cursor = start ? rows_int(start, 0, "cursor") : plan->cursor;
+    const int64_t cursor = start ? rows_int(start, 0, "cursor") : policy->cursor;
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
     g_autoptr(Rows) rows = db_call(call->db, "api.events_after",
-                                   DB_ARGS(DB_INT(ABS(cursor)), DB_INT(plan->index), namespaces,
+                                   DB_ARGS(DB_INT(ABS(cursor)), DB_INT(policy->index), namespaces,
                                            keys, DB_INT(BATCH_EVENTS + 1)),
                                    error);
     if (!rows)
@@ -96,7 +96,7 @@ static bool stream_events(Call *call, GError **error)
     const bool is_open = send_lines(call->reply, rows, count, cursor < 0);
     page_watch(call, "allocs");
     reply_stream(call->reply, is_open ? -passed : passed, count < rows_count(rows));
-    if (!call->reply->body->len && !is_open && (plan->is_idle || !plan->is_under_way))
+    if (!call->reply->body->len && !is_open && (policy->is_idle || !policy->is_under_way))
         g_string_append(call->reply->body, "{}\n");
     return true;
 }

@@ -27,7 +27,7 @@ static Json *new_answer(const Rows *outcome)
     return body;
 }
 
-static void set_warnings(Json *body, const Faults *warnings)
+static void set_warnings(Json *body, const ValidationErrors *warnings)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     if (warnings->count)
@@ -46,7 +46,8 @@ static bool check_namespace(const Call *call, const Json *job, GError **error)
     return row && job_suits_namespace(job, namespace, error);
 }
 
-static Json *read_job(const Call *call, const Json *request, Faults *warnings, GError **error)
+static Json *read_job(const Call *call, const Json *request, ValidationErrors *warnings,
+                      GError **error)
 {
     Json *given = js_member(request, "Job");
     if (!given) {
@@ -68,7 +69,7 @@ static bool check_options(const Call *call, const Json *request, const Json *job
 }
 
 /* The job's file, as state.keep_source takes it. */
-static char *read_source(const Json *request, Faults *warnings)
+static char *read_source(const Json *request, ValidationErrors *warnings)
 {
     Json *given = js_member(request, "Submission");
     if (!given)
@@ -77,16 +78,16 @@ static char *read_source(const Json *request, Faults *warnings)
     const char *text = js_text(source);
     if (strlen(text) <= MAX_SOURCE)
         return g_strdup(text);
-    faults_add(warnings, "the job's source is over the limit of 1 MiB, and is not kept");
+    validation_errors_add(warnings, "the job's source is over the limit of 1 MiB, and is not kept");
     return g_strdup("null");
 }
 
 static bool register_job(Call *call, GError **error)
 {
-    g_auto(Faults) warnings = {0};
-    g_autoptr(Json) request = write_body(call, &register_request_shape, error);
+    g_auto(ValidationErrors) warnings = {0};
+    g_autoptr(Json) request = body_parse(call, &register_request_shape, error);
     g_autoptr(Json) job = request ? read_job(call, request, &warnings, error) : NULL;
-    if (!job || !gate_admit_job(call, job, error) || !check_options(call, request, job, error))
+    if (!job || !authorize_job(call, job, error) || !check_options(call, request, job, error))
         return false;
     js_set_string(job, "NomadTokenID", call->caller->accessor_id ? call->caller->accessor_id : "");
 
@@ -110,11 +111,11 @@ static bool register_job(Call *call, GError **error)
 
 static bool validate_job(Call *call, GError **error)
 {
-    g_autoptr(Json) request = write_body(call, &register_request_shape, error);
+    g_autoptr(Json) request = body_parse(call, &register_request_shape, error);
     if (!request)
         return false;
 
-    g_auto(Faults) warnings = {0};
+    g_auto(ValidationErrors) warnings = {0};
     g_autoptr(GError) fault = NULL;
     g_autoptr(Json) job = read_job(call, request, &warnings, &fault);
     if (!job && error_status(fault) >= ERR_INTERNAL)
@@ -149,10 +150,10 @@ static bool dispatch_job(Call *call, GError **error)
         return fail(error, ERR_INVALID, "idempotency_token is over the limit of %d bytes",
                     MAX_IDEMPOTENCY_TOKEN);
 
-    g_autoptr(Json) request = write_body(call, &dispatch_request_shape, error);
+    g_autoptr(Json) request = body_parse(call, &dispatch_request_shape, error);
     g_autoptr(Json) parent = request ? find_parent(call, request, error) : NULL;
     g_autoptr(Json) child = parent ? job_dispatch(parent, request, clock_now(), error) : NULL;
-    if (!child || !gate_admit_dispatch(call, parent, js_string(request, "IdPrefixTemplate"), error))
+    if (!child || !authorize_dispatch(call, parent, js_string(request, "IdPrefixTemplate"), error))
         return false;
     js_set_string(child, "DispatchIdempotencyToken", token);
 

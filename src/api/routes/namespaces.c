@@ -65,7 +65,7 @@ static bool put_namespace(Call *call, GError **error)
 {
     if (call->subject && !require_name(call, error))
         return false;
-    g_autoptr(Json) namespace = write_body(call, &namespace_request_shape, error);
+    g_autoptr(Json) namespace = body_parse(call, &namespace_request_shape, error);
     if (!namespace)
         return false;
     if (call->subject && !g_str_equal(call->subject, js_string(namespace, "Name")))

@@ -12,7 +12,7 @@ static const Shape search_shape = {
 static bool search(Call *call, GError **error)
 {
     static const char *const contexts[] = {"all", "allocs", "evals", "jobs", "nodes", NULL};
-    g_autoptr(Json) request = write_body(call, &search_shape, error);
+    g_autoptr(Json) request = body_parse(call, &search_shape, error);
     if (!request)
         return false;
     g_autofree char *context = text_excerpt(js_string(request, "Context"));

@@ -80,7 +80,7 @@ static bool store(Call *call, const char *sealed, GError **error)
 
 static bool put_variable(Call *call, GError **error)
 {
-    g_autoptr(Json) body = write_body(call, &variable_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &variable_request_shape, error);
     if (!body || !variable_check(call->subject, body, error))
         return false;
     g_autofree char *place = place_of(call);

@@ -84,9 +84,9 @@ static bool judge(Scan *scan, const char *alloc_parts, const char *job_parts, bo
 {
     if (*job_parts) {
         json_object_put(scan->job);
-        scan->job = parts_assemble(scan->job_paths, job_parts);
+        scan->job = projection_assemble(scan->job_paths, job_parts);
     }
-    g_autoptr(Json) alloc = parts_assemble(scan->alloc_paths, alloc_parts);
+    g_autoptr(Json) alloc = projection_assemble(scan->alloc_paths, alloc_parts);
     if (scan->job)
         js_set(alloc, "Job", json_object_get(scan->job));
     return page_test(scan->page, alloc, accepted, error);
@@ -167,7 +167,7 @@ static Rows *search(const AllocQuery *query, const char *namespaces, const char 
                          .rejected = {g_string_new("{")}};
     split_paths(&scan);
 
-    scan.batch_size = query->page->call->plan->lane == LANE_SLOW ? SLOW_BATCH : QUICK_BATCH;
+    scan.batch_size = query->page->call->policy->lane == LANE_SLOW ? SLOW_BATCH : QUICK_BATCH;
     for (bool ended = false; !ended;)
         if (!scan_batch(&scan, &ended, error) || (!ended && !page_go_on(query->page, error)))
             return NULL;

@@ -17,7 +17,7 @@ typedef struct {
     GList link;
 } Entry;
 
-struct PieceStore {
+struct FragmentCache {
     GMutex lock;
     GHashTable *entries; /* a set, by id and form */
     GQueue recent;
@@ -39,9 +39,9 @@ static gboolean equal_entries(const void *one, const void *other)
     return !memcmp(a->key, b->key, KEY_ID_DIGITS) && a->form == b->form;
 }
 
-PieceStore *piece_store_new(size_t most_bytes)
+FragmentCache *fragment_cache_new(size_t most_bytes)
 {
-    PieceStore *store = g_new0(PieceStore, 1);
+    FragmentCache *store = g_new0(FragmentCache, 1);
     g_mutex_init(&store->lock);
     store->entries = g_hash_table_new(hash_entry, equal_entries);
     store->most_bytes = most_bytes;
@@ -54,14 +54,14 @@ static int64_t size_of(const Entry *entry)
 }
 
 /* For one entry that comes or goes. */
-static void count_bytes(PieceStore *store, int64_t change)
+static void count_bytes(FragmentCache *store, int64_t change)
 {
     store->bytes += change;
     metric_add(METRIC_CACHE_BYTES, change);
     reply_memory_count(change > 0 ? OWN_OVERHEAD : -OWN_OVERHEAD);
 }
 
-static void drop(PieceStore *store, Entry *entry)
+static void drop(FragmentCache *store, Entry *entry)
 {
     g_hash_table_remove(store->entries, entry);
     g_queue_unlink(&store->recent, &entry->link);
@@ -70,7 +70,7 @@ static void drop(PieceStore *store, Entry *entry)
     g_free(entry);
 }
 
-void piece_store_free(PieceStore *store)
+void fragment_cache_free(FragmentCache *store)
 {
     while (store->recent.head)
         drop(store, store->recent.head->data);
@@ -79,15 +79,15 @@ void piece_store_free(PieceStore *store)
     g_free(store);
 }
 
-static Entry *entry_of(const PieceStore *store, const char *key, PieceForm form)
+static Entry *entry_of(const FragmentCache *store, const char *key, PieceForm form)
 {
     Entry wanted = {.form = form};
     memcpy(wanted.key, key, KEY_ID_DIGITS);
     return g_hash_table_lookup(store->entries, &wanted);
 }
 
-void piece_store_find(PieceStore *store, const char *keys, size_t count, PieceForm form,
-                      GBytes **pieces)
+void fragment_cache_find(FragmentCache *store, const char *keys, size_t count, PieceForm form,
+                         GBytes **pieces)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
     for (size_t i = 0; i < count; i++, keys += KEY_DIGITS) {
@@ -100,7 +100,7 @@ void piece_store_find(PieceStore *store, const char *keys, size_t count, PieceFo
     }
 }
 
-GBytes *piece_store_add(PieceStore *store, const char *key, PieceForm form, GBytes *piece)
+GBytes *fragment_cache_add(FragmentCache *store, const char *key, PieceForm form, GBytes *piece)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
     Entry *entry = entry_of(store, key, form);

@@ -9,18 +9,18 @@
 enum { KEY_ID_DIGITS = 32, KEY_DIGITS = 48 };
 
 /* A stub with or without those members, or a job. */
-typedef enum { PIECE_TASK_STATES = 1, PIECE_RESOURCES = 2, PIECE_JOB = 4 } PieceForm;
+typedef enum { FRAGMENT_TASK_STATES = 1, FRAGMENT_RESOURCES = 2, FRAGMENT_JOB = 4 } PieceForm;
 
-typedef struct PieceStore PieceStore;
+typedef struct FragmentCache FragmentCache;
 
-PieceStore *piece_store_new(size_t most_bytes);
-void piece_store_free(PieceStore *store);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PieceStore, piece_store_free)
+FragmentCache *fragment_cache_new(size_t most_bytes);
+void fragment_cache_free(FragmentCache *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FragmentCache, fragment_cache_free)
 
 /* For keys that follow one another: sets each of `pieces` to a new reference, or to NULL. */
-void piece_store_find(PieceStore *store, const char *keys, size_t count, PieceForm form,
-                      GBytes **pieces);
+void fragment_cache_find(FragmentCache *store, const char *keys, size_t count, PieceForm form,
+                         GBytes **pieces);
 
 /* In place of an earlier version in that form. Takes it, and gives a reference to it, or to the
  * same piece if another thread was quicker. */
-GBytes *piece_store_add(PieceStore *store, const char *key, PieceForm form, GBytes *piece);
+GBytes *fragment_cache_add(FragmentCache *store, const char *key, PieceForm form, GBytes *piece);

@@ -6,7 +6,7 @@
  * the import, with a 404. That client has not seen the record, and must not wait. */
 static bool notice_import(Call *call, int64_t written_index, GError **error)
 {
-    const int64_t given = call->plan->index;
+    const int64_t given = call->policy->index;
     if (given <= call->reply->index || given >= written_index)
         return true;
 
@@ -21,7 +21,7 @@ static bool notice_import(Call *call, int64_t written_index, GError **error)
  * itself what it has lost, so there such a client waits for the record to catch up. */
 static bool notice_restore(Call *call, int64_t written_index, GError **error)
 {
-    const int64_t given = call->plan->index;
+    const int64_t given = call->policy->index;
     const bool is_imported = written_index > call->reply->index;
     call->reply->is_mirrored = is_imported && upstream_is_set();
     if (!is_imported || call->reply->is_mirrored || given <= call->reply->index)

@@ -24,8 +24,8 @@ static bool fetch_batch(const Call *call, const StubRequest *wanted, const size_
                             wanted->keys + places[i] * KEY_DIGITS, KEY_ID_DIGITS);
     g_autoptr(Rows) rows = db_call(
         call->db, "api.alloc_stubs",
-        DB_ARGS(g_string_append_c(text, '}')->str, DB_BOOL(wanted->form & PIECE_TASK_STATES),
-                DB_BOOL(wanted->form & PIECE_RESOURCES), DB_BOOL(wanted->with_collected)),
+        DB_ARGS(g_string_append_c(text, '}')->str, DB_BOOL(wanted->form & FRAGMENT_TASK_STATES),
+                DB_BOOL(wanted->form & FRAGMENT_RESOURCES), DB_BOOL(wanted->with_collected)),
         error);
     if (!rows)
         return false;
@@ -38,7 +38,7 @@ static bool fetch_batch(const Call *call, const StubRequest *wanted, const size_
         if ((*fetched += size) > SMALL_REPLY && !reply_memory_await(size, error))
             return false;
         stubs[places[i]] =
-            piece_store_add(call->options->pieces, key, wanted->form, ready_to_send(text, stub));
+            fragment_cache_add(call->options->pieces, key, wanted->form, ready_to_send(text, stub));
     }
     return true;
 }
@@ -64,7 +64,7 @@ static bool fetch_missing(const Call *call, const StubRequest *wanted, GBytes **
 bool stubs_send(const Call *call, const StubRequest *wanted, GError **error)
 {
     g_autofree GBytes **stubs = g_new(GBytes *, wanted->count);
-    piece_store_find(call->options->pieces, wanted->keys, wanted->count, wanted->form, stubs);
+    fragment_cache_find(call->options->pieces, wanted->keys, wanted->count, wanted->form, stubs);
     const bool is_whole = fetch_missing(call, wanted, stubs, error);
     if (is_whole && wanted->count) {
         g_autoptr(GBytes) with_comma = stubs[0];

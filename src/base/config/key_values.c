@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-Json *pairs_parse(const char *text, const char *default_key, GError **error)
+Json *key_values_parse(const char *text, const char *default_key, GError **error)
 {
     g_autoptr(Json) pairs = json_object_new_object();
     g_auto(GStrv) entries = g_strsplit(text ? text : "", ",", -1);

@@ -7,17 +7,18 @@
 #include <fcntl.h>
 
 /* Follows no link. Never blocks on a FIFO. */
-Fd beneath_open(Fd root, const char *path, int flags, mode_t mode);
+Fd safe_path_open(Fd root, const char *path, int flags, mode_t mode);
 
 /* The same, following links that stay beneath the root; EXDEV for one that does not. */
-Fd beneath_follow(Fd root, const char *path, int flags);
+Fd safe_path_follow(Fd root, const char *path, int flags);
 
 /* Opens a directory, after making what is missing of its path with that mode and owner. `owner`
  * may be NULL. */
-Fd beneath_make_directory(Fd root, const char *path, mode_t mode, const Account *owner);
+Fd safe_path_make_directory(Fd root, const char *path, mode_t mode, const Account *owner);
 
 /* Puts a new file in the place of whatever is there, atomically. Makes its directories. */
-bool beneath_replace(Fd root, const char *path, GBytes *content, mode_t mode, const Account *owner);
+bool safe_path_replace(Fd root, const char *path, GBytes *content, mode_t mode,
+                       const Account *owner);
 
 /* Removes a file or a link. */
-bool beneath_remove(Fd root, const char *path);
+bool safe_path_remove(Fd root, const char *path);

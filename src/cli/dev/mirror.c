@@ -10,7 +10,7 @@
 static const ChildKind mirror_kind = {
     .name = "mirror", .stop_signal = SIGTERM, .grace = 5 * SECOND, .orphan_signal = SIGKILL};
 
-bool mirror_start(const Workspace *workspace, Supervisor *supervisor, const char *address,
+bool mirror_start(const Workspace *workspace, ProcessManager *manager, const char *address,
                   const char *config_file, GError **error)
 {
     g_autofree char *program = workspace_runtime_path(workspace, "allocd");
@@ -18,7 +18,7 @@ bool mirror_start(const Workspace *workspace, Supervisor *supervisor, const char
     Launch *launch = launch_new(program, "mirror", address, NULL);
     launch_setenv(launch, "ALLOCD_DATABASE", database);
     launch_setenv(launch, "ALLOCD_CONFIG", config_file ? config_file : "");
-    return supervisor_keep(supervisor, &mirror_kind, launch, error);
+    return process_manager_keep(manager, &mirror_kind, launch, error);
 }
 
 bool mirror_probe(const Workspace *workspace, GError **error)

@@ -1,10 +1,10 @@
 /* The mirror of a dev stack. */
 #pragma once
-#include "cli/dev/children.h"
+#include "cli/dev/process_manager.h"
 #include "cli/dev/workspace.h"
 
 G_GNUC_WARN_UNUSED_RESULT
-bool mirror_start(const Workspace *workspace, Supervisor *supervisor, const char *address,
+bool mirror_start(const Workspace *workspace, ProcessManager *manager, const char *address,
                   const char *config_file, GError **error);
 
 /* ERR_UNAVAILABLE until it has reached Nomad. */

@@ -77,7 +77,7 @@ static bool write_file(const Workspace *workspace, const char *name, const char 
 
 static bool write_configuration(const Workspace *workspace, int port, GError **error)
 {
-    g_autoptr(GString) text = g_string_new(resource_text("nginx/dev.conf.in"));
+    g_autoptr(GString) text = g_string_new(embedded_text("nginx/dev.conf.in"));
     g_autofree char *user = user_directive(workspace->account);
     g_autofree char *socket_path = workspace_runtime_path(workspace, WORKERS_SOCKET);
     g_autofree char *errorlog_path = workspace_runtime_path(workspace, ERRORLOG_SOCKET);
@@ -89,9 +89,9 @@ static bool write_configuration(const Workspace *workspace, int port, GError **e
     fill_number(text, "@CONNECTIONS@", connections_per_process());
 
     return write_file(workspace, "nginx.conf", text->str, error) &&
-           write_file(workspace, "http.conf", resource_text("nginx/http.conf"), error) &&
-           write_file(workspace, "node.conf", resource_text("nginx/node.conf"), error) &&
-           write_file(workspace, "site.conf", resource_text("nginx/site.conf"), error);
+           write_file(workspace, "http.conf", embedded_text("nginx/http.conf"), error) &&
+           write_file(workspace, "node.conf", embedded_text("nginx/node.conf"), error) &&
+           write_file(workspace, "site.conf", embedded_text("nginx/site.conf"), error);
 }
 
 /* Through a link, since nginx's syntax cannot quote every path. */
@@ -102,7 +102,7 @@ static bool prepare_access_log(const Workspace *workspace, GError **error)
            workspace_link(workspace, "access.log", path, error);
 }
 
-static bool start_errorlog(const Workspace *workspace, Supervisor *supervisor, GError **error)
+static bool start_errorlog(const Workspace *workspace, ProcessManager *manager, GError **error)
 {
     g_autofree char *path = workspace_runtime_path(workspace, ERRORLOG_SOCKET);
     unlink(path);
@@ -114,10 +114,10 @@ static bool start_errorlog(const Workspace *workspace, Supervisor *supervisor, G
     Launch *launch = launch_new(program, "errorlog", NULL);
     launch->passed = fd_steal(&socket);
     launch->passes_listener = true;
-    return supervisor_keep(supervisor, &errorlog_kind, launch, error);
+    return process_manager_keep(manager, &errorlog_kind, launch, error);
 }
 
-bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
+bool nginx_start(const Workspace *workspace, ProcessManager *manager, int port,
                  const char *nomad_tls, GError **error)
 {
     g_autofree char *nginx = g_find_program_in_path("nginx");
@@ -127,14 +127,14 @@ bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
     if (!write_configuration(workspace, port, error) ||
         !write_file(workspace, "nomad-tls.conf", nomad_tls, error) ||
         !prepare_access_log(workspace, error) || !nginx_check_port(workspace, port, error) ||
-        !start_errorlog(workspace, supervisor, error))
+        !start_errorlog(workspace, manager, error))
         return false;
 
     Launch *launch =
         launch_new(nginx, "-p", workspace->runtime, "-c", "nginx.conf", "-e", "stderr", NULL);
     /* It would take this for a list of inherited sockets. */
     launch->environment = g_environ_unsetenv(launch->environment, "NGINX");
-    return supervisor_keep(supervisor, &nginx_kind, launch, error);
+    return process_manager_keep(manager, &nginx_kind, launch, error);
 }
 
 Json *nginx_get(const char *url, const char *path, const char *token, GError **error)

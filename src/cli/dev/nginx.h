@@ -1,7 +1,7 @@
 /* The dev stack's nginx, on loopback, with the configuration in nginx/. */
 #pragma once
 #include "base/json/tree.h"
-#include "cli/dev/children.h"
+#include "cli/dev/process_manager.h"
 #include "cli/dev/workspace.h"
 
 /* nginx would share a port with another nginx in silence, so ask first. If the port is taken by
@@ -10,7 +10,7 @@ G_GNUC_WARN_UNUSED_RESULT
 bool nginx_check_port(const Workspace *workspace, int port, GError **error);
 
 G_GNUC_WARN_UNUSED_RESULT
-bool nginx_start(const Workspace *workspace, Supervisor *supervisor, int port,
+bool nginx_start(const Workspace *workspace, ProcessManager *manager, int port,
                  const char *nomad_tls, GError **error);
 
 /* ERR_UNAVAILABLE until requests get through to the database. */

@@ -13,7 +13,8 @@
 static const ChildKind agent_kind = {
     .name = "agent", .stop_signal = SIGTERM, .grace = 5 * SECOND, .orphan_signal = SIGKILL};
 
-bool node_start(const Workspace *workspace, Supervisor *supervisor, Contact contact, GError **error)
+bool node_start(const Workspace *workspace, ProcessManager *manager, Contact contact,
+                GError **error)
 {
     g_autofree char *program = workspace_runtime_path(workspace, "allocd");
     g_autofree char *directory = workspace_data_path(workspace, DIRECTORY);
@@ -21,7 +22,7 @@ bool node_start(const Workspace *workspace, Supervisor *supervisor, Contact cont
         launch_new(program, "agent", "--dir", directory, "--server", contact.url, NULL);
     launch_setenv(launch, "ALLOCD_TOKEN", contact.token);
     launch_setenv(launch, "ALLOCD_CONFIG", contact.config_file ? contact.config_file : "");
-    return supervisor_keep(supervisor, &agent_kind, launch, error);
+    return process_manager_keep(manager, &agent_kind, launch, error);
 }
 
 bool node_probe(const Workspace *workspace, Contact contact, GError **error)

@@ -1,6 +1,6 @@
 /* The node agent of a dev stack. */
 #pragma once
-#include "cli/dev/children.h"
+#include "cli/dev/process_manager.h"
 #include "cli/dev/workspace.h"
 
 typedef struct {
@@ -9,7 +9,7 @@ typedef struct {
 } Contact;
 
 G_GNUC_WARN_UNUSED_RESULT
-bool node_start(const Workspace *workspace, Supervisor *supervisor, Contact contact,
+bool node_start(const Workspace *workspace, ProcessManager *manager, Contact contact,
                 GError **error);
 
 /* ERR_UNAVAILABLE until its node is ready. */

@@ -102,7 +102,7 @@ static bool clear_draft(const char *draft, GError **error)
     return file_remove_tree(draft, error);
 }
 
-bool postgres_create(const Workspace *workspace, Supervisor *supervisor, GError **error)
+bool postgres_create(const Workspace *workspace, ProcessManager *manager, GError **error)
 {
     g_autofree char *cluster = workspace_data_path(workspace, CLUSTER);
     if (g_file_test(cluster, G_FILE_TEST_EXISTS))
@@ -121,13 +121,14 @@ bool postgres_create(const Workspace *workspace, Supervisor *supervisor, GError 
 
     Launch *launch = launch_new(initdb, "-D", PASSED_CLUSTER, "-E", "UTF8", "--no-locale", "-U",
                                 POSTGRES_ADMINISTRATOR, "--auth=trust", NULL);
-    if (!supervisor_complete(supervisor, &initdb_kind, on_cluster(launch, workspace, &fd), error))
+    if (!process_manager_complete(manager, &initdb_kind, on_cluster(launch, workspace, &fd), error))
         return false;
     return (rename(draft, cluster) == 0 && fsync(workspace->data_lock) == 0) ||
            fail_errno(error, "cannot make %s", cluster);
 }
 
-bool postgres_start(const Workspace *workspace, Supervisor *supervisor, int workers, GError **error)
+bool postgres_start(const Workspace *workspace, ProcessManager *manager, int workers,
+                    GError **error)
 {
     g_autofree char *cluster = workspace_data_path(workspace, CLUSTER);
     g_autofree char *sockets = workspace_runtime_path(workspace, SOCKET_DIRECTORY);
@@ -141,7 +142,7 @@ bool postgres_start(const Workspace *workspace, Supervisor *supervisor, int work
     const char *connections = DB_INT(SPARE_CONNECTIONS + CONNECTIONS_PER_WORKER * workers);
     Launch *launch = launch_new(postgres, "-D", PASSED_CLUSTER, "-k", sockets, "-p", PORT, "-N",
                                 connections, "--listen_addresses=", NULL);
-    return supervisor_keep(supervisor, &postgres_kind, on_cluster(launch, workspace, &fd), error);
+    return process_manager_keep(manager, &postgres_kind, on_cluster(launch, workspace, &fd), error);
 }
 
 static char *address_of(const Workspace *workspace, const char *role, const char *database)

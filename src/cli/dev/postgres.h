@@ -1,7 +1,7 @@
 /* The private PostgreSQL: its cluster is in the data directory, and its one socket is in the
  * runtime directory, whose mode is all the authentication there is. */
 #pragma once
-#include "cli/dev/children.h"
+#include "cli/dev/process_manager.h"
 #include "cli/dev/workspace.h"
 
 #define POSTGRES_ADMINISTRATOR "postgres"
@@ -9,10 +9,10 @@
 
 /* Makes the cluster unless it is there. ERR_UNAVAILABLE while a killed run is still at it. */
 G_GNUC_WARN_UNUSED_RESULT
-bool postgres_create(const Workspace *workspace, Supervisor *supervisor, GError **error);
+bool postgres_create(const Workspace *workspace, ProcessManager *manager, GError **error);
 
 G_GNUC_WARN_UNUSED_RESULT
-bool postgres_start(const Workspace *workspace, Supervisor *supervisor, int workers,
+bool postgres_start(const Workspace *workspace, ProcessManager *manager, int workers,
                     GError **error);
 
 /* Brings the database, its schema and the workers' role up to date. ERR_UNAVAILABLE until the

@@ -17,7 +17,7 @@
 typedef struct {
     StackOptions options;
     const Workspace *workspace;
-    Supervisor *supervisor;
+    ProcessManager *manager;
     const char *url;
     Secret *token;
 } Stack;
@@ -41,12 +41,12 @@ static bool check_port(Stack *stack, GError **error)
 
 static bool create_cluster(Stack *stack, GError **error)
 {
-    return postgres_create(stack->workspace, stack->supervisor, error);
+    return postgres_create(stack->workspace, stack->manager, error);
 }
 
 static bool start_postgres(Stack *stack, GError **error)
 {
-    return postgres_start(stack->workspace, stack->supervisor, stack->options.workers, error);
+    return postgres_start(stack->workspace, stack->manager, stack->options.workers, error);
 }
 
 static bool prepare_database(Stack *stack, GError **error)
@@ -58,7 +58,7 @@ static bool prepare_database(Stack *stack, GError **error)
 static bool start_nginx(Stack *stack, GError **error)
 {
     g_autofree char *nomad_tls = mirror_nginx_tls(stack->options.mirror);
-    return nginx_start(stack->workspace, stack->supervisor, stack->options.port, nomad_tls, error);
+    return nginx_start(stack->workspace, stack->manager, stack->options.port, nomad_tls, error);
 }
 
 /* A restarted child is this very build, even after `make` has replaced the file. The link gives it
@@ -71,7 +71,7 @@ static bool link_program(Stack *stack, GError **error)
 static bool start_mirror(Stack *stack, GError **error)
 {
     return !stack->options.mirror ||
-           mirror_start(stack->workspace, stack->supervisor, stack->options.mirror,
+           mirror_start(stack->workspace, stack->manager, stack->options.mirror,
                         stack->options.config_file, error);
 }
 
@@ -82,7 +82,7 @@ static bool probe_mirror(Stack *stack, GError **error)
 
 static bool start_workers(Stack *stack, GError **error)
 {
-    return workers_start(stack->workspace, stack->supervisor, stack->options.workers,
+    return workers_start(stack->workspace, stack->manager, stack->options.workers,
                          stack->options.config_file, stack->url, error);
 }
 
@@ -100,7 +100,7 @@ static Contact contact_of(const Stack *stack)
 static bool start_node(Stack *stack, GError **error)
 {
     return !stack->options.with_agent ||
-           node_start(stack->workspace, stack->supervisor, contact_of(stack), error);
+           node_start(stack->workspace, stack->manager, contact_of(stack), error);
 }
 
 static bool probe_node(Stack *stack, GError **error)
@@ -166,12 +166,12 @@ static bool take_step(Stack *stack, const Step *step, GError **error)
     do {
         g_autoptr(GError) cause = NULL;
         if (step->run(stack, &cause))
-            return supervisor_tend(stack->supervisor, 0, error);
+            return process_manager_tend(stack->manager, 0, error);
         if (error_status(cause) != ERR_UNAVAILABLE || clock_steady() >= deadline) {
             g_propagate_error(error, g_steal_pointer(&cause));
             return false;
         }
-    } while (supervisor_tend(stack->supervisor, RETRY_INTERVAL, error));
+    } while (process_manager_tend(stack->manager, RETRY_INTERVAL, error));
     return false;
 }
 
@@ -190,14 +190,14 @@ bool stack_run(StackOptions options, GError **error)
 {
     prepare_process();
 
-    /* The supervisor comes first to hold back signals, and ends first, while the locks are held. */
+    /* The manager comes first to hold back signals, and ends first, while the locks are held. */
     g_autoptr(Workspace) workspace = NULL;
-    g_autoptr(Supervisor) supervisor = supervisor_new(options.directory);
+    g_autoptr(ProcessManager) manager = process_manager_new(options.directory);
     if (!(workspace = workspace_open(options.directory, error)))
         return false;
 
     g_autofree char *url = g_strdup_printf("http://127.0.0.1:%d", options.port);
-    Stack stack = {options, workspace, supervisor, url};
+    Stack stack = {options, workspace, manager, url};
     bool started = true;
     for (size_t i = 0; started && i < G_N_ELEMENTS(steps); i++)
         started = take_step(&stack, &steps[i], error);
@@ -205,10 +205,10 @@ bool stack_run(StackOptions options, GError **error)
 
     if (started) {
         announce(&stack);
-        supervisor_run(supervisor);
+        process_manager_run(manager);
     }
-    const bool was_asked = supervisor_was_asked_to_stop(supervisor);
-    g_clear_pointer(&supervisor, supervisor_free);
+    const bool was_asked = process_manager_was_asked_to_stop(manager);
+    g_clear_pointer(&manager, process_manager_free);
     node_end_tasks(workspace);
     if (was_asked)
         g_clear_error(error);

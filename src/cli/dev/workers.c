@@ -35,7 +35,7 @@ static bool provide_key(const Workspace *workspace, GError **error)
     return g_file_test(path, G_FILE_TEST_EXISTS) || file_replace(path, key, 0600, error);
 }
 
-bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count,
+bool workers_start(const Workspace *workspace, ProcessManager *manager, int count,
                    const char *config_file, const char *url, GError **error)
 {
     g_setenv("ALLOCD_OIDC_ISSUER", url, FALSE);
@@ -47,8 +47,8 @@ bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count
         return false;
 
     for (int i = 0; i < count; i++)
-        if (!supervisor_keep(supervisor, &worker_kind, new_launch(workspace, listener, config_file),
-                             error))
+        if (!process_manager_keep(manager, &worker_kind,
+                                  new_launch(workspace, listener, config_file), error))
             return false;
     return true;
 }

@@ -1,7 +1,7 @@
 /* The dev stack's workers. They share one socket, which stays open while any of them restarts, so
  * requests queue instead of failing. */
 #pragma once
-#include "cli/dev/children.h"
+#include "cli/dev/process_manager.h"
 #include "cli/dev/workspace.h"
 
 /* In the runtime directory. */
@@ -9,5 +9,5 @@
 
 /* `config_file` may be NULL. */
 G_GNUC_WARN_UNUSED_RESULT
-bool workers_start(const Workspace *workspace, Supervisor *supervisor, int count,
+bool workers_start(const Workspace *workspace, ProcessManager *manager, int count,
                    const char *config_file, const char *url, GError **error);

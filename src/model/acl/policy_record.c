@@ -10,35 +10,35 @@
 
 enum { MAX_DESCRIPTION_BYTES = 256 };
 
-static void check_job_acl(const Json *job_acl, Faults *faults)
+static void check_job_acl(const Json *job_acl, ValidationErrors *faults)
 {
     if (*js_string(job_acl, "JobID") && !*js_string(job_acl, "Namespace"))
-        faults_add(faults, "namespace must be set to set job ID");
+        validation_errors_add(faults, "namespace must be set to set job ID");
     if (*js_string(job_acl, "Group") && !*js_string(job_acl, "JobID"))
-        faults_add(faults, "job ID must be set to set group");
+        validation_errors_add(faults, "job ID must be set to set group");
     if (*js_string(job_acl, "Task") && !*js_string(job_acl, "Group"))
-        faults_add(faults, "group must be set to set task");
+        validation_errors_add(faults, "group must be set to set task");
     JS_EACH_MEMBER (job_acl, part)
         if (strlen(js_as_string(part.value)) > KEY_MAX_BYTES)
-            faults_add(faults, "JobACL.%s longer than %d", part.name, KEY_MAX_BYTES);
+            validation_errors_add(faults, "JobACL.%s longer than %d", part.name, KEY_MAX_BYTES);
 }
 
 bool policy_record_check(const Json *record, GError **error)
 {
-    g_auto(Faults) faults = {0};
+    g_auto(ValidationErrors) faults = {0};
     if (!key_is_name(js_string(record, "Name"))) {
         g_autofree char *name = text_bare_excerpt(js_string(record, "Name"));
-        faults_add(&faults, "invalid name '%s'", name);
+        validation_errors_add(&faults, "invalid name '%s'", name);
     }
 
     g_autoptr(GError) fault = NULL;
     const char *rules = js_string(record, "Rules");
     g_autoptr(Policy) policy = hcl_check_count(rules, &fault) ? policy_parse(rules, &fault) : NULL;
     if (!policy)
-        faults_add(&faults, "failed to parse rules: %s", fault->message);
+        validation_errors_add(&faults, "failed to parse rules: %s", fault->message);
 
     if (strlen(js_string(record, "Description")) > MAX_DESCRIPTION_BYTES)
-        faults_add(&faults, "description longer than %d", MAX_DESCRIPTION_BYTES);
+        validation_errors_add(&faults, "description longer than %d", MAX_DESCRIPTION_BYTES);
     check_job_acl(js_member(record, "JobACL"), &faults);
-    return faults_none(&faults, "policy 0 invalid", error);
+    return validation_errors_none(&faults, "policy 0 invalid", error);
 }

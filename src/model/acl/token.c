@@ -42,42 +42,45 @@ static void read_expiration_time(Json *token)
     js_set(token, "ExpirationTime", given ? json_object_new_int64(time) : NULL);
 }
 
-static void check_grants(const Json *token, Faults *faults)
+static void check_grants(const Json *token, ValidationErrors *faults)
 {
     const Json *policies = js_member(token, "Policies");
     const bool has_grants = js_length(policies) || js_length(js_member(token, "Roles"));
     const bool client = g_str_equal(js_string(token, "Type"), "client");
     if (!client && !g_str_equal(js_string(token, "Type"), "management"))
-        faults_add(faults, "token type must be client or management");
+        validation_errors_add(faults, "token type must be client or management");
     else if (client && !has_grants)
-        faults_add(faults, "client token missing policies or roles");
+        validation_errors_add(faults, "client token missing policies or roles");
     else if (!client && has_grants)
-        faults_add(faults, "management token cannot be associated with policies or roles");
+        validation_errors_add(faults,
+                              "management token cannot be associated with policies or roles");
 
     if (js_length(policies) > MAX_POLICIES)
-        faults_add(faults, "more than the limit of %d policies", MAX_POLICIES);
+        validation_errors_add(faults, "more than the limit of %d policies", MAX_POLICIES);
     JS_EACH_ITEM (policies, name) {
         if (strlen(js_as_string(name.value)) > KEY_MAX_NAME) {
-            faults_add(faults, "Policies[%zu] is longer than %d", name.position, KEY_MAX_NAME);
+            validation_errors_add(faults, "Policies[%zu] is longer than %d", name.position,
+                                  KEY_MAX_NAME);
             break;
         }
     }
 }
 
-static void add_bound(Faults *faults, const char *side, int64_t bound, int64_t lifetime)
+static void add_bound(ValidationErrors *faults, const char *side, int64_t bound, int64_t lifetime)
 {
     g_autofree char *allowed = duration_format(bound);
     g_autofree char *asked = duration_format(lifetime);
-    faults_add(faults, "expiration time cannot be %s than %s in the future (was %s)", side, allowed,
-               asked);
+    validation_errors_add(faults, "expiration time cannot be %s than %s in the future (was %s)",
+                          side, allowed, asked);
 }
 
-static void check_lifetime(const Json *token, TokenLifetimes lifetimes, int64_t now, Faults *faults)
+static void check_lifetime(const Json *token, TokenLifetimes lifetimes, int64_t now,
+                           ValidationErrors *faults)
 {
     int64_t lifetime = js_int(token, "ExpirationTTL");
     if (lifetime < 0) {
         g_autofree char *ttl = duration_format(lifetime);
-        faults_add(faults, "token expiration TTL '%s' should not be negative", ttl);
+        validation_errors_add(faults, "token expiration TTL '%s' should not be negative", ttl);
     }
 
     if (js_member(token, "ExpirationTime"))
@@ -86,7 +89,7 @@ static void check_lifetime(const Json *token, TokenLifetimes lifetimes, int64_t 
         return;
 
     if (lifetime < 0)
-        faults_add(faults, "expiration time cannot be before create time");
+        validation_errors_add(faults, "expiration time cannot be before create time");
     if (lifetime < lifetimes.least)
         add_bound(faults, "less", lifetimes.least, lifetime);
     if (lifetime > lifetimes.most)
@@ -109,13 +112,14 @@ bool token_normalize(Json *token, TokenLifetimes lifetimes, int64_t now, GError 
         return false;
     read_expiration_time(token);
 
-    g_auto(Faults) faults = {0};
+    g_auto(ValidationErrors) faults = {0};
     if (strlen(js_string(token, "Name")) > MAX_NAME_BYTES)
-        faults_add(&faults, "token name too long");
+        validation_errors_add(&faults, "token name too long");
     check_grants(token, &faults);
     if (!*js_string(token, "AccessorID"))
         check_lifetime(token, lifetimes, now, &faults);
-    return faults_none(&faults, "token 0 invalid", error) && check_no_roles(token, error);
+    return validation_errors_none(&faults, "token 0 invalid", error) &&
+           check_no_roles(token, error);
 }
 
 static void format_time(Json *token, const char *name)

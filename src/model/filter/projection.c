@@ -28,7 +28,7 @@ static void plant(Json *record, const Json *path, const char *part, size_t size)
         js_set(record, js_as_string(js_item(path, last)), value_of(part, size));
 }
 
-Json *parts_assemble(const Json *paths, const char *parts)
+Json *projection_assemble(const Json *paths, const char *parts)
 {
     Json *record = json_object_new_object();
     JS_EACH_ITEM (paths, path) {

@@ -4,4 +4,4 @@
 
 /* `paths` is as filter_paths gives it; an empty path, first, is the whole record. `parts` has for
  * each a tab and then its value as JSON, or nothing if only its parent is there, or else "-". */
-Json *parts_assemble(const Json *paths, const char *parts);
+Json *projection_assemble(const Json *paths, const char *parts);

@@ -80,7 +80,7 @@ static bool contains(const char *operand, const char *left, const char *right)
 
 static bool is_in_range(const char *operand, const char *left, const char *right)
 {
-    return version_meets(left, right, g_str_equal(operand, "semver"));
+    return semver_meets(left, right, g_str_equal(operand, "semver"));
 }
 
 static bool is_equal(G_GNUC_UNUSED const char *operand, const char *left, const char *right)
@@ -137,7 +137,7 @@ bool constraint_check(const Json *constraint, GError **error)
         return fail(error, ERR_INVALID, "No LTarget provided but is required by constraint");
     if (g_str_has_prefix(right, "${"))
         return true;
-    if (rule->test == is_in_range && !version_range_is_valid(right))
+    if (rule->test == is_in_range && !semver_range_is_valid(right))
         return fail(error, ERR_INVALID, "%s is not a range of versions", excerpt);
 
     g_autoptr(Regex) regex = rule->test == matches ? regex_new(right, strlen(right)) : NULL;

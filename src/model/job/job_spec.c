@@ -13,10 +13,10 @@ void part_fault(const JobPart *part, const char *format, ...)
     va_start(rest, format);
     g_autofree char *text = g_strdup_vprintf(format, rest);
     va_end(rest);
-    faults_add(part->faults, "%s%s%s", part->place, *part->place ? ": " : "", text);
+    validation_errors_add(part->faults, "%s%s%s", part->place, *part->place ? ": " : "", text);
 }
 
-void job_walk(Json *job, Faults *faults, void (*visit)(const JobPart *part))
+void job_walk(Json *job, ValidationErrors *faults, void (*visit)(const JobPart *part))
 {
     visit(&(JobPart){job, NULL, NULL, job, "", faults});
     JS_EACH_ITEM (js_member(job, "TaskGroups"), group) {
@@ -34,24 +34,24 @@ void job_walk(Json *job, Faults *faults, void (*visit)(const JobPart *part))
 static void warn_of_unknown(const char *name, void *warnings)
 {
     g_autofree char *excerpt = text_excerpt(name);
-    faults_add(warnings, "the member %s is unknown, and has no effect", excerpt);
+    validation_errors_add(warnings, "the member %s is unknown, and has no effect", excerpt);
 }
 
-Json *job_from_request(Json *given, const char *namespace, const char *region, Faults *warnings,
-                       GError **error)
+Json *job_from_request(Json *given, const char *namespace, const char *region,
+                       ValidationErrors *warnings, GError **error)
 {
-    g_auto(Faults) faults = {0};
+    g_auto(ValidationErrors) faults = {0};
     if (!shape_check(&job_request_shape, given, error) || !shape_check(&job_shape, given, error)) {
         fail_within(error, "Job");
         return NULL;
     }
-    if (!job_check_size(given, &faults) && !faults_none(&faults, "invalid job", error))
+    if (!job_check_size(given, &faults) && !validation_errors_none(&faults, "invalid job", error))
         return NULL;
 
     const char *wanted = js_string(given, "Region");
     if (*wanted && !g_str_equal(wanted, region) && !g_str_equal(wanted, "global")) {
         g_autofree char *excerpt = text_excerpt(wanted);
-        faults_add(&faults, "No path to region %s", excerpt);
+        validation_errors_add(&faults, "No path to region %s", excerpt);
     }
     js_set_string(given, "Region", region);
     js_set_string(given, "Namespace", namespace);
@@ -63,7 +63,7 @@ Json *job_from_request(Json *given, const char *namespace, const char *region, F
     g_autoptr(Json) job = shape_complete(&job_shape, given);
     job_check_support(job, &faults, warnings);
     job_validate(job, &faults);
-    if (!faults_none(&faults, "invalid job", error))
+    if (!validation_errors_none(&faults, "invalid job", error))
         return NULL;
     job_add_implied_constraints(job);
     return g_steal_pointer(&job);

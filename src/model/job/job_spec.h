@@ -7,8 +7,8 @@
  * would ignore goes to `warnings`. ERR_INVALID lists what is wrong with it, or what allocd lacks.
  */
 G_GNUC_WARN_UNUSED_RESULT
-Json *job_from_request(Json *given, const char *namespace, const char *region, Faults *warnings,
-                       GError **error);
+Json *job_from_request(Json *given, const char *namespace, const char *region,
+                       ValidationErrors *warnings, GError **error);
 
 /* ERR_INVALID if it uses what the namespace's Capabilities do not allow. */
 G_GNUC_WARN_UNUSED_RESULT

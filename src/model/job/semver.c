@@ -66,12 +66,12 @@ static bool walk(const Version *version, const char *range, bool semver)
     return *terms != NULL;
 }
 
-bool version_range_is_valid(const char *range)
+bool semver_range_is_valid(const char *range)
 {
     return walk(NULL, range, true);
 }
 
-bool version_meets(const char *version, const char *range, bool semver)
+bool semver_meets(const char *version, const char *range, bool semver)
 {
     Version parsed;
     return parse(version, &parsed) && walk(&parsed, range, semver);

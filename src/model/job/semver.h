@@ -2,8 +2,8 @@
 #pragma once
 #include <stdbool.h>
 
-bool version_range_is_valid(const char *range);
+bool semver_range_is_valid(const char *range);
 
 /* False if either does not parse. A prerelease sorts before its release; unless `semver`, it meets
  * only a bound that is a prerelease too. */
-bool version_meets(const char *version, const char *range, bool semver);
+bool semver_meets(const char *version, const char *range, bool semver);

@@ -7,9 +7,9 @@ typedef struct {
     Json *job, *group, *task; /* the last two may be NULL */
     Json *self;               /* the innermost of them */
     const char *place;
-    Faults *faults;
+    ValidationErrors *faults;
 } JobPart;
-void job_walk(Json *job, Faults *faults, void (*visit)(const JobPart *part));
+void job_walk(Json *job, ValidationErrors *faults, void (*visit)(const JobPart *part));
 
 /* Adds a fault, after the part's place. */
 void part_fault(const JobPart *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -18,7 +18,7 @@ bool job_is(const Json *job, const char *type);
 bool has_control(const char *text);
 
 /* False, with a fault, for a list that is too long to look into. */
-bool job_check_size(Json *job, Faults *faults);
+bool job_check_size(Json *job, ValidationErrors *faults);
 
 /* ERR_TOO_LARGE for a checked job that the next steps would make too large. */
 G_GNUC_WARN_UNUSED_RESULT bool job_check_cost(const Json *job, GError **error);
@@ -28,7 +28,7 @@ void job_apply_defaults(Json *job);
 
 /* These take a complete job. */
 void job_add_implied_constraints(Json *job);
-void job_check_support(Json *job, Faults *faults, Faults *warnings);
-void job_validate(Json *job, Faults *faults);
+void job_check_support(Json *job, ValidationErrors *faults, ValidationErrors *warnings);
+void job_validate(Json *job, ValidationErrors *faults);
 void job_validate_services(const JobPart *part);
 void job_validate_identities(const JobPart *part);

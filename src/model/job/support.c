@@ -188,7 +188,7 @@ static void warn_of_preferences(const JobPart *part)
     warn(part, vault, FEATURES({"Policies", "vault.policies"}));
 }
 
-void job_check_support(Json *job, Faults *faults, Faults *warnings)
+void job_check_support(Json *job, ValidationErrors *faults, ValidationErrors *warnings)
 {
     job_walk(job, faults, refuse_needs);
     job_walk(job, warnings, warn_of_preferences);

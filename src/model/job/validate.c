@@ -16,27 +16,27 @@ enum { MAX_ID_BYTES = 1024, MAX_RESOURCE = 1000 * 1000 * 1000 };
 #define MAX_DURATION (HOUR * 24 * 365 * 10)
 
 /* Lists of records are compared item by item. A null in one is no record. */
-static void check_lists(const char *name, const Json *value, Faults *faults)
+static void check_lists(const char *name, const Json *value, ValidationErrors *faults)
 {
     static const char *const free_form[] = {"Config", "Policy", "Env", "Meta", "Header", NULL};
     if (g_strv_contains(free_form, name))
         return;
     g_autofree char *excerpt = js_is_array(value) ? text_excerpt(name) : NULL;
     if (excerpt && js_length(value) > MAX_LIST)
-        faults_add(faults, "%s is over the limit of %d items", excerpt, MAX_LIST);
+        validation_errors_add(faults, "%s is over the limit of %d items", excerpt, MAX_LIST);
     JS_EACH_ITEM (value, item) {
         if (!item.value)
-            faults_add(faults, "%s has a null item", excerpt);
+            validation_errors_add(faults, "%s has a null item", excerpt);
         check_lists(name, item.value, faults);
     }
     JS_EACH_MEMBER (value, member)
         check_lists(member.name, member.value, faults);
 }
 
-bool job_check_size(Json *job, Faults *faults)
+bool job_check_size(Json *job, ValidationErrors *faults)
 {
     if (strlen(js_text(job)) > MAX_JOB_BYTES)
-        faults_add(faults, "the job is over the limit of 1 MiB");
+        validation_errors_add(faults, "the job is over the limit of 1 MiB");
     else
         check_lists("", job, faults);
     return faults->count == 0;
@@ -295,7 +295,7 @@ static void check_part(const JobPart *part)
     job_validate_identities(part);
 }
 
-void job_validate(Json *job, Faults *faults)
+void job_validate(Json *job, ValidationErrors *faults)
 {
     job_walk(job, faults, check_part);
 }

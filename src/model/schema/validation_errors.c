@@ -2,13 +2,13 @@
 
 enum { MOST_LISTED = 100 };
 
-void faults_clear(Faults *faults)
+void validation_errors_clear(ValidationErrors *faults)
 {
     if (faults->lines)
         g_string_free(faults->lines, TRUE);
 }
 
-void faults_add(Faults *faults, const char *format, ...)
+void validation_errors_add(ValidationErrors *faults, const char *format, ...)
 {
     if (!faults->count++)
         faults->lines = g_string_new(NULL);
@@ -24,7 +24,7 @@ void faults_add(Faults *faults, const char *format, ...)
     g_string_append_c(faults->lines, '\n');
 }
 
-bool faults_none(const Faults *faults, const char *heading, GError **error)
+bool validation_errors_none(const ValidationErrors *faults, const char *heading, GError **error)
 {
     return !faults->count || fail(error, ERR_INVALID, "%s: %d error%s occurred:\n%s\n", heading,
                                   faults->count, faults->count > 1 ? "s" : "", faults->lines->str);

@@ -37,17 +37,17 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
     g_autoptr(GBytes) body = g_bytes_new_static("{}", 2);
     g_autoptr(Request) request = request_new((char *[]){uri, verb, header, NULL}, body, NULL);
 
-    g_autoptr(PieceStore) store = piece_store_new(0);
+    g_autoptr(FragmentCache) store = fragment_cache_new(0);
     const ApiOptions options = {.region = "global", .pieces = store};
-    Plan plan = {0};
-    cr_assert(api_plan(&options, request, &plan, NULL));
-    cr_assert_eq(plan.route, route, "%s %s is hidden by another route", method, route->pattern);
+    RequestPolicy policy = {0};
+    cr_assert(api_classify(&options, request, &policy, NULL));
+    cr_assert_eq(policy.route, route, "%s %s is hidden by another route", method, route->pattern);
 
     g_autoptr(Reply) reply = reply_new();
-    Task task = {request, plan, .reply = reply};
-    api_run(&options, (Task *[]){&task}, 1, db);
-    g_clear_pointer(&task.rights, rights_unref);
-    g_autoptr(GError) error = task.error;
+    WorkItem item = {request, policy, .reply = reply};
+    api_run(&options, (WorkItem *[]){&item}, 1, db);
+    g_clear_pointer(&item.rights, rights_unref);
+    g_autoptr(GError) error = item.error;
     return error ? error_status(error) : 200;
 }
 

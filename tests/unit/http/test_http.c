@@ -51,10 +51,10 @@ Test(http, a_wait_is_capped_and_gets_up_to_a_sixteenth_more)
         g_autoptr(Request) request = get(cases[i].uri);
         int64_t least = INT64_MAX, most = 0;
         for (int round = 0; round < 200; round++) {
-            Plan plan = {0};
-            cr_assert(plan_read(&plan, request, NULL));
-            least = MIN(least, plan.wait);
-            most = MAX(most, plan.wait);
+            RequestPolicy policy = {0};
+            cr_assert(request_policy_read(&policy, request, NULL));
+            least = MIN(least, policy.wait);
+            most = MAX(most, policy.wait);
         }
         cr_expect(least >= cases[i].wait && most <= cases[i].wait / 16 * 17, "%s", cases[i].uri);
         cr_expect_gt(most - least, cases[i].wait / 32);

@@ -7,7 +7,7 @@ static bool alike(const char *one, const char *other)
 {
     g_autoptr(Json) first = js_parse(one);
     g_autoptr(Json) second = js_parse(other);
-    const Digest a = fingerprint_of(first), b = fingerprint_of(second);
+    const Digest a = json_digest(first), b = json_digest(second);
     return g_str_equal(a.hex, b.hex);
 }
 

@@ -26,7 +26,7 @@ static void free_tail(void *data)
 
 static GArray *list_numbers(const Tail *tail)
 {
-    g_auto(Fd) directory = beneath_open(tail->root, "alloc/logs", O_RDONLY | O_DIRECTORY, 0);
+    g_auto(Fd) directory = safe_path_open(tail->root, "alloc/logs", O_RDONLY | O_DIRECTORY, 0);
     return log_file_numbers(directory, tail->stem);
 }
 
@@ -34,7 +34,7 @@ static GArray *list_numbers(const Tail *tail)
 static int64_t turn_to(Tail *tail, int64_t number)
 {
     g_autofree char *path = g_strdup_printf("alloc/logs/%s%" PRId64, tail->stem, number);
-    g_auto(Fd) file = beneath_open(tail->root, path, O_RDONLY, 0);
+    g_auto(Fd) file = safe_path_open(tail->root, path, O_RDONLY, 0);
     struct stat status;
     const bool is_log = file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode);
     cursor_clear(&tail->cursor);

@@ -45,7 +45,7 @@ static void free_packer(void *data)
 
 static bool queue_children(Packer *packer, const char *path)
 {
-    g_auto(Fd) directory = beneath_open(packer->root, path, O_RDONLY | O_DIRECTORY, 0);
+    g_auto(Fd) directory = safe_path_open(packer->root, path, O_RDONLY | O_DIRECTORY, 0);
     g_autoptr(GPtrArray) names = directory < 0 ? NULL : directory_names(directory, MOST_ENTRIES);
     for (guint i = names ? names->len : 0; i-- > 0;)
         g_queue_push_head(&packer->paths, g_build_filename(path, names->pdata[i], NULL));
@@ -55,14 +55,14 @@ static bool queue_children(Packer *packer, const char *path)
 /* What has vanished is left out, as are FIFOs, sockets and devices. */
 static bool write_entry(Packer *packer, const char *path)
 {
-    g_auto(Fd) found = beneath_open(packer->root, path, O_PATH | O_NOFOLLOW, 0);
+    g_auto(Fd) found = safe_path_open(packer->root, path, O_PATH | O_NOFOLLOW, 0);
     struct stat status;
     char target[PATH_MAX] = "";
     if (found < 0 || fstat(found, &status) != 0)
         return errno == ENOENT || errno == ELOOP;
     if (S_ISREG(status.st_mode)) {
         packer->left = status.st_size;
-        if (packer->left && (packer->file = beneath_open(packer->root, path, O_RDONLY, 0)) < 0)
+        if (packer->left && (packer->file = safe_path_open(packer->root, path, O_RDONLY, 0)) < 0)
             return false;
     } else if (S_ISLNK(status.st_mode) ? readlinkat(found, "", target, sizeof target - 1) < 0
                                        : S_ISDIR(status.st_mode) && !queue_children(packer, path)) {

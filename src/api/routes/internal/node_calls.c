@@ -33,7 +33,7 @@ static bool is_agent_address(const char *address)
 /* A node that is known may use its own secret, in place of a token. */
 static bool register_node(Call *call, GError **error)
 {
-    g_autoptr(Json) body = write_body(call, &node_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &node_request_shape, error);
     if (!body)
         return false;
     Json *given = js_member(body, "Node");
@@ -146,7 +146,7 @@ static bool ask_to_start(Call *call, GError **error)
 /* By the id of the allocation. */
 static Json *read_report(const Call *call, GError **error)
 {
-    g_autoptr(Json) body = write_body(call, &updates_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &updates_request_shape, error);
     if (!body)
         return NULL;
     const Json *updates = js_member(body, "Allocs");
@@ -178,7 +178,7 @@ static size_t report(Call *const *calls, size_t count, GError **error)
         js_append(reports, read_report(calls[taken], &calls[taken]->error));
     }
 
-    g_autofree char *nodes = group_subjects(calls, taken);
+    g_autofree char *nodes = batch_subjects(calls, taken);
     g_autoptr(Rows) rows =
         db_call(calls[0]->db, "api.nodes_report", DB_ARGS(nodes, js_text(reports)), error);
     for (int row = 0; rows && row < (int)taken; row++) {
@@ -216,7 +216,7 @@ const Route node_call_routes[] = {
      {NEED_NODE_ITSELF},
      .unordered = true},
     {HTTP_WRITE, "/v1/internal/node/{id}/start", ask_to_start, {NEED_NODE_ITSELF}},
-    {HTTP_WRITE, "/v1/internal/node/{id}/updates", .for_group = report, .need = {NEED_NODE_ITSELF},
+    {HTTP_WRITE, "/v1/internal/node/{id}/updates", .for_batch = report, .need = {NEED_NODE_ITSELF},
      .most_body = BODY_LARGE},
     {0},
 };

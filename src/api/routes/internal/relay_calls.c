@@ -25,13 +25,13 @@ static bool judge(const Call *call, const Json *ticket, const char *detail, GErr
     g_autoptr(Reply) unsent = reply_new();
     Call again = {.options = call->options,
                   .request = &request,
-                  .plan = &(Plan){.route = route},
+                  .policy = &(RequestPolicy){.route = route},
                   .subject = js_string(ticket, "AllocID"),
                   .db = call->db,
                   .reply = unsent};
 
     g_autoptr(GError) failure = NULL;
-    const bool admitted = gate_admit(&again, &route->need, &failure) &&
+    const bool admitted = authorize(&again, &route->need, &failure) &&
                           (again.namespace || fail(&failure, ERR_DENIED, "Permission denied"));
     const bool is_decided = admitted || error_status(failure) == ERR_DENIED;
     audit_note(&again, "Detail", detail);
@@ -44,13 +44,13 @@ static bool judge(const Call *call, const Json *ticket, const char *detail, GErr
     if (recorded && !admitted)
         fail(error, error_status(failure), "%s%s", is_decided && !again.caller ? "rpc error: " : "",
              failure->message);
-    gate_release(&again);
+    authorize_release(&again);
     return recorded && admitted;
 }
 
 static bool recheck(Call *call, GError **error)
 {
-    g_autoptr(Json) body = write_body(call, &ticket_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &ticket_request_shape, error);
     g_autoptr(Json) ticket = body ? ticket_open(call, js_string(body, "Ticket"), error) : NULL;
     if (!ticket)
         return false;
@@ -72,7 +72,7 @@ static bool recheck(Call *call, GError **error)
 
 static bool take_outcome(Call *call, GError **error)
 {
-    g_autoptr(Json) body = write_body(call, &ticket_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &ticket_request_shape, error);
     g_autoptr(Json) ticket = body ? ticket_open(call, js_string(body, "Ticket"), error) : NULL;
     reply_json(call->reply, "{}");
     return ticket &&

@@ -87,9 +87,9 @@ static bool note_signed(const Signer *signer, const Json *names, GError **error)
 
 static bool sign(Call *call, GError **error)
 {
-    if (call->plan->lane != LANE_SLOW)
+    if (call->policy->lane != LANE_SLOW)
         return fail(error, ERR_SLOW, "signing needs the slow lane");
-    g_autoptr(Json) body = write_body(call, &sign_request_shape, error);
+    g_autoptr(Json) body = body_parse(call, &sign_request_shape, error);
     if (!body)
         return false;
     Json *names = js_member(body, "Identities");

@@ -1,4 +1,4 @@
-#include "cli/dev/children.h"
+#include "cli/dev/process_manager.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -24,7 +24,7 @@ typedef struct {
     int64_t started, due;
 } Child;
 
-struct Supervisor {
+struct ProcessManager {
     char *log_directory;
     GPtrArray *children;
     sigset_t signals;
@@ -40,25 +40,25 @@ static void child_free(void *data)
     g_free(child);
 }
 
-Supervisor *supervisor_new(const char *log_directory)
+ProcessManager *process_manager_new(const char *log_directory)
 {
-    Supervisor *supervisor = g_new0(Supervisor, 1);
-    supervisor->log_directory = g_strdup(log_directory);
-    supervisor->children = g_ptr_array_new_with_free_func(child_free);
+    ProcessManager *manager = g_new0(ProcessManager, 1);
+    manager->log_directory = g_strdup(log_directory);
+    manager->children = g_ptr_array_new_with_free_func(child_free);
 
-    sigemptyset(&supervisor->signals);
-    sigaddset(&supervisor->signals, SIGINT);
-    sigaddset(&supervisor->signals, SIGTERM);
-    sigaddset(&supervisor->signals, SIGCHLD);
+    sigemptyset(&manager->signals);
+    sigaddset(&manager->signals, SIGINT);
+    sigaddset(&manager->signals, SIGTERM);
+    sigaddset(&manager->signals, SIGCHLD);
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
-        sigaddset(&supervisor->signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &supervisor->signals, NULL);
+        sigaddset(&manager->signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &manager->signals, NULL);
     (void)signal(SIGCHLD, SIG_DFL);
 
     /* PostgreSQL's backends leave its process group; adopting them is the way to find them. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    return supervisor;
+    return manager;
 }
 
 static bool start(Child *child, GError **error)
@@ -93,12 +93,12 @@ static void note_end(Child *child, int status)
         schedule_restart(child, cause);
 }
 
-static void reap(Supervisor *supervisor)
+static void reap(ProcessManager *manager)
 {
     int status = 0;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        for (guint i = 0; i < supervisor->children->len; i++) {
-            Child *child = supervisor->children->pdata[i];
+        for (guint i = 0; i < manager->children->len; i++) {
+            Child *child = manager->children->pdata[i];
             if (child->pid == pid)
                 note_end(child, status);
         }
@@ -106,31 +106,31 @@ static void reap(Supervisor *supervisor)
 }
 
 /* Sleeps until a signal comes or the time is up. */
-static void await_event(Supervisor *supervisor, int64_t until)
+static void await_event(ProcessManager *manager, int64_t until)
 {
     const int64_t left = MAX(until - clock_steady(), 0);
     const struct timespec timeout = {left / SECOND, left % SECOND};
-    const int number = sigtimedwait(&supervisor->signals, NULL, &timeout);
+    const int number = sigtimedwait(&manager->signals, NULL, &timeout);
     if (number > 0 && number != SIGCHLD)
-        supervisor->asked_to_stop = true;
-    reap(supervisor);
+        manager->asked_to_stop = true;
+    reap(manager);
 }
 
-static void look_after(Supervisor *supervisor, int64_t duration)
+static void look_after(ProcessManager *manager, int64_t duration)
 {
     int64_t until = clock_steady() + duration;
-    for (guint i = 0; i < supervisor->children->len; i++) {
-        Child *child = supervisor->children->pdata[i];
+    for (guint i = 0; i < manager->children->len; i++) {
+        Child *child = manager->children->pdata[i];
         g_autoptr(GError) error = NULL;
         if (child->kept && !child->pid && child->due <= clock_steady() && !start(child, &error))
             schedule_restart(child, error->message);
         if (child->kept && !child->pid)
             until = MIN(until, child->due);
     }
-    await_event(supervisor, until);
+    await_event(manager, until);
 }
 
-static bool fail_child(const Supervisor *supervisor, const Child *child, GError **error)
+static bool fail_child(const ProcessManager *manager, const Child *child, GError **error)
 {
     g_autofree char *cause = process_describe_end(child->status);
     if (!child->kind->log)
@@ -141,40 +141,40 @@ static bool fail_child(const Supervisor *supervisor, const Child *child, GError 
     const off_t from = lseek(log, 0, SEEK_END) - LOG_TAIL_BYTES;
     const bool readable = pread(log, tail, LOG_TAIL_BYTES, MAX(from, 0)) > 0;
     return fail(error, ERR_INTERNAL, "%s failed with %s; the end of %s/%s:\n%s", child->kind->name,
-                cause, supervisor->log_directory, child->kind->log,
+                cause, manager->log_directory, child->kind->log,
                 readable ? g_strchomp(tail) : "(nothing)");
 }
 
-bool supervisor_tend(Supervisor *supervisor, int64_t duration, GError **error)
+bool process_manager_tend(ProcessManager *manager, int64_t duration, GError **error)
 {
-    look_after(supervisor, duration);
-    for (guint i = 0; i < supervisor->children->len; i++) {
-        const Child *child = supervisor->children->pdata[i];
+    look_after(manager, duration);
+    for (guint i = 0; i < manager->children->len; i++) {
+        const Child *child = manager->children->pdata[i];
         if (child->short_lives >= MOST_FAILED_STARTS)
-            return fail_child(supervisor, child, error);
+            return fail_child(manager, child, error);
     }
-    return !supervisor->asked_to_stop || fail(error, ERR_CONFLICT, "asked to stop");
+    return !manager->asked_to_stop || fail(error, ERR_CONFLICT, "asked to stop");
 }
 
-void supervisor_run(Supervisor *supervisor)
+void process_manager_run(ProcessManager *manager)
 {
-    while (!supervisor->asked_to_stop)
-        look_after(supervisor, HOUR);
+    while (!manager->asked_to_stop)
+        look_after(manager, HOUR);
 }
 
-bool supervisor_was_asked_to_stop(const Supervisor *supervisor)
+bool process_manager_was_asked_to_stop(const ProcessManager *manager)
 {
-    return supervisor->asked_to_stop;
+    return manager->asked_to_stop;
 }
 
-static Child *add(Supervisor *supervisor, const ChildKind *kind, Launch *launch, GError **error)
+static Child *add(ProcessManager *manager, const ChildKind *kind, Launch *launch, GError **error)
 {
     Child *child = g_new(Child, 1);
     *child = (Child){.kind = kind, .launch = launch};
-    g_ptr_array_add(supervisor->children, child);
+    g_ptr_array_add(manager->children, child);
 
     if (kind->log) {
-        g_autofree char *path = g_build_filename(supervisor->log_directory, kind->log, NULL);
+        g_autofree char *path = g_build_filename(manager->log_directory, kind->log, NULL);
         launch->output = open(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
         if (launch->output < 0) {
             fail_errno(error, "cannot write %s", path);
@@ -184,55 +184,56 @@ static Child *add(Supervisor *supervisor, const ChildKind *kind, Launch *launch,
     return start(child, error) ? child : NULL;
 }
 
-bool supervisor_keep(Supervisor *supervisor, const ChildKind *kind, Launch *launch, GError **error)
+bool process_manager_keep(ProcessManager *manager, const ChildKind *kind, Launch *launch,
+                          GError **error)
 {
-    Child *child = add(supervisor, kind, launch, error);
+    Child *child = add(manager, kind, launch, error);
     if (child)
         child->kept = true;
     return child != NULL;
 }
 
-bool supervisor_complete(Supervisor *supervisor, const ChildKind *kind, Launch *launch,
-                         GError **error)
+bool process_manager_complete(ProcessManager *manager, const ChildKind *kind, Launch *launch,
+                              GError **error)
 {
-    const Child *child = add(supervisor, kind, launch, error);
+    const Child *child = add(manager, kind, launch, error);
     while (child && child->pid)
-        if (!supervisor_tend(supervisor, HOUR, error))
+        if (!process_manager_tend(manager, HOUR, error))
             return false;
-    return child && (child->status == 0 || fail_child(supervisor, child, error));
+    return child && (child->status == 0 || fail_child(manager, child, error));
 }
 
 /* Signal 0 only asks whether any is running. */
-static bool signal_kind(const Supervisor *supervisor, const ChildKind *kind, int number)
+static bool signal_kind(const ProcessManager *manager, const ChildKind *kind, int number)
 {
     bool any = false;
-    for (guint i = 0; i < supervisor->children->len; i++) {
-        const Child *child = supervisor->children->pdata[i];
+    for (guint i = 0; i < manager->children->len; i++) {
+        const Child *child = manager->children->pdata[i];
         if (child->kind == kind && child->pid)
             any |= kill(child->pid, number) == 0;
     }
     return any;
 }
 
-static void stop_kind(Supervisor *supervisor, const ChildKind *kind)
+static void stop_kind(ProcessManager *manager, const ChildKind *kind)
 {
     const int64_t deadline = clock_steady() + kind->grace;
-    signal_kind(supervisor, kind, kind->stop_signal);
-    while (signal_kind(supervisor, kind, 0) && clock_steady() < deadline)
-        await_event(supervisor, deadline);
-    while (signal_kind(supervisor, kind, SIGKILL))
-        await_event(supervisor, clock_steady() + SECOND);
+    signal_kind(manager, kind, kind->stop_signal);
+    while (signal_kind(manager, kind, 0) && clock_steady() < deadline)
+        await_event(manager, deadline);
+    while (signal_kind(manager, kind, SIGKILL))
+        await_event(manager, clock_steady() + SECOND);
 }
 
-void supervisor_free(Supervisor *supervisor)
+void process_manager_free(ProcessManager *manager)
 {
-    Child *const *children = (Child *const *)supervisor->children->pdata;
-    for (guint i = 0; i < supervisor->children->len; i++)
+    Child *const *children = (Child *const *)manager->children->pdata;
+    for (guint i = 0; i < manager->children->len; i++)
         children[i]->kept = false;
-    for (guint i = supervisor->children->len; i-- > 0;)
-        stop_kind(supervisor, children[i]->kind);
+    for (guint i = manager->children->len; i-- > 0;)
+        stop_kind(manager, children[i]->kind);
 
-    g_ptr_array_unref(supervisor->children);
-    g_free(supervisor->log_directory);
-    g_free(supervisor);
+    g_ptr_array_unref(manager->children);
+    g_free(manager->log_directory);
+    g_free(manager);
 }
