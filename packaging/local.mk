@@ -14,6 +14,7 @@ relocate = $(SED) -E \
 
 units = allocd.socket allocd-worker@.service allocd-agent.service allocd-mirror.service \
 	allocd-errorlog.socket allocd-errorlog.service
+doc_folders = docs/using docs/operating docs/developing
 site_files = nginx/http.conf nginx/node.conf nginx/site.conf
 
 # The operator edits these, so one that exists is neither replaced nor, once changed, removed.
@@ -21,10 +22,12 @@ configuration = packaging/allocd.conf nginx/server.conf nginx/node-tls.conf ngin
 
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(unitdir)' '$(DESTDIR)$(pkgdatadir)/nginx' \
-		'$(DESTDIR)$(pkgsysconfdir)/nginx' '$(DESTDIR)$(docdir)/docs'
+		'$(DESTDIR)$(pkgsysconfdir)/nginx' $(doc_folders:%='$(DESTDIR)$(docdir)'/%)
 	$(INSTALL_DATA) $(srcdir)/README.md $(srcdir)/CHANGELOG.md '$(DESTDIR)$(docdir)'
-	$(INSTALL_DATA) $(srcdir)/docs/*.md $(srcdir)/docs/*.svg '$(DESTDIR)$(docdir)/docs'
 	set -e; umask 022; \
+	for name in $(doc_folders); do \
+		$(INSTALL_DATA) $(srcdir)/$$name/* '$(DESTDIR)$(docdir)'/$$name; \
+	done; \
 	for name in $(units); do \
 		$(relocate) $(srcdir)/packaging/systemd/$$name >'$(DESTDIR)$(unitdir)'/$$name; \
 	done; \
@@ -37,8 +40,7 @@ install-data-local:
 	done
 
 uninstall-local:
-	rm -f '$(DESTDIR)$(docdir)'/*.md '$(DESTDIR)$(docdir)'/docs/*.md \
-		'$(DESTDIR)$(docdir)'/docs/*.svg
+	rm -f '$(DESTDIR)$(docdir)'/*.md '$(DESTDIR)$(docdir)'/docs/*/*
 	for name in $(units); do rm -f '$(DESTDIR)$(unitdir)'/$$name; done
 	for name in $(site_files); do rm -f '$(DESTDIR)$(pkgdatadir)'/$$name; done
 	for name in $(configuration); do \

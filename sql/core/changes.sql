@@ -23,7 +23,7 @@ COMMENT ON FUNCTION state.counter_has_moved IS
 CREATE FUNCTION state.skip_lost_indexes(seen bigint, OUT gap state.index_gaps)
 LANGUAGE plpgsql AS $$
 DECLARE
-    least_gap CONSTANT bigint := 100000; -- agents notice a gap by this: docs/node-protocol.md
+    least_gap CONSTANT bigint := 100000; -- agents notice a gap by this: docs/developing/node-protocol.md
     history_ids regclass := pg_get_serial_sequence('state.alloc_history', 'id');
     counter state.counter;
 BEGIN

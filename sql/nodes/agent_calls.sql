@@ -1,4 +1,4 @@
--- What agents call (docs/node-protocol.md). The gate has checked that the caller is that node.
+-- What agents call (docs/developing/node-protocol.md). The gate has checked that the caller is that node.
 
 CREATE FUNCTION api.key_check(offered text, OUT sealed text) LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,4 +1,4 @@
-/* The node agent: it runs the allocations that are placed on its node. docs/agent.md. */
+/* The node agent: it runs the allocations that are placed on its node. docs/using/agent.md. */
 #pragma once
 #include "agent/options.h"
 

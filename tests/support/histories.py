@@ -76,8 +76,8 @@ class Subscriber:
 
 
 def cookbook():
-    """The queries of docs/sql.md, by heading."""
-    text = (ROOT / "docs/sql.md").read_text().split("\n## Cookbook\n")[1].split("\n## ")[0]
+    """The queries of docs/using/sql.md, by heading."""
+    text = (ROOT / "docs/using/sql.md").read_text().split("\n## Cookbook\n")[1].split("\n## ")[0]
     return dict(re.findall(r"^### (.*?)\n.*?```sql\n(.*?)```", text, re.M | re.S))
 
 

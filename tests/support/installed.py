@@ -1,4 +1,4 @@
-"""allocd as docs/operations.md sets it up: installed, socket-activated, with TLS on every link."""
+"""allocd as docs/operating/operations.md sets it up: installed, socket-activated, with TLS."""
 import http.client
 import json
 import os
@@ -45,9 +45,9 @@ def installation():
 
 
 def certify(directory, name, ca=None, names=None):
-    """Writes NAME.pem and NAME.key with the commands of docs/operations.md: a CA's, or signed by
-    `ca` for `names`."""
-    page = (ROOT / "docs/operations.md").read_text()
+    """Writes NAME.pem and NAME.key with the commands of docs/operating/operations.md: a CA's, or
+    signed by `ca` for `names`."""
+    page = (ROOT / "docs/operating/operations.md").read_text()
     functions, ca_options = re.search(r"^(new\(\).*?)^new ca ([^\n]*)", page, re.M | re.S).groups()
     command = f"sign {name} {names}" if ca else f"new {name} {ca_options}"
     call("bash", "-c", functions.replace(" ca.", f" {ca}.") + command, cwd=directory)

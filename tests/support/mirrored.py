@@ -13,8 +13,8 @@ from pathlib import Path
 from stack import BINARY, ROOT, Stack, clean_environment, free_port
 from waiting import wait_until
 
-# What docs/mirror.md gives as the least policy.
-LEAST_POLICY = re.search(r"```hcl\n(.*?)```", (ROOT / "docs/mirror.md").read_text(), re.S)[1]
+# What docs/operating/mirror.md gives as the least policy.
+LEAST_POLICY = re.search(r"```hcl\n(.*?)```", (ROOT / "docs/operating/mirror.md").read_text(), re.S)[1]
 
 
 def ok(reply):

@@ -78,6 +78,6 @@ bool allocation_has_ended(const Allocation *allocation);
 /* Whether shutdown delays are to be skipped. */
 bool allocation_is_hurried(const Allocation *allocation);
 
-/* An update, as docs/node-protocol.md has it; and the server's taking it. */
+/* An update, as docs/developing/node-protocol.md has it; and the server's taking it. */
 Json *allocation_report(Allocation *allocation);
 void allocation_note_reported(Allocation *allocation, int64_t revision);

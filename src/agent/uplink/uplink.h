@@ -1,5 +1,5 @@
-/* A connection to the server, for the calls of docs/node-protocol.md. They block, so not on the
- * loop; one thread at a time. */
+/* A connection to the server, for the calls of docs/developing/node-protocol.md. They block, so not
+ * on the loop; one thread at a time. */
 #pragma once
 #include "agent/context.h"
 #include "base/clock.h"

@@ -1,4 +1,4 @@
-/* Following a Nomad cluster: docs/mirror.md. */
+/* Following a Nomad cluster: docs/operating/mirror.md. */
 #pragma once
 #include "ingest/mirror/nomad.h"
 

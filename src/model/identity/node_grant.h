@@ -5,7 +5,7 @@
  *   URI               a digest of the request that it is for
  *   Nonce, Expires    it serves once, and not for long
  *   Options           of a restart or a signal
- *   Ticket            for asking the server again; see docs/node-protocol.md
+ *   Ticket            for asking the server again; see docs/developing/node-protocol.md
  *   Audited           the server wants to hear the outcome
  *   AwaitsToken       an exec may start only after the server has accepted its first frame's token
  *   Refusal           an exec is only to be closed, with this Code and Reason */

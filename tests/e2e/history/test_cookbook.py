@@ -1,4 +1,4 @@
-"""The cookbook of docs/sql.md, as it stands in the page, on pasts that could mislead it."""
+"""The cookbook of docs/using/sql.md, as it stands in the page, on pasts that could mislead it."""
 import json
 from collections import Counter
 from datetime import datetime, timedelta, timezone

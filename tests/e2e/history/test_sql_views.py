@@ -1,4 +1,4 @@
-"""The views, the role that reads them, and the cookbook of docs/sql.md."""
+"""The views, the role that reads them, and the cookbook of docs/using/sql.md."""
 from datetime import datetime, timedelta, timezone
 
 import psycopg2.errors

@@ -45,7 +45,7 @@ def test_the_example_the_man_pages_and_the_docs_name_every_setting(prefix):
     example = sections((prefix / "etc/allocd/allocd.conf").read_text(), r"^\[(\w+)\]")
     page = sections((prefix / "share/man/man5/allocd.conf.5").read_text().replace("\\-", "-"),
                     r"^\.SH \[(\w+)\]")
-    docs = sections((ROOT / "docs/commands.md").read_text(), r"^## (?:allocd )?(\w+)")
+    docs = sections((ROOT / "docs/operating/commands.md").read_text(), r"^## (?:allocd )?(\w+)")
     assert "serve" in commands()
     for command in commands():
         settings = settings_of(command)
@@ -67,7 +67,7 @@ def test_the_example_is_valid_with_every_line_in_force(prefix, tmp_path):
 
 def test_the_readme_lists_every_page_of_the_docs():
     listed = set(re.findall(r"^\| \[.*\]\(docs/(.*)\) \|", (ROOT / "README.md").read_text(), re.M))
-    assert listed >= {path.name for path in (ROOT / "docs").glob("*.md")}
+    assert listed >= {str(path.relative_to(ROOT / "docs")) for path in ROOT.glob("docs/*/*.md")}
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="NOT TESTED without systemd")

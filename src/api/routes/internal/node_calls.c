@@ -1,4 +1,4 @@
-/* What agents call: docs/node-protocol.md. */
+/* What agents call: docs/developing/node-protocol.md. */
 #include "api/background/shared_settings.h"
 #include "api/batch.h"
 #include "api/body.h"

@@ -1,4 +1,4 @@
-/* What agents ask about relayed requests and migrations: docs/node-protocol.md. */
+/* What agents ask about relayed requests and migrations: docs/developing/node-protocol.md. */
 #include "api/auth/audit.h"
 #include "api/auth/authorize.h"
 #include "api/body.h"

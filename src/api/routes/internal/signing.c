@@ -1,4 +1,4 @@
-/* Signing workload identities for the node that runs them: docs/node-protocol.md. */
+/* Signing workload identities for the node that runs them: docs/developing/node-protocol.md. */
 #include "api/body.h"
 #include "api/paging/listing.h"
 #include "api/routes/keyring.h"
