@@ -28,26 +28,26 @@ static Json *brief_like_task(pid_t task, int64_t run, Json *words, bool with_ter
 }
 
 /* These fill in the command's ends, and the other three. */
-static bool open_terminal(Command *command, Fd theirs[3])
+static bool open_terminal(ExecProcess *process, Fd theirs[3])
 {
-    const Fd master = command->outputs[0] =
+    const Fd master = process->outputs[0] =
         posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
     if (master < 0 || unlockpt(master) != 0)
         return false;
-    command->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    process->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
     for (int i = 0; i < 3; i++)
         theirs[i] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    command_resize(command, 24, 80);
-    return command->input >= 0 && theirs[2] >= 0;
+    exec_process_resize(process, 24, 80);
+    return process->input >= 0 && theirs[2] >= 0;
 }
 
-static bool open_pipes(Command *command, Fd theirs[3])
+static bool open_pipes(ExecProcess *process, Fd theirs[3])
 {
     for (int i = 0; i < 3; i++) {
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) != 0)
             return false;
-        const Fd ours = *(i ? &command->outputs[i - 1] : &command->input) = ends[i == 0];
+        const Fd ours = *(i ? &process->outputs[i - 1] : &process->input) = ends[i == 0];
         theirs[i] = ends[i != 0];
         fcntl(ours, F_SETFL, O_NONBLOCK);
         fcntl(ours, F_SETPIPE_SZ, PIPE_SIZE);
@@ -55,7 +55,8 @@ static bool open_pipes(Command *command, Fd theirs[3])
     return true;
 }
 
-Command *command_start(pid_t task, int64_t run, Json *words, bool with_terminal, GError **error)
+ExecProcess *exec_process_start(pid_t task, int64_t run, Json *words, bool with_terminal,
+                                GError **error)
 {
     g_autoptr(Json) brief = brief_like_task(task, run, words, with_terminal);
     if (!brief)
@@ -64,36 +65,36 @@ Command *command_start(pid_t task, int64_t run, Json *words, bool with_terminal,
     if (!launch)
         return NULL;
 
-    g_autoptr(Command) command = g_new(Command, 1);
-    *command = (Command){0, launch->passed, -1, {-1, -1}, with_terminal};
+    g_autoptr(ExecProcess) process = g_new(ExecProcess, 1);
+    *process = (ExecProcess){0, launch->passed, -1, {-1, -1}, with_terminal};
     Fd theirs[3] = {-1, -1, -1};
-    const bool opened = (with_terminal ? open_terminal : open_pipes)(command, theirs);
+    const bool opened = (with_terminal ? open_terminal : open_pipes)(process, theirs);
     G_GNUC_UNUSED g_auto(Fd) input = launch->input = theirs[0];
     G_GNUC_UNUSED g_auto(Fd) output = launch->output = theirs[1];
     G_GNUC_UNUSED g_auto(Fd) errors = launch->errors = theirs[2];
     if (!opened)
         fail_errno(error, "cannot connect the command");
     else
-        command->supervisor = process_start(launch, SIGTERM, error);
-    return command->supervisor ? g_steal_pointer(&command) : NULL;
+        process->supervisor = process_start(launch, SIGTERM, error);
+    return process->supervisor ? g_steal_pointer(&process) : NULL;
 }
 
-void command_resize(const Command *command, int height, int width)
+void exec_process_resize(const ExecProcess *process, int height, int width)
 {
-    if (command->has_terminal)
-        ioctl(command->outputs[0], TIOCSWINSZ, &(struct winsize){height, width});
+    if (process->has_terminal)
+        ioctl(process->outputs[0], TIOCSWINSZ, &(struct winsize){height, width});
 }
 
-void command_wait(Command *command)
+void exec_process_wait(ExecProcess *process)
 {
-    if (command->supervisor)
-        waitpid(command->supervisor, NULL, 0);
-    command->supervisor = 0;
+    if (process->supervisor)
+        waitpid(process->supervisor, NULL, 0);
+    process->supervisor = 0;
 }
 
-int command_exit_code(const Command *command, GError **error)
+int exec_process_exit_code(const ExecProcess *process, GError **error)
 {
-    g_autoptr(Json) status = supervisor_read_brief(getpid(), command->brief);
+    g_autoptr(Json) status = supervisor_read_brief(getpid(), process->brief);
     if (js_has(status, "ExitCode"))
         return (int)js_int(status, "ExitCode");
     fail(error, ERR_INTERNAL, "failed to start command: %s",
@@ -101,14 +102,14 @@ int command_exit_code(const Command *command, GError **error)
     return -1;
 }
 
-void command_free(Command *command)
+void exec_process_free(ExecProcess *process)
 {
-    const Fd owned[] = {command->brief, command->input, command->outputs[0], command->outputs[1]};
-    if (command->supervisor)
-        kill(command->supervisor, SIGTERM);
+    const Fd owned[] = {process->brief, process->input, process->outputs[0], process->outputs[1]};
+    if (process->supervisor)
+        kill(process->supervisor, SIGTERM);
     for (size_t i = 0; i < G_N_ELEMENTS(owned); i++)
         if (owned[i] >= 0)
             close(owned[i]);
-    command_wait(command);
-    g_free(command);
+    exec_process_wait(process);
+    g_free(process);
 }

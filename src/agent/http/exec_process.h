@@ -9,20 +9,21 @@ typedef struct {
     Fd brief;
     Fd input, outputs[2]; /* they do not block; -1 once closed. A terminal has one output */
     bool has_terminal;
-} Command;
+} ExecProcess;
 
 /* `task` and `run` name the supervisor of the task. */
 G_GNUC_WARN_UNUSED_RESULT
-Command *command_start(pid_t task, int64_t run, Json *words, bool with_terminal, GError **error);
+ExecProcess *exec_process_start(pid_t task, int64_t run, Json *words, bool with_terminal,
+                                GError **error);
 
-void command_resize(const Command *command, int height, int width);
+void exec_process_resize(const ExecProcess *process, int height, int width);
 
 /* For when its outputs have closed. */
-void command_wait(Command *command);
+void exec_process_wait(ExecProcess *process);
 
 /* After that: its exit code, or -1 with the reason why it never started. */
-int command_exit_code(const Command *command, GError **error);
+int exec_process_exit_code(const ExecProcess *process, GError **error);
 
 /* Ends it, if need be. */
-void command_free(Command *command);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Command, command_free)
+void exec_process_free(ExecProcess *process);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ExecProcess, exec_process_free)

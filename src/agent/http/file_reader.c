@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { PIECE = 96 << 10 };
+enum { CHUNK_SIZE = 96 << 10 };
 
 /* The path is clean, and starts with a slash. */
 static bool is_secret(const char *path)
@@ -16,7 +16,7 @@ static bool is_secret(const char *path)
     return names[0] && names[1] && !g_ascii_strcasecmp(names[1], "secrets");
 }
 
-char *reading_place(Fd file)
+char *file_reader_current_path(Fd file)
 {
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
     return g_file_read_link(link, NULL);
@@ -24,7 +24,8 @@ char *reading_place(Fd file)
 
 static bool leads_to_secret(Fd root, Fd found)
 {
-    g_autofree char *base = reading_place(root), *place = reading_place(found);
+    g_autofree char *base = file_reader_current_path(root),
+                    *place = file_reader_current_path(found);
     return !base || !place || !g_str_has_prefix(place, base) ||
            (place[strlen(base)] && is_secret(place + strlen(base)));
 }
@@ -39,7 +40,7 @@ static bool fail_to_open(const char *excerpt, GError **error)
                            : fail_errno(error, "cannot open %s", excerpt);
 }
 
-Fd reading_open(Fd root, const char *path, struct stat *status, GError **error)
+Fd file_reader_open(Fd root, const char *path, struct stat *status, GError **error)
 {
     g_autofree char *excerpt = text_excerpt(path);
     g_autofree char *relative = g_strconcat("./", path, NULL);
@@ -61,70 +62,70 @@ Fd reading_open(Fd root, const char *path, struct stat *status, GError **error)
     return -1;
 }
 
-bool reading_number(const Request *request, const char *name, int64_t *number, GError **error)
+bool file_reader_number(const Request *request, const char *name, int64_t *number, GError **error)
 {
     const char *text = request_text(request, name, NULL);
     return !text || g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, number, NULL) ||
            fail(error, ERR_INVALID, "error parsing %s: it must be a whole number", name);
 }
 
-bool reading_offset(const Request *request, int64_t *offset, GError **error)
+bool file_reader_offset(const Request *request, int64_t *offset, GError **error)
 {
     *offset = 0;
-    return reading_number(request, "offset", offset, error) &&
+    return file_reader_number(request, "offset", offset, error) &&
            (*offset >= 0 ||
             fail(error, ERR_INVALID, "error parsing offset: it must not be negative"));
 }
 
-bool reading_is_from_end(const Request *request)
+bool file_reader_is_from_end(const Request *request)
 {
     return g_str_equal(request_text(request, "origin", ""), "end");
 }
 
-bool reading_start(const Request *request, int64_t size, int64_t *start, GError **error)
+bool file_reader_start(const Request *request, int64_t size, int64_t *start, GError **error)
 {
-    if (!reading_offset(request, start, error))
+    if (!file_reader_offset(request, start, error))
         return false;
-    if (!reading_is_from_end(request))
+    if (!file_reader_is_from_end(request))
         return g_str_equal(request_text(request, "origin", "start"), "start") ||
                fail(error, ERR_INVALID, "origin must be start or end");
     *start = MAX(size - *start, 0);
     return true;
 }
 
-void cursor_clear(Cursor *cursor)
+void file_reader_clear(FileReader *reader)
 {
-    G_GNUC_UNUSED g_auto(Fd) file = fd_steal(&cursor->file);
-    g_clear_pointer(&cursor->name, g_free);
+    G_GNUC_UNUSED g_auto(Fd) file = fd_steal(&reader->file);
+    g_clear_pointer(&reader->name, g_free);
 }
 
-static void end_frame(const Cursor *cursor, GString *out)
+static void end_frame(const FileReader *reader, GString *out)
 {
-    g_autoptr(Json) name = json_object_new_string(cursor->name);
+    g_autoptr(Json) name = json_object_new_string(reader->name);
     g_string_append_printf(out, "\",\"File\":%s", js_text(name));
-    if (cursor->offset)
-        g_string_append_printf(out, ",\"Offset\":%" PRId64, cursor->offset);
+    if (reader->offset)
+        g_string_append_printf(out, ",\"Offset\":%" PRId64, reader->offset);
     g_string_append_c(out, '}');
 }
 
-Flow cursor_read(Cursor *cursor, int64_t most, GString *out)
+Flow file_reader_read(FileReader *reader, int64_t most, GString *out)
 {
-    char piece[PIECE];
-    const ssize_t size = pread(cursor->file, piece, (size_t)MIN(most, PIECE), cursor->offset);
+    char chunk[CHUNK_SIZE];
+    const ssize_t size = pread(reader->file, chunk, (size_t)MIN(most, CHUNK_SIZE), reader->offset);
     if (size <= 0)
         return size == 0 ? FLOW_END : FLOW_BROKEN;
-    cursor->offset += size;
-    if (!cursor->name) {
-        g_string_append_len(out, piece, size);
+    reader->offset += size;
+    if (!reader->name) {
+        g_string_append_len(out, chunk, size);
     } else {
-        text_append_base64(g_string_append(out, "{\"Data\":\""), piece, (size_t)size);
-        end_frame(cursor, out);
+        text_append_base64(g_string_append(out, "{\"Data\":\""), chunk, (size_t)size);
+        end_frame(reader, out);
     }
     return FLOW_MORE;
 }
 
-void cursor_tell(const Cursor *cursor, const char *event, GString *out)
+void file_reader_event(const FileReader *reader, const char *event, GString *out)
 {
     g_string_append_printf(out, "{\"FileEvent\":\"%s", event);
-    end_frame(cursor, out);
+    end_frame(reader, out);
 }

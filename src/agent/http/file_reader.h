@@ -8,23 +8,23 @@
  * refuses a task's secrets however they are reached. Only a plain file or a directory is opened for
  * reading; anything else gives a descriptor that cannot be read. -1 on failure. */
 G_GNUC_WARN_UNUSED_RESULT
-Fd reading_open(Fd root, const char *path, struct stat *status, GError **error);
+Fd file_reader_open(Fd root, const char *path, struct stat *status, GError **error);
 
 /* The path at which an open file is now. It changes when the file is moved or deleted. */
-char *reading_place(Fd file);
+char *file_reader_current_path(Fd file);
 
 /* Leaves `number` alone if the parameter is absent. */
 G_GNUC_WARN_UNUSED_RESULT
-bool reading_number(const Request *request, const char *name, int64_t *number, GError **error);
+bool file_reader_number(const Request *request, const char *name, int64_t *number, GError **error);
 
 G_GNUC_WARN_UNUSED_RESULT
-bool reading_offset(const Request *request, int64_t *offset, GError **error);
+bool file_reader_offset(const Request *request, int64_t *offset, GError **error);
 
-bool reading_is_from_end(const Request *request);
+bool file_reader_is_from_end(const Request *request);
 
 /* Where `origin` and `offset` say to start, in that many bytes. It may be past their end. */
 G_GNUC_WARN_UNUSED_RESULT
-bool reading_start(const Request *request, int64_t size, int64_t *start, GError **error);
+bool file_reader_start(const Request *request, int64_t size, int64_t *start, GError **error);
 
 /* A place in a file. With a `name` its bytes go out in Nomad's frames, and otherwise as they are.
  */
@@ -32,12 +32,12 @@ typedef struct {
     Fd file;
     int64_t offset;
     char *name;
-} Cursor;
+} FileReader;
 
-void cursor_clear(Cursor *cursor);
+void file_reader_clear(FileReader *reader);
 
-/* Appends the next piece, of at most `most` bytes. FLOW_END at the end of the file. */
-Flow cursor_read(Cursor *cursor, int64_t most, GString *out);
+/* Appends the next chunk, of at most `most` bytes. FLOW_END at the end of the file. */
+Flow file_reader_read(FileReader *reader, int64_t most, GString *out);
 
 /* Appends a frame that tells of the file. */
-void cursor_tell(const Cursor *cursor, const char *event, GString *out);
+void file_reader_event(const FileReader *reader, const char *event, GString *out);

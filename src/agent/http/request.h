@@ -4,7 +4,7 @@
 #include "http/request.h"
 
 typedef struct Allocation Allocation;
-typedef struct Visit Visit;
+typedef struct AgentRequest AgentRequest;
 
 /* A body that is made as fast as it is read. */
 typedef enum { FLOW_MORE, FLOW_IDLE, FLOW_END, FLOW_BROKEN } Flow;
@@ -15,9 +15,9 @@ typedef struct {
     bool has_heartbeat; /* an idle one sends {} every second */
 } Stream;
 
-struct Visit {
+struct AgentRequest {
     Agent *agent;
-    Request *request;
+    Request *http;
     Json *terms; /* see model/identity/node_grant.h */
     Uplink *uplink;
     int64_t checked_at, confirmed_at;
@@ -29,29 +29,30 @@ struct Visit {
 };
 
 /* Takes the request and the terms. */
-Visit *visit_new(Agent *agent, Request *request, Json *terms);
-void visit_free(Visit *visit);
+AgentRequest *agent_request_new(Agent *agent, Request *http, Json *terms);
+void agent_request_free(AgentRequest *request);
 
-typedef bool (*VisitHandler)(Visit *visit, GError **error);
+typedef bool (*AgentHandler)(AgentRequest *request, GError **error);
 
-void visit_answer_json(Visit *visit, Json *json);
+void agent_request_reply_json(AgentRequest *request, Json *json);
 
 /* Runs a step on the loop, with the grant's allocation; ERR_NOT_FOUND if it is not here. The step
  * must hand back copies. */
 typedef bool (*LoopStep)(Allocation *allocation, void *data, GError **error);
 G_GNUC_WARN_UNUSED_RESULT
-bool visit_allocation(const Visit *visit, LoopStep step, void *data, GError **error);
+bool agent_request_on_loop(const AgentRequest *request, LoopStep step, void *data, GError **error);
 
 /* The allocation's directory, or -1. With a task, that one must have started. */
-G_GNUC_WARN_UNUSED_RESULT Fd visit_open_directory(const Visit *visit, const char *task,
-                                                  GError **error);
+G_GNUC_WARN_UNUSED_RESULT Fd agent_request_open_directory(const AgentRequest *request,
+                                                          const char *task, GError **error);
 
-/* For a long visit to call often: every few seconds it asks the server whether the caller is still
- * allowed. False if not, if the server has long been silent, or if the agent is stopping. */
-G_GNUC_WARN_UNUSED_RESULT bool visit_may_go_on(Visit *visit, GError **error);
+/* For a long request to call often: every few seconds it asks the server whether the caller is
+ * still allowed. False if not, if the server has long been silent, or if the agent is stopping. */
+G_GNUC_WARN_UNUSED_RESULT bool agent_request_recheck(AgentRequest *request, GError **error);
 
 /* Asks the server about the token of an exec's first frame. */
-G_GNUC_WARN_UNUSED_RESULT bool visit_present_token(Visit *visit, const char *token, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool agent_request_present_token(AgentRequest *request, const char *token,
+                                                           GError **error);
 
 /* Tells the server the outcome, if it is audited. Only the first call counts. */
-void visit_conclude(Visit *visit, const char *outcome);
+void agent_request_audit(AgentRequest *request, const char *outcome);

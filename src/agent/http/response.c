@@ -7,7 +7,7 @@
 enum { BLOCK_SIZE = 128 << 10, IDLE_MILLISECONDS = 50, STALLED_SECONDS = 600 };
 
 typedef struct {
-    Visit *visit;
+    AgentRequest *request;
     Fd socket;
     GString *ready;
     size_t sent;
@@ -24,18 +24,18 @@ static void free_sender(void *data)
 /* Waits until there is something to send, or the flow is over. */
 static void refill(Sender *sender)
 {
-    Visit *visit = sender->visit;
+    AgentRequest *request = sender->request;
     const int64_t began = clock_steady();
     g_string_truncate(sender->ready, 0);
     sender->sent = 0;
     while (!sender->ready->len && sender->flow < FLOW_END) {
         struct pollfd hangup = {sender->socket, POLLRDHUP};
         if ((sender->flow == FLOW_IDLE && poll(&hangup, 1, IDLE_MILLISECONDS) > 0) ||
-            !visit_may_go_on(visit, NULL))
+            !agent_request_recheck(request, NULL))
             sender->flow = FLOW_BROKEN;
         else
-            sender->flow = visit->stream.next(visit->stream.state, sender->ready);
-        if (sender->flow == FLOW_IDLE && visit->stream.has_heartbeat &&
+            sender->flow = request->stream.next(request->stream.state, sender->ready);
+        if (sender->flow == FLOW_IDLE && request->stream.has_heartbeat &&
             clock_steady() > began + SECOND)
             g_string_append(sender->ready, "{}");
     }
@@ -51,7 +51,7 @@ static ssize_t send_more(void *data, G_GNUC_UNUSED uint64_t position, char *buff
     sender->sent += size;
     if (size)
         return (ssize_t)size;
-    visit_conclude(sender->visit, sender->flow == FLOW_END ? "ok" : "cut short");
+    agent_request_audit(sender->request, sender->flow == FLOW_END ? "ok" : "cut short");
     return sender->flow == FLOW_END ? MHD_CONTENT_READER_END_OF_STREAM
                                     : MHD_CONTENT_READER_END_WITH_ERROR;
 }
@@ -65,34 +65,34 @@ static struct MHD_Response *text_response(const char *text, size_t size, const c
     return response;
 }
 
-struct MHD_Response *respond_to_visit(struct MHD_Connection *connection, Visit *visit)
+struct MHD_Response *response_for_request(struct MHD_Connection *connection, AgentRequest *request)
 {
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)STALLED_SECONDS);
-    if (!visit->stream.next) {
-        visit_conclude(visit, "ok");
-        return text_response(visit->body ? visit->body->str : "",
-                             visit->body ? visit->body->len : 0, visit->content_type);
+    if (!request->stream.next) {
+        agent_request_audit(request, "ok");
+        return text_response(request->body ? request->body->str : "",
+                             request->body ? request->body->len : 0, request->content_type);
     }
     Sender *sender = g_new(Sender, 1);
     *sender = (Sender){
-        visit, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        request, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         g_string_new(NULL)};
     struct MHD_Response *response = MHD_create_response_from_callback(
         MHD_SIZE_UNKNOWN, BLOCK_SIZE, send_more, sender, free_sender);
-    MHD_add_response_header(response, "Content-Type", visit->content_type);
+    MHD_add_response_header(response, "Content-Type", request->content_type);
     return response;
 }
 
-struct MHD_Response *respond_with_error(Visit *visit, const GError *error)
+struct MHD_Response *response_for_error(AgentRequest *request, const GError *error)
 {
     g_autofree char *outcome = g_strdup_printf("%d %s", error_status(error), error->message);
-    if (visit)
-        visit_conclude(visit, outcome);
+    if (request)
+        agent_request_audit(request, outcome);
     return text_response(error->message, strlen(error->message), "text/plain; charset=utf-8");
 }
 
 /* RFC 6455, section 4.2.2. */
-struct MHD_Response *respond_with_upgrade(struct MHD_Connection *connection,
+struct MHD_Response *response_for_upgrade(struct MHD_Connection *connection,
                                           MHD_UpgradeHandler upgraded, GError **error)
 {
     const char *key = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Sec-WebSocket-Key");
@@ -111,8 +111,8 @@ struct MHD_Response *respond_with_upgrade(struct MHD_Connection *connection,
     return response;
 }
 
-enum MHD_Result respond_now(struct MHD_Connection *connection, unsigned status,
-                            struct MHD_Response *response)
+enum MHD_Result response_send(struct MHD_Connection *connection, unsigned status,
+                              struct MHD_Response *response)
 {
     /* A task's file must not run as a page of this origin. */
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");

@@ -13,12 +13,12 @@ static bool copy_results(Allocation *allocation, void *results, G_GNUC_UNUSED GE
     return true;
 }
 
-bool serve_checks(Visit *visit, GError **error)
+bool serve_checks(AgentRequest *request, GError **error)
 {
     g_autoptr(Json) results = NULL;
-    if (!visit_allocation(visit, copy_results, &results, error))
+    if (!agent_request_on_loop(request, copy_results, &results, error))
         return false;
-    visit_answer_json(visit, results);
+    agent_request_reply_json(request, results);
     return true;
 }
 
@@ -73,21 +73,21 @@ static bool send_signal(Allocation *allocation, void *options, GError **error)
     return tasks != NULL;
 }
 
-static bool act(Visit *visit, LoopStep step, GError **error)
+static bool act(AgentRequest *request, LoopStep step, GError **error)
 {
     g_autoptr(Json) answer = js_parse("{\"Index\":0}");
-    visit_answer_json(visit, answer);
-    return visit_allocation(visit, step, js_member(visit->terms, "Options"), error);
+    agent_request_reply_json(request, answer);
+    return agent_request_on_loop(request, step, js_member(request->terms, "Options"), error);
 }
 
-bool serve_restart(Visit *visit, GError **error)
+bool serve_restart(AgentRequest *request, GError **error)
 {
-    return act(visit, restart, error);
+    return act(request, restart, error);
 }
 
-bool serve_signal(Visit *visit, GError **error)
+bool serve_signal(AgentRequest *request, GError **error)
 {
-    return act(visit, send_signal, error);
+    return act(request, send_signal, error);
 }
 
 typedef struct {
@@ -128,25 +128,25 @@ static void collect(void *data)
 }
 
 /* It answers when the files are gone, or before nginx would give up. */
-bool serve_gc(Visit *visit, GError **error)
+bool serve_gc(AgentRequest *request, GError **error)
 {
-    Collection collection = {visit->agent, js_string(visit->terms, "AllocID")};
+    Collection collection = {request->agent, js_string(request->terms, "AllocID")};
     const int64_t deadline = clock_steady() + 3 * SECOND;
     await_collector(&collection, deadline - 2 * SECOND);
     if (collection.is_running)
         return fail(error, ERR_CONFLICT,
                     "No such allocation on client, or allocation not eligible for GC");
 
-    mailbox_call(visit->agent->mailbox, list_finished, &collection);
+    mailbox_call(request->agent->mailbox, list_finished, &collection);
     g_auto(GStrv) finished = collection.finished;
-    g_autoptr(Json) verdicts = inventory_find_collectable(visit->uplink, finished, error);
+    g_autoptr(Json) verdicts = inventory_find_collectable(request->uplink, finished, error);
     if (!verdicts)
         return fail_within(error, "cannot ask the server which files may go");
     if (*collection.id && !js_bool(verdicts, collection.id))
         return fail(error, ERR_CONFLICT,
                     "allocation not eligible for GC: a replacement may still need its data");
     collection.verdicts = verdicts;
-    mailbox_call(visit->agent->mailbox, collect, &collection);
+    mailbox_call(request->agent->mailbox, collect, &collection);
     await_collector(&collection, deadline);
     return true;
 }

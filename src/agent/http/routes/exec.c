@@ -14,16 +14,16 @@
 /* Control-D twice: after half a line, the first only hands that over. */
 #define END_OF_TYPING "\4\4"
 
-enum { PIECE = 48 << 10, MOST_BACKLOG = 256 << 10, TICK_MILLISECONDS = 250 };
+enum { CHUNK_SIZE = 48 << 10, MOST_BACKLOG = 256 << 10, TICK_MILLISECONDS = 250 };
 
 typedef struct {
-    Visit *visit;
+    AgentRequest *request;
     WebSocket *websocket;
     const char *task;
     pid_t supervisor; /* the task's */
     int64_t run, looked_at;
 
-    Command *command;
+    ExecProcess *process;
     GString *input; /* that the command has not taken yet */
     bool input_ends;
     int close_code; /* for a failure */
@@ -50,7 +50,7 @@ static bool shake_hands(Session *session, GError **error)
     g_autoptr(Secret) token =
         exec_handshake_parse(g_bytes_get_data(frame, NULL), g_bytes_get_size(frame), error);
     g_autoptr(GError) failure = NULL;
-    if (!token || visit_present_token(session->visit, token, &failure))
+    if (!token || agent_request_present_token(session->request, token, &failure))
         return token != NULL;
 
     const bool is_unknown = strstr(failure->message, "rpc error");
@@ -79,27 +79,27 @@ static bool find_task(Allocation *allocation, void *data, GError **error)
 
 static bool start(Session *session, GError **error)
 {
-    const Visit *visit = session->visit;
-    const Json *refusal = js_member(visit->terms, "Refusal");
+    const AgentRequest *request = session->request;
+    const Json *refusal = js_member(request->terms, "Refusal");
     if (refusal)
         return fail(error, ERR_DENIED, "%s", js_string(refusal, "Reason")) ||
                refuse(session, (int)js_int(refusal, "Code"));
-    if (js_bool(visit->terms, "AwaitsToken") && !shake_hands(session, error))
+    if (js_bool(request->terms, "AwaitsToken") && !shake_hands(session, error))
         return false;
 
     bool with_terminal = false;
-    g_autoptr(Json) words = exec_command_parse(request_param(visit->request, "command"), error);
-    if (!words || !request_bool(visit->request, "tty", &with_terminal, error))
+    g_autoptr(Json) words = exec_command_parse(request_param(request->http, "command"), error);
+    if (!words || !request_bool(request->http, "tty", &with_terminal, error))
         return false;
     if (!*session->task)
         return fail(error, ERR_INVALID, "must provide task name");
     if (!js_length(words))
         return fail(error, ERR_INVALID, "command is not present");
-    if (!visit_allocation(visit, find_task, session, error))
+    if (!agent_request_on_loop(request, find_task, session, error))
         return false;
-    session->command =
-        command_start(session->supervisor, session->run, words, with_terminal, error);
-    return session->command || refuse(session, CLOSE_ERROR);
+    session->process =
+        exec_process_start(session->supervisor, session->run, words, with_terminal, error);
+    return session->process || refuse(session, CLOSE_ERROR);
 }
 
 static bool take_frames(Session *session, GError **error)
@@ -113,38 +113,38 @@ static bool take_frames(Session *session, GError **error)
         if (frame.input && !session->input_ends)
             g_string_append_len(session->input, g_bytes_get_data(frame.input, NULL),
                                 (gssize)g_bytes_get_size(frame.input));
-        if (frame.closes_input && !session->input_ends && session->command->has_terminal)
+        if (frame.closes_input && !session->input_ends && session->process->has_terminal)
             g_string_append(session->input, END_OF_TYPING);
         session->input_ends |= frame.closes_input;
         if (frame.height && frame.width)
-            command_resize(session->command, frame.height, frame.width);
+            exec_process_resize(session->process, frame.height, frame.width);
     }
     return true;
 }
 
 static void feed_command(Session *session)
 {
-    Command *command = session->command;
+    ExecProcess *process = session->process;
     GString *input = session->input;
-    const ssize_t size = input->len ? write(command->input, input->str, input->len) : 0;
+    const ssize_t size = input->len ? write(process->input, input->str, input->len) : 0;
     g_string_erase(input, 0, size >= 0 ? size : errno == EAGAIN ? 0 : -1);
-    if (session->input_ends && !input->len && command->input >= 0)
-        close(fd_steal(&command->input));
+    if (session->input_ends && !input->len && process->input >= 0)
+        close(fd_steal(&process->input));
 }
 
 /* A terminal ends with EIO. */
 static void pass_output(const Session *session, int stream)
 {
-    char piece[PIECE];
-    Fd *output = &session->command->outputs[stream];
-    const ssize_t size = read(*output, piece, sizeof piece);
+    char chunk[CHUNK_SIZE];
+    Fd *output = &session->process->outputs[stream];
+    const ssize_t size = read(*output, chunk, sizeof chunk);
     if (size < 0 && errno == EAGAIN)
         return;
     g_autoptr(GString) frame = g_string_new(NULL);
     g_string_printf(frame, size > 0 ? "{\"%s\":{\"data\":\"" : "{\"%s\":{\"close\":true}}",
                     stream_names[stream]);
     if (size > 0) {
-        text_append_base64(frame, piece, (size_t)size);
+        text_append_base64(frame, chunk, (size_t)size);
         g_string_append(frame, "\"}}");
     } else {
         close(fd_steal(output));
@@ -155,29 +155,29 @@ static void pass_output(const Session *session, int stream)
 /* A command does not outlive its caller's right, or its task. */
 static bool may_go_on(Session *session, GError **error)
 {
-    if (!visit_may_go_on(session->visit, error))
+    if (!agent_request_recheck(session->request, error))
         return refuse(session, CLOSE_ERROR);
     if (clock_steady() < session->looked_at + SECOND)
         return true;
     session->looked_at = clock_steady();
-    return visit_allocation(session->visit, find_task, session, error);
+    return agent_request_on_loop(session->request, find_task, session, error);
 }
 
 /* The supervisor holds the outputs open until the command's whole tree has ended. */
 static bool converse(Session *session, GError **error)
 {
-    Command *command = session->command;
-    g_assert(command);
-    while (command->outputs[0] >= 0 || command->outputs[1] >= 0) {
+    ExecProcess *process = session->process;
+    g_assert(process);
+    while (process->outputs[0] >= 0 || process->outputs[1] >= 0) {
         if (!take_frames(session, error))
             return false;
         feed_command(session);
 
         const bool reading = session->input->len < MOST_BACKLOG;
         const bool has_room = websocket_backlog(session->websocket) < MOST_BACKLOG;
-        struct pollfd sources[] = {{has_room ? command->outputs[0] : -1, POLLIN},
-                                   {has_room ? command->outputs[1] : -1, POLLIN},
-                                   {session->input->len ? command->input : -1, POLLOUT},
+        struct pollfd sources[] = {{has_room ? process->outputs[0] : -1, POLLIN},
+                                   {has_room ? process->outputs[1] : -1, POLLIN},
+                                   {session->input->len ? process->input : -1, POLLOUT},
                                    websocket_interest(session->websocket, reading)};
         poll(sources, G_N_ELEMENTS(sources), TICK_MILLISECONDS);
         if (!may_go_on(session, error))
@@ -193,29 +193,29 @@ static bool converse(Session *session, GError **error)
 
 static int await_exit(Session *session, GError **error)
 {
-    command_wait(session->command);
-    const int code = command_exit_code(session->command, error);
+    exec_process_wait(session->process);
+    const int code = exec_process_exit_code(session->process, error);
     if (code < 0)
         refuse(session, CLOSE_ERROR);
     return code;
 }
 
-void serve_exec(Visit *visit, WebSocket *websocket)
+void serve_exec(AgentRequest *request, WebSocket *websocket)
 {
     g_autoptr(GString) input = g_string_new(NULL);
-    Session session = {.visit = visit,
+    Session session = {.request = request,
                        .websocket = websocket,
-                       .task = request_text(visit->request, "task", ""),
+                       .task = request_text(request->http, "task", ""),
                        .looked_at = clock_steady(),
                        .input = input,
                        .close_code = CLOSE_POLICY};
     g_autoptr(GError) error = NULL;
     const int code =
         start(&session, &error) && converse(&session, &error) ? await_exit(&session, &error) : -1;
-    g_clear_pointer(&session.command, command_free);
+    g_clear_pointer(&session.process, exec_process_free);
 
     g_autofree char *outcome = error ? g_strdup(error->message) : g_strdup_printf("exit %d", code);
-    visit_conclude(visit, outcome);
+    agent_request_audit(request, outcome);
     if (!error) {
         g_autofree char *frame =
             g_strdup_printf(code ? "{\"exited\":true,\"result\":{\"exit_code\":%d}}"
@@ -224,5 +224,5 @@ void serve_exec(Visit *visit, WebSocket *websocket)
         websocket_send(websocket, frame, strlen(frame));
     }
     websocket_finish(websocket, error ? session.close_code : CLOSE_NORMAL,
-                     error ? error->message : "", cancel_descriptor(visit->agent->stopping));
+                     error ? error->message : "", cancel_descriptor(request->agent->stopping));
 }

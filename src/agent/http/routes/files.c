@@ -8,15 +8,16 @@
 
 enum { MOST_ENTRIES = 200 * 1000 };
 
-static Fd open_named(const Visit *visit, const char *fallback, struct stat *status, GError **error)
+static Fd open_named(const AgentRequest *request, const char *fallback, struct stat *status,
+                     GError **error)
 {
-    const char *path = request_text(visit->request, "path", fallback);
+    const char *path = request_text(request->http, "path", fallback);
     if (!path) {
         fail(error, ERR_INVALID, "must provide a file name");
         return -1;
     }
-    g_auto(Fd) root = visit_open_directory(visit, NULL, error);
-    return root < 0 ? -1 : reading_open(root, path, status, error);
+    g_auto(Fd) root = agent_request_open_directory(request, NULL, error);
+    return root < 0 ? -1 : file_reader_open(root, path, status, error);
 }
 
 /* As Go prints it. */
@@ -55,10 +56,10 @@ static Json *describe(const char *name, const struct stat *status)
     return entry;
 }
 
-bool serve_ls(Visit *visit, GError **error)
+bool serve_ls(AgentRequest *request, GError **error)
 {
     struct stat status;
-    g_auto(Fd) directory = open_named(visit, "/", &status, error);
+    g_auto(Fd) directory = open_named(request, "/", &status, error);
     if (directory < 0)
         return false;
     if (!S_ISDIR(status.st_mode))
@@ -72,7 +73,7 @@ bool serve_ls(Visit *visit, GError **error)
     for (guint i = 0; i < names->len; i++)
         if (fstatat(directory, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW) == 0)
             js_append(entries, describe(names->pdata[i], &status));
-    visit_answer_json(visit, entries);
+    agent_request_reply_json(request, entries);
     return true;
 }
 
@@ -83,113 +84,114 @@ static const char *content_type_of(Fd file, const struct stat *status)
     return size > 0 ? media_type_of(start, (size_t)size) : MEDIA_BINARY;
 }
 
-bool serve_stat(Visit *visit, GError **error)
+bool serve_stat(AgentRequest *request, GError **error)
 {
     struct stat status;
-    g_auto(Fd) file = open_named(visit, NULL, &status, error);
+    g_auto(Fd) file = open_named(request, NULL, &status, error);
     if (file < 0)
         return false;
-    g_autofree char *path = g_strconcat("/", js_string(visit->terms, "AllocID"), "/",
-                                        request_param(visit->request, "path"), NULL);
+    g_autofree char *path = g_strconcat("/", js_string(request->terms, "AllocID"), "/",
+                                        request_param(request->http, "path"), NULL);
     g_autofree char *clean = g_canonicalize_filename(path, "/");
     g_autofree char *name = g_path_get_basename(clean);
     g_autoptr(Json) entry = describe(name, &status);
     js_set_string(entry, "ContentType",
                   g_str_has_suffix(name, ".json") ? "application/json"
                                                   : content_type_of(file, &status));
-    visit_answer_json(visit, entry);
+    agent_request_reply_json(request, entry);
     return true;
 }
 
 typedef struct {
-    Cursor cursor;
+    FileReader reader;
     int64_t end;
-    char *place; /* where the file was at first, if it is followed; otherwise NULL */
-} Reader;
+    char *first_path; /* where the file was at first, if it is followed; otherwise NULL */
+} FileStream;
 
-static void free_reader(void *data)
+static void free_stream(void *data)
 {
-    Reader *reader = data;
-    cursor_clear(&reader->cursor);
-    g_free(reader->place);
-    g_free(reader);
+    FileStream *stream = data;
+    file_reader_clear(&stream->reader);
+    g_free(stream->first_path);
+    g_free(stream);
 }
 
 static Flow read_more(void *data, GString *out)
 {
-    Reader *reader = data;
-    Cursor *cursor = &reader->cursor;
+    FileStream *stream = data;
+    FileReader *reader = &stream->reader;
 
     /* This comes before the read, so that what was written before the file went is still sent. */
-    g_autofree char *place = reader->place ? reading_place(cursor->file) : NULL;
-    const Flow flow = cursor_read(cursor, reader->end - cursor->offset, out);
+    g_autofree char *current_path =
+        stream->first_path ? file_reader_current_path(reader->file) : NULL;
+    const Flow flow = file_reader_read(reader, stream->end - reader->offset, out);
     struct stat status;
-    if (flow != FLOW_END || !place || fstat(cursor->file, &status) != 0)
+    if (flow != FLOW_END || !current_path || fstat(reader->file, &status) != 0)
         return flow;
 
-    if (!g_str_equal(place, reader->place)) {
-        cursor_tell(cursor, "file deleted", out);
+    if (!g_str_equal(current_path, stream->first_path)) {
+        file_reader_event(reader, "file deleted", out);
         return FLOW_END;
     }
-    if (status.st_size < cursor->offset) {
-        cursor->offset = 0;
-        cursor_tell(cursor, "file truncated", out);
+    if (status.st_size < reader->offset) {
+        reader->offset = 0;
+        file_reader_event(reader, "file truncated", out);
     }
     return FLOW_IDLE;
 }
 
-/* The visit owns it. */
-static Reader *open_reader(Visit *visit, struct stat *status, GError **error)
+/* The request owns it. */
+static FileStream *open_stream(AgentRequest *request, struct stat *status, GError **error)
 {
-    g_auto(Fd) file = open_named(visit, NULL, status, error);
+    g_auto(Fd) file = open_named(request, NULL, status, error);
     if (file < 0)
         return NULL;
-    g_autofree char *excerpt = text_excerpt(request_param(visit->request, "path"));
+    g_autofree char *excerpt = text_excerpt(request_param(request->http, "path"));
     if (!S_ISREG(status->st_mode)) {
         fail(error, ERR_INVALID, "file %s is %s", excerpt,
              S_ISDIR(status->st_mode) ? "a directory" : "not a plain file");
         return NULL;
     }
-    Reader *reader = g_new(Reader, 1);
+    FileStream *stream = g_new(FileStream, 1);
 
     /* A browser must not take a task's file for a page or a document of this origin. */
     const bool is_text =
         !status->st_size || g_str_has_prefix(content_type_of(file, status), "text/");
-    visit->content_type = is_text ? MEDIA_TEXT : MEDIA_BINARY;
-    *reader = (Reader){{fd_steal(&file)}, INT64_MAX};
-    visit->stream = (Stream){read_more, free_reader, reader};
-    return reader;
+    request->content_type = is_text ? MEDIA_TEXT : MEDIA_BINARY;
+    *stream = (FileStream){{fd_steal(&file)}, INT64_MAX};
+    request->stream = (Stream){read_more, free_stream, stream};
+    return stream;
 }
 
-bool serve_cat(Visit *visit, GError **error)
+bool serve_cat(AgentRequest *request, GError **error)
 {
-    return open_reader(visit, &(struct stat){0}, error) != NULL;
+    return open_stream(request, &(struct stat){0}, error) != NULL;
 }
 
-bool serve_readat(Visit *visit, GError **error)
+bool serve_readat(AgentRequest *request, GError **error)
 {
     struct stat status;
     int64_t offset = 0, limit = 0;
-    Reader *reader = open_reader(visit, &status, error);
-    if (!reader || !reading_number(visit->request, "limit", &limit, error) ||
-        !reading_offset(visit->request, &offset, error))
+    FileStream *stream = open_stream(request, &status, error);
+    if (!stream || !file_reader_number(request->http, "limit", &limit, error) ||
+        !file_reader_offset(request->http, &offset, error))
         return false;
-    reader->cursor.offset = MIN(offset, status.st_size);
+    stream->reader.offset = MIN(offset, status.st_size);
     if (limit > 0)
-        reader->end = reader->cursor.offset + MIN(limit, status.st_size);
+        stream->end = stream->reader.offset + MIN(limit, status.st_size);
     return true;
 }
 
-bool serve_stream(Visit *visit, GError **error)
+bool serve_stream(AgentRequest *request, GError **error)
 {
     struct stat status;
-    Reader *reader = open_reader(visit, &status, error);
+    FileStream *stream = open_stream(request, &status, error);
     bool follows = true;
-    if (!reader || !request_bool(visit->request, "follow", &follows, error))
+    if (!stream || !request_bool(request->http, "follow", &follows, error))
         return false;
-    visit->stream.has_heartbeat = true;
-    reader->place = follows ? reading_place(reader->cursor.file) : NULL;
-    reader->cursor.name = g_strdup(request_param(visit->request, "path"));
-    visit->content_type = "application/json";
-    return reading_start(visit->request, status.st_size, &reader->cursor.offset, error);
+    request->stream.has_heartbeat = true;
+    stream->first_path = follows ? file_reader_current_path(stream->reader.file) : NULL;
+    stream->reader.name = g_strdup(request_param(request->http, "path"));
+    request->content_type = "application/json";
+    return file_reader_start(request->http, status.st_size, &stream->reader.offset, error);
 }

@@ -9,50 +9,50 @@
 
 typedef struct {
     Fd root;
-    char *stem;
+    char *name_prefix;
     bool is_plain, follows;
-    int64_t number; /* of the cursor's file */
-    Cursor cursor;
+    int64_t number; /* of the reader's file */
+    FileReader reader;
 } Tail;
 
 static void free_tail(void *data)
 {
     Tail *tail = data;
     close(tail->root);
-    cursor_clear(&tail->cursor);
-    g_free(tail->stem);
+    file_reader_clear(&tail->reader);
+    g_free(tail->name_prefix);
     g_free(tail);
 }
 
 static GArray *list_numbers(const Tail *tail)
 {
     g_auto(Fd) directory = safe_path_open(tail->root, "alloc/logs", O_RDONLY | O_DIRECTORY, 0);
-    return log_file_numbers(directory, tail->stem);
+    return log_file_numbers(directory, tail->name_prefix);
 }
 
 /* It follows no link, since `read-logs` is not the right to read other files. Gives the size. */
 static int64_t turn_to(Tail *tail, int64_t number)
 {
-    g_autofree char *path = g_strdup_printf("alloc/logs/%s%" PRId64, tail->stem, number);
+    g_autofree char *path = g_strdup_printf("alloc/logs/%s%" PRId64, tail->name_prefix, number);
     g_auto(Fd) file = safe_path_open(tail->root, path, O_RDONLY, 0);
     struct stat status;
     const bool is_log = file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode);
-    cursor_clear(&tail->cursor);
+    file_reader_clear(&tail->reader);
     tail->number = number;
-    tail->cursor =
-        (Cursor){is_log ? fd_steal(&file) : -1, 0, tail->is_plain ? NULL : g_strdup(path)};
+    tail->reader =
+        (FileReader){is_log ? fd_steal(&file) : -1, 0, tail->is_plain ? NULL : g_strdup(path)};
     return is_log ? status.st_size : 0;
 }
 
-static Flow read_piece(Tail *tail, GString *out)
+static Flow read_chunk(Tail *tail, GString *out)
 {
-    return tail->cursor.file < 0 ? FLOW_END : cursor_read(&tail->cursor, INT64_MAX, out);
+    return tail->reader.file < 0 ? FLOW_END : file_reader_read(&tail->reader, INT64_MAX, out);
 }
 
 static Flow read_more(void *data, GString *out)
 {
     Tail *tail = data;
-    Flow flow = read_piece(tail, out);
+    Flow flow = read_chunk(tail, out);
     if (flow != FLOW_END)
         return flow;
 
@@ -61,7 +61,7 @@ static Flow read_more(void *data, GString *out)
     for (guint i = 0; i < numbers->len; i++) {
         if (g_array_index(numbers, int64_t, i) <= tail->number)
             continue;
-        if ((flow = read_piece(tail, out)) == FLOW_END)
+        if ((flow = read_chunk(tail, out)) == FLOW_END)
             turn_to(tail, g_array_index(numbers, int64_t, i));
         return flow == FLOW_END ? FLOW_MORE : flow;
     }
@@ -76,12 +76,12 @@ static bool seek(Tail *tail, const GArray *numbers, const Request *request, GErr
     int64_t total = 0, start = 0;
     for (guint i = 0; i < numbers->len; i++)
         total += sizes[i] = turn_to(tail, g_array_index(numbers, int64_t, i));
-    if (!reading_start(request, total, &start, error))
+    if (!file_reader_start(request, total, &start, error))
         return false;
 
     /* To Nomad, no bytes from the end means all of the newest file. `alloc logs -f` relies on it.
      */
-    if (start == total && reading_is_from_end(request))
+    if (start == total && file_reader_is_from_end(request))
         return true;
 
     guint first = 0;
@@ -89,35 +89,35 @@ static bool seek(Tail *tail, const GArray *numbers, const Request *request, GErr
     while (first + 1 < numbers->len && start >= sizes[first])
         start -= sizes[first++];
     turn_to(tail, g_array_index(numbers, int64_t, first));
-    tail->cursor.offset = start;
+    tail->reader.offset = start;
     return true;
 }
 
-bool serve_logs(Visit *visit, GError **error)
+bool serve_logs(AgentRequest *request, GError **error)
 {
-    const char *task = request_text(visit->request, "task", NULL);
-    const char *type = request_text(visit->request, "type", "");
+    const char *task = request_text(request->http, "task", NULL);
+    const char *type = request_text(request->http, "type", "");
     if (!task)
         return fail(error, ERR_INVALID, "must provide task name");
     if (!g_str_equal(type, "stdout") && !g_str_equal(type, "stderr"))
         return fail(error, ERR_INVALID, "must provide log type (stdout/stderr)");
-    const Fd root = visit_open_directory(visit, task, error);
+    const Fd root = agent_request_open_directory(request, task, error);
     if (root < 0)
         return false;
 
     Tail *tail = g_new(Tail, 1);
-    *tail = (Tail){root, g_strconcat(task, ".", type, ".", NULL), .cursor = {-1}};
-    visit->stream = (Stream){read_more, free_tail, tail};
-    if (!request_bool(visit->request, "plain", &tail->is_plain, error) ||
-        !request_bool(visit->request, "follow", &tail->follows, error))
+    *tail = (Tail){root, g_strconcat(task, ".", type, ".", NULL), .reader = {-1}};
+    request->stream = (Stream){read_more, free_tail, tail};
+    if (!request_bool(request->http, "plain", &tail->is_plain, error) ||
+        !request_bool(request->http, "follow", &tail->follows, error))
         return false;
-    visit->stream.has_heartbeat = !tail->is_plain;
-    visit->content_type = tail->is_plain ? "text/plain; charset=utf-8" : "application/json";
+    request->stream.has_heartbeat = !tail->is_plain;
+    request->content_type = tail->is_plain ? "text/plain; charset=utf-8" : "application/json";
 
     g_autoptr(GArray) numbers = list_numbers(tail);
     g_autofree char *excerpt = text_excerpt(task);
     if (!numbers->len)
         return fail(error, ERR_NOT_FOUND, "log entry for task %s and log type \"%s\" not found",
                     excerpt, type);
-    return seek(tail, numbers, visit->request, error);
+    return seek(tail, numbers, request->http, error);
 }

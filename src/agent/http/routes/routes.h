@@ -4,26 +4,26 @@
 #include "agent/http/websocket.h"
 
 /* control.c */
-bool serve_checks(Visit *visit, GError **error);
-bool serve_restart(Visit *visit, GError **error);
-bool serve_signal(Visit *visit, GError **error);
-bool serve_gc(Visit *visit, GError **error);
+bool serve_checks(AgentRequest *request, GError **error);
+bool serve_restart(AgentRequest *request, GError **error);
+bool serve_signal(AgentRequest *request, GError **error);
+bool serve_gc(AgentRequest *request, GError **error);
 
 /* stats.c and host_stats.c */
-bool serve_stats(Visit *visit, GError **error);
+bool serve_stats(AgentRequest *request, GError **error);
 Json *host_stats(const Agent *agent);
 
 /* files.c, logs.c and snapshot.c */
-bool serve_ls(Visit *visit, GError **error);
-bool serve_stat(Visit *visit, GError **error);
-bool serve_cat(Visit *visit, GError **error);
-bool serve_readat(Visit *visit, GError **error);
-bool serve_stream(Visit *visit, GError **error);
-bool serve_logs(Visit *visit, GError **error);
-bool serve_snapshot(Visit *visit, GError **error);
+bool serve_ls(AgentRequest *request, GError **error);
+bool serve_stat(AgentRequest *request, GError **error);
+bool serve_cat(AgentRequest *request, GError **error);
+bool serve_readat(AgentRequest *request, GError **error);
+bool serve_stream(AgentRequest *request, GError **error);
+bool serve_logs(AgentRequest *request, GError **error);
+bool serve_snapshot(AgentRequest *request, GError **error);
 
 /* exec.c: talks on the WebSocket until the session is over. */
-void serve_exec(Visit *visit, WebSocket *websocket);
+void serve_exec(AgentRequest *request, WebSocket *websocket);
 
 /* Use of the CPU is measured over this long. */
 #define STATS_WINDOW (250 * MILLISECOND)

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { PIECE = 128 << 10, MOST_ENTRIES = 10 * 1000 * 1000 };
+enum { CHUNK_SIZE = 128 << 10, MOST_ENTRIES = 10 * 1000 * 1000 };
 
 typedef struct {
     Fd root, file;
@@ -80,14 +80,14 @@ static bool write_entry(Packer *packer, const char *path)
 }
 
 /* A file that shrinks meanwhile is padded to the size in its header. */
-static bool write_piece(Packer *packer)
+static bool write_chunk(Packer *packer)
 {
-    char piece[PIECE];
-    const size_t wanted = (size_t)MIN(packer->left, PIECE);
-    ssize_t size = read(packer->file, piece, wanted);
+    char chunk[CHUNK_SIZE];
+    const size_t wanted = (size_t)MIN(packer->left, CHUNK_SIZE);
+    ssize_t size = read(packer->file, chunk, wanted);
     if (size == 0)
-        memset(piece, 0, (size_t)(size = (ssize_t)wanted));
-    if (size < 0 || archive_write_data(packer->archive, piece, (size_t)size) != size)
+        memset(chunk, 0, (size_t)(size = (ssize_t)wanted));
+    if (size < 0 || archive_write_data(packer->archive, chunk, (size_t)size) != size)
         return false;
     if ((packer->left -= size) == 0)
         close(fd_steal(&packer->file));
@@ -99,7 +99,7 @@ static Flow pack_more(void *data, GString *out)
     Packer *packer = data;
     packer->out = out;
     if (packer->left > 0)
-        return write_piece(packer) ? FLOW_MORE : FLOW_BROKEN;
+        return write_chunk(packer) ? FLOW_MORE : FLOW_BROKEN;
     g_autofree char *path = g_queue_pop_head(&packer->paths);
     if (path)
         return write_entry(packer, path) ? FLOW_MORE : FLOW_BROKEN;
@@ -114,9 +114,9 @@ static bool list_roots(Allocation *allocation, void *paths, G_GNUC_UNUSED GError
     return true;
 }
 
-bool serve_snapshot(Visit *visit, GError **error)
+bool serve_snapshot(AgentRequest *request, GError **error)
 {
-    const Fd root = visit_open_directory(visit, NULL, error);
+    const Fd root = agent_request_open_directory(request, NULL, error);
     if (root < 0)
         return false;
     Packer *packer = g_new(Packer, 1);
@@ -124,7 +124,7 @@ bool serve_snapshot(Visit *visit, GError **error)
     archive_write_set_format_pax_restricted(packer->archive);
     archive_write_set_bytes_per_block(packer->archive, 0);
     archive_write_open(packer->archive, packer, NULL, on_bytes, NULL);
-    visit->stream = (Stream){pack_more, free_packer, packer};
-    visit->content_type = "application/octet-stream";
-    return visit_allocation(visit, list_roots, &packer->paths, error);
+    request->stream = (Stream){pack_more, free_packer, packer};
+    request->content_type = "application/octet-stream";
+    return agent_request_on_loop(request, list_roots, &packer->paths, error);
 }

@@ -127,14 +127,15 @@ static Json *measure(const Agent *agent, const Json *supervisors)
     return stats;
 }
 
-bool serve_stats(Visit *visit, GError **error)
+bool serve_stats(AgentRequest *request, GError **error)
 {
-    const bool of_host = !*js_string(visit->terms, "AllocID");
+    const bool of_host = !*js_string(request->terms, "AllocID");
     g_autoptr(Json) supervisors = json_object_new_object();
-    Query query = {request_text(visit->request, "task", ""), supervisors};
-    if (!of_host && !visit_allocation(visit, find_supervisors, &query, error))
+    Query query = {request_text(request->http, "task", ""), supervisors};
+    if (!of_host && !agent_request_on_loop(request, find_supervisors, &query, error))
         return false;
-    g_autoptr(Json) stats = of_host ? host_stats(visit->agent) : measure(visit->agent, supervisors);
-    visit_answer_json(visit, stats);
+    g_autoptr(Json) stats =
+        of_host ? host_stats(request->agent) : measure(request->agent, supervisors);
+    agent_request_reply_json(request, stats);
     return true;
 }
