@@ -1,6 +1,6 @@
-/* Running a route's group handler for calls that the gate has let in. */
+/* Running a route's batch handler for several admitted calls at once. */
 #pragma once
-#include "api/route.h"
+#include "api/call.h"
 
 /* Leaves each call with its reply, or its `error`. */
 void batch_serve(BatchHandler handler, Call *const *calls, size_t count);

@@ -7,6 +7,7 @@ liballocd_a_SOURCES += \
 	src/api/auth/caller.h \
 	src/api/auth/identity_verifier.c \
 	src/api/auth/identity_verifier.h \
+	src/api/auth/need.h \
 	src/api/background/maintenance.c \
 	src/api/background/retention.c \
 	src/api/background/retention.h \
@@ -18,6 +19,8 @@ liballocd_a_SOURCES += \
 	src/api/batch.h \
 	src/api/body.c \
 	src/api/body.h \
+	src/api/call.h \
+	src/api/options.h \
 	src/api/paging/listing.c \
 	src/api/paging/listing.h \
 	src/api/paging/page.c \
@@ -51,6 +54,8 @@ liballocd_a_SOURCES += \
 	src/api/routes/nodes.c \
 	src/api/routes/services.c \
 	src/api/routes/system.c \
+	src/api/routes/tables.c \
+	src/api/routes/tables.h \
 	src/api/routes/unsupported.c \
 	src/api/routes/unsupported.h \
 	src/api/routes/variables.c \

@@ -4,6 +4,7 @@
 #include "api/auth/authorize.h"
 #include "api/batch.h"
 #include "api/proxy/to_nomad.h"
+#include "api/routes/tables.h"
 #include "api/routes/unsupported.h"
 #include "base/text.h"
 #include "http/uri.h"
@@ -13,14 +14,6 @@
 
 /* nginx gives a reply's head one buffer. */
 enum { MAX_LOCATION = 2048 };
-
-const Route *const route_tables[] = {
-    alloc_list_routes, alloc_routes,   transition_routes, eval_routes,    job_routes,
-    job_change_routes, node_routes,    node_call_routes,  history_routes, monitoring_routes,
-    keyring_routes,    signing_routes, variable_routes,   client_routes,  relay_call_routes,
-    service_routes,    system_routes,  token_routes,      policy_routes,  namespace_routes,
-    stop_routes,       NULL,
-};
 
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
 static char *better_uri(const Request *request)
@@ -143,8 +136,8 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
     return check_region(options, request, error);
 }
 
-/* The caller that the server knows, or one that the gate found for the same token in this group.
- * That is new enough, since the whole group arrived before it began. */
+/* The caller that the worker has cached, or one that was looked up for the same token earlier in
+ * this batch. That is new enough, since the whole batch arrived before it began. */
 static Caller *known_caller(const WorkItem *item, const Call *earlier, size_t count)
 {
     Rights *rights = item->known;
@@ -154,7 +147,7 @@ static Caller *known_caller(const WorkItem *item, const Call *earlier, size_t co
     return rights ? (Caller *)rights_ref(rights) : NULL;
 }
 
-/* True if it is left to the route's group handler. */
+/* True if it is left to the route's batch handler. */
 static bool serve(Call *call, const Route *route)
 {
     GError **error = &call->error;

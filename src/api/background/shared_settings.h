@@ -1,7 +1,8 @@
 /* The settings by which one worker could destroy what all share. Each worker claims its own value
  * in the database, and all go by the longest that is claimed. Safe on any thread. */
 #pragma once
-#include "api/router.h"
+#include "api/options.h"
+#include "db/db.h"
 
 typedef enum {
     SHARED_HISTORY_RETENTION,

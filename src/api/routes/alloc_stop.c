@@ -2,6 +2,7 @@
 #include "api/auth/audit.h"
 #include "api/auth/authorize.h"
 #include "api/batch.h"
+#include "api/route.h"
 
 /* A statement changes a row only once. */
 static size_t count_before_a_repeat(Call *const *calls, size_t count)

@@ -1,6 +1,6 @@
 /* Walks the route tables, so that a new route is tested without anyone remembering to. */
-#include "api/route.h"
 #include "api/router.h"
+#include "api/routes/tables.h"
 #include "fixture.h"
 
 DATABASE_SUITE(routes);

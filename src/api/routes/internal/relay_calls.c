@@ -3,6 +3,7 @@
 #include "api/auth/authorize.h"
 #include "api/body.h"
 #include "api/proxy/to_agent.h"
+#include "api/routes/tables.h"
 #include "base/id.h"
 #include "model/identity/node_grant.h"
 #include "model/schema/shapes.h"
