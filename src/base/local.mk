@@ -27,6 +27,8 @@ liballocd_a_SOURCES += \
 	src/base/json/tree.h \
 	src/base/log.c \
 	src/base/log.h \
+	src/base/lru.c \
+	src/base/lru.h \
 	src/base/metrics.c \
 	src/base/metrics.h \
 	src/base/os/cancel.c \

@@ -1,5 +1,6 @@
 #include "api/store/fragment_cache.h"
 
+#include "base/lru.h"
 #include "base/metrics.h"
 #include "http/reply_memory.h"
 
@@ -7,21 +8,18 @@
 #include <string.h>
 
 /* An entry, its GBytes, and its place in the table. The reply memory counts the GBytes itself. */
-enum { ENTRY_OVERHEAD = 208, OWN_OVERHEAD = 112 };
+enum { ENTRY_OVERHEAD = 224, OWN_OVERHEAD = 128 };
 
 typedef struct {
+    LruEntry lru;
     char key[KEY_DIGITS];
     PieceForm form;
-    bool was_used; /* since it last came to the head of the queue */
-    GBytes *piece;
-    GList link;
+    GBytes *fragment;
 } Entry;
 
 struct FragmentCache {
     GMutex lock;
-    GHashTable *entries; /* a set, by id and form */
-    GQueue recent;
-    size_t bytes, most_bytes;
+    Lru *entries; /* by id and form, so a new version replaces the old */
 };
 
 static guint hash_entry(const void *entry)
@@ -39,92 +37,67 @@ static gboolean equal_entries(const void *one, const void *other)
     return !memcmp(a->key, b->key, KEY_ID_DIGITS) && a->form == b->form;
 }
 
-FragmentCache *fragment_cache_new(size_t most_bytes)
+/* `sign` is 1 for an entry that is added, and -1 for one that is freed. */
+static void count_bytes(const Entry *entry, int64_t sign)
 {
-    FragmentCache *store = g_new0(FragmentCache, 1);
-    g_mutex_init(&store->lock);
-    store->entries = g_hash_table_new(hash_entry, equal_entries);
-    store->most_bytes = most_bytes;
-    return store;
+    metric_add(METRIC_CACHE_BYTES, sign * (int64_t)entry->lru.cost);
+    reply_memory_count(sign * OWN_OVERHEAD);
 }
 
-static int64_t size_of(const Entry *entry)
+static void free_entry(void *entry, G_GNUC_UNUSED void *data)
 {
-    return ENTRY_OVERHEAD + (int64_t)g_bytes_get_size(entry->piece);
-}
-
-/* For one entry that comes or goes. */
-static void count_bytes(FragmentCache *store, int64_t change)
-{
-    store->bytes += change;
-    metric_add(METRIC_CACHE_BYTES, change);
-    reply_memory_count(change > 0 ? OWN_OVERHEAD : -OWN_OVERHEAD);
-}
-
-static void drop(FragmentCache *store, Entry *entry)
-{
-    g_hash_table_remove(store->entries, entry);
-    g_queue_unlink(&store->recent, &entry->link);
-    count_bytes(store, -size_of(entry));
-    g_bytes_unref(entry->piece);
+    count_bytes(entry, -1);
+    g_bytes_unref(((Entry *)entry)->fragment);
     g_free(entry);
 }
 
-void fragment_cache_free(FragmentCache *store)
+FragmentCache *fragment_cache_new(size_t most_bytes)
 {
-    while (store->recent.head)
-        drop(store, store->recent.head->data);
-    g_hash_table_unref(store->entries);
-    g_mutex_clear(&store->lock);
-    g_free(store);
+    static const LruType type = {hash_entry, equal_entries, free_entry};
+    FragmentCache *cache = g_new(FragmentCache, 1);
+    g_mutex_init(&cache->lock);
+    cache->entries = lru_new(&type, most_bytes, NULL);
+    return cache;
 }
 
-static Entry *entry_of(const FragmentCache *store, const char *key, PieceForm form)
+void fragment_cache_free(FragmentCache *cache)
+{
+    lru_free(cache->entries);
+    g_mutex_clear(&cache->lock);
+    g_free(cache);
+}
+
+/* A new reference to the fragment of exactly that version, or NULL. The caller holds the lock. */
+static GBytes *find(FragmentCache *cache, const char *key, PieceForm form)
 {
     Entry wanted = {.form = form};
     memcpy(wanted.key, key, KEY_ID_DIGITS);
-    return g_hash_table_lookup(store->entries, &wanted);
+    const Entry *entry = lru_find(cache->entries, &wanted);
+    return entry && !memcmp(entry->key, key, KEY_DIGITS) ? g_bytes_ref(entry->fragment) : NULL;
 }
 
-void fragment_cache_find(FragmentCache *store, const char *keys, size_t count, PieceForm form,
-                         GBytes **pieces)
+void fragment_cache_find(FragmentCache *cache, const char *keys, size_t count, PieceForm form,
+                         GBytes **fragments)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
-    for (size_t i = 0; i < count; i++, keys += KEY_DIGITS) {
-        Entry *entry = entry_of(store, keys, form);
-        pieces[i] = NULL;
-        if (entry && !memcmp(entry->key, keys, KEY_DIGITS)) {
-            pieces[i] = g_bytes_ref(entry->piece);
-            entry->was_used = true;
-        }
-    }
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    for (size_t i = 0; i < count; i++)
+        fragments[i] = find(cache, keys + i * KEY_DIGITS, form);
 }
 
-GBytes *fragment_cache_add(FragmentCache *store, const char *key, PieceForm form, GBytes *piece)
+GBytes *fragment_cache_add(FragmentCache *cache, const char *key, PieceForm form, GBytes *fragment)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
-    Entry *entry = entry_of(store, key, form);
-    if (entry && !memcmp(entry->key, key, KEY_DIGITS)) {
-        g_bytes_unref(piece);
-        return g_bytes_ref(entry->piece);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    GBytes *earlier = find(cache, key, form);
+    if (earlier) {
+        g_bytes_unref(fragment);
+        return earlier;
     }
-    if (entry)
-        drop(store, entry);
-
-    entry = g_new(Entry, 1);
-    *entry = (Entry){.form = form, .piece = g_bytes_ref(piece), .link = {entry}};
+    Entry *entry = g_new(Entry, 1);
+    *entry = (Entry){.lru.cost = ENTRY_OVERHEAD + g_bytes_get_size(fragment),
+                     .form = form,
+                     .fragment = g_bytes_ref(fragment)};
     memcpy(entry->key, key, KEY_DIGITS);
-    g_hash_table_add(store->entries, entry);
-    g_queue_push_head_link(&store->recent, &entry->link);
-    count_bytes(store, size_of(entry));
-    while (store->bytes > store->most_bytes) {
-        Entry *oldest = store->recent.tail->data;
-        if (oldest->was_used) {
-            oldest->was_used = false;
-            g_queue_push_head_link(&store->recent, g_queue_pop_tail_link(&store->recent));
-        } else {
-            drop(store, oldest);
-        }
-    }
-    return piece;
+    count_bytes(entry, 1);
+    lru_add(cache->entries, entry);
+    return fragment;
 }

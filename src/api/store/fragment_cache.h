@@ -4,8 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* A key's first digits say what it is a piece of, and the rest which version; see state.stub_key.
- */
+/* A key's first digits identify the record, and the rest its version; see state.stub_key. */
 enum { KEY_ID_DIGITS = 32, KEY_DIGITS = 48 };
 
 /* A stub with or without those members, or a job. */
@@ -14,13 +13,13 @@ typedef enum { FRAGMENT_TASK_STATES = 1, FRAGMENT_RESOURCES = 2, FRAGMENT_JOB = 
 typedef struct FragmentCache FragmentCache;
 
 FragmentCache *fragment_cache_new(size_t most_bytes);
-void fragment_cache_free(FragmentCache *store);
+void fragment_cache_free(FragmentCache *cache);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FragmentCache, fragment_cache_free)
 
-/* For keys that follow one another: sets each of `pieces` to a new reference, or to NULL. */
-void fragment_cache_find(FragmentCache *store, const char *keys, size_t count, PieceForm form,
-                         GBytes **pieces);
+/* `keys` holds `count` keys end to end. Sets each of `fragments` to a new reference, or to NULL. */
+void fragment_cache_find(FragmentCache *cache, const char *keys, size_t count, PieceForm form,
+                         GBytes **fragments);
 
-/* In place of an earlier version in that form. Takes it, and gives a reference to it, or to the
- * same piece if another thread was quicker. */
-GBytes *fragment_cache_add(FragmentCache *store, const char *key, PieceForm form, GBytes *piece);
+/* Takes the fragment, which replaces any other version in that form. Returns a reference to it, or
+ * to the equal fragment that another thread added first. */
+GBytes *fragment_cache_add(FragmentCache *cache, const char *key, PieceForm form, GBytes *fragment);

@@ -1,162 +1,154 @@
 #include "worker/cache/cache.h"
 
-#include "base/clock.h"
+#include "base/lru.h"
 #include "base/metrics.h"
 #include "http/reply_memory.h"
 #include "worker/cache/topic_index.h"
 
 #include <string.h>
 
-/* An entry's structures, and for each topic its place in the index. */
+/* The bytes of an entry's structures, and of each of its topics in the index. */
 enum { ENTRY_OVERHEAD = 768, TOPIC_OVERHEAD = 384 };
 
-/* A piece of at least this size counts once, however many replies share it. */
-enum { LARGE_PIECE = 2048 };
+/* A fragment of at least this size counts once, however many replies share it. */
+enum { LARGE_FRAGMENT = 2048 };
 
-/* It has a reply or rights. */
+/* Either a reply, under its cache_key, or the rights of a token. */
 typedef struct {
+    LruEntry lru;
+    bool is_reply;
     Secret *key;
     Reply *reply;
     Rights *rights;
-    size_t overhead; /* all but a reply's pieces */
-    bool fits;
-    GList link;
+    size_t overhead; /* its bytes, apart from a reply's fragments */
+    Lru *set;        /* `kept` or `oversized` */
 } Entry;
 
 struct Cache {
-    int64_t bytes;
     size_t most_bytes;
-    GHashTable *holders;          /* a large piece to how many entries hold it */
-    GHashTable *replies, *tokens; /* of entries, by key */
-    GQueue recent, oversized;
+    Lru *kept;
+    Lru *oversized;      /* entries of over half the bound; they are not counted, see cache_sweep */
+    GHashTable *holders; /* a large fragment to how many kept entries hold it */
     Parking *by_topic;
     GHashTable *table_indexes; /* name to int64_t */
 };
 
-static guint hash_token(const void *token)
+static guint hash_entry(const void *entry)
 {
-    return token ? g_str_hash(token) : 0;
+    const char *key = ((const Entry *)entry)->key;
+    return key ? g_str_hash(key) : 0;
 }
 
-static gboolean equal_tokens(const void *one, const void *other)
+static gboolean equal_entries(const void *one, const void *other)
 {
-    return secret_equal(one, other);
+    const Entry *a = one, *b = other;
+    return a->is_reply == b->is_reply &&
+           (a->is_reply ? g_str_equal(a->key, b->key) : secret_equal(a->key, b->key));
 }
 
-Cache *cache_new(size_t most_bytes)
+/* Whether the fragment has gained its first holder, or lost its last. */
+static bool count_holder(Cache *cache, GBytes *fragment, int change)
 {
-    Cache *cache = g_new(Cache, 1);
-    *cache =
-        (Cache){.most_bytes = most_bytes,
-                .replies = g_hash_table_new(g_str_hash, g_str_equal),
-                .tokens = g_hash_table_new(hash_token, equal_tokens),
-                .holders = g_hash_table_new(NULL, NULL),
-                .by_topic = parking_new(),
-                .table_indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
-    return cache;
-}
-
-/* Whether it is the first to hold the piece, or for -1 was the last. */
-static bool count_holder(Cache *cache, GBytes *piece, int change)
-{
-    const int before = GPOINTER_TO_INT(g_hash_table_lookup(cache->holders, piece));
+    const int before = GPOINTER_TO_INT(g_hash_table_lookup(cache->holders, fragment));
     if (before + change)
-        g_hash_table_insert(cache->holders, piece, GINT_TO_POINTER(before + change));
+        g_hash_table_insert(cache->holders, fragment, GINT_TO_POINTER(before + change));
     else
-        g_hash_table_remove(cache->holders, piece);
+        g_hash_table_remove(cache->holders, fragment);
     return !before || !(before + change);
 }
 
-/* `sign` is 1 as it comes, and -1 as it goes. */
-static void charge(Cache *cache, const Entry *entry, int sign)
+/* Counts a kept entry and its fragments: `sign` is 1 when it is added, and -1 when it is freed. */
+static void count_bytes(Cache *cache, const Entry *entry, int sign)
 {
-    if (!entry->fits)
-        return;
-    size_t size = entry->overhead;
+    size_t fragments = 0;
     for (guint i = 0; entry->reply && i < entry->reply->pieces->len; i++) {
-        GBytes *piece = entry->reply->pieces->pdata[i];
-        if (g_bytes_get_size(piece) < LARGE_PIECE || count_holder(cache, piece, sign))
-            size += g_bytes_get_size(piece);
+        GBytes *fragment = entry->reply->pieces->pdata[i];
+        if (g_bytes_get_size(fragment) < LARGE_FRAGMENT || count_holder(cache, fragment, sign))
+            fragments += g_bytes_get_size(fragment);
     }
-    cache->bytes += sign * (int64_t)size;
-    metric_add(METRIC_CACHE_BYTES, sign * (int64_t)size);
+    lru_add_shared_cost(cache->kept, sign * (int64_t)fragments);
+    metric_add(METRIC_CACHE_BYTES, sign * (int64_t)(entry->overhead + fragments));
     reply_memory_count(sign *
                        (int64_t)(entry->overhead - (entry->reply ? entry->reply->overhead : 0)));
 }
 
-static void drop(Cache *cache, Entry *entry)
+static void free_entry(void *freed, void *data)
 {
-    g_hash_table_remove(entry->reply ? cache->replies : cache->tokens, entry->key);
-    g_queue_unlink(entry->fits ? &cache->recent : &cache->oversized, &entry->link);
+    Cache *cache = data;
+    Entry *entry = freed;
     parking_remove(cache->by_topic, entry);
-    charge(cache, entry, -1);
+    if (entry->set == cache->kept)
+        count_bytes(cache, entry, -1);
     g_clear_pointer(&entry->reply, reply_unref);
     g_clear_pointer(&entry->rights, rights_unref);
     secret_free(entry->key);
     g_free(entry);
 }
 
-static void drop_touched(Cache *cache, const Changes *changes)
+Cache *cache_new(size_t most_bytes)
 {
-    g_autoptr(GList) touched = parking_find(cache->by_topic, changes);
-    for (const GList *link = touched; link; link = link->next)
-        drop(cache, link->data);
+    static const LruType type = {hash_entry, equal_entries, free_entry};
+    Cache *cache = g_new(Cache, 1);
+    *cache =
+        (Cache){.most_bytes = most_bytes,
+                .kept = lru_new(&type, most_bytes, cache),
+                .oversized = lru_new(&type, SIZE_MAX, cache),
+                .holders = g_hash_table_new(NULL, NULL),
+                .by_topic = parking_new(),
+                .table_indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    return cache;
 }
 
 void cache_free(Cache *cache)
 {
-    drop_touched(cache, NULL);
-    g_hash_table_unref(cache->replies);
-    g_hash_table_unref(cache->tokens);
+    lru_free(cache->oversized);
+    lru_free(cache->kept);
     g_hash_table_unref(cache->holders);
     g_hash_table_unref(cache->table_indexes);
     parking_free(cache->by_topic);
     g_free(cache);
 }
 
-static Entry *find(Cache *cache, GHashTable *table, const char *key)
+static const Entry *find(Cache *cache, bool is_reply, const char *key)
 {
-    Entry *entry = g_hash_table_lookup(table, key);
-    if (entry && entry->fits) {
-        g_queue_unlink(&cache->recent, &entry->link);
-        g_queue_push_head_link(&cache->recent, &entry->link);
-    }
-    return entry;
+    const Entry wanted = {.is_reply = is_reply, .key = (Secret *)key};
+    const Entry *entry = lru_find(cache->kept, &wanted);
+    return entry ? entry : lru_find(cache->oversized, &wanted);
 }
 
-/* Takes `made`, which has its key and its value. */
+/* Takes the key and the value of `made`. */
 static void add(Cache *cache, Entry made, GPtrArray *topics)
 {
-    GHashTable *table = made.reply ? cache->replies : cache->tokens;
-    Entry *earlier = g_hash_table_lookup(table, made.key);
-    if (earlier)
-        drop(cache, earlier);
-
     Entry *entry = g_memdup2(&made, sizeof made);
-    entry->link.data = entry;
+    lru_remove(cache->kept, entry);
+    lru_remove(cache->oversized, entry);
+
     entry->overhead +=
         ENTRY_OVERHEAD + TOPIC_OVERHEAD * topics->len + (made.key ? strlen(made.key) : 0);
-    entry->fits = entry->overhead + (made.reply ? made.reply->size : 0) <= cache->most_bytes / 2;
-    g_hash_table_insert(table, entry->key, entry);
-    g_queue_push_head_link(entry->fits ? &cache->recent : &cache->oversized, &entry->link);
+    entry->lru.cost = entry->overhead;
+    const bool fits =
+        entry->overhead + (made.reply ? made.reply->size : 0) <= cache->most_bytes / 2;
+    entry->set = fits ? cache->kept : cache->oversized;
+    if (fits)
+        count_bytes(cache, entry, 1);
     parking_add(cache->by_topic, entry, topics);
-    charge(cache, entry, 1);
-    while (cache->bytes > (int64_t)cache->most_bytes)
-        drop(cache, cache->recent.tail->data);
+    lru_add(entry->set, entry);
 }
 
 Rights *cache_find_rights(Cache *cache, const Secret *token)
 {
-    Entry *entry = find(cache, cache->tokens, token);
-    if (entry && entry->rights->good_until && clock_now() >= entry->rights->good_until)
-        drop(cache, g_steal_pointer(&entry));
+    const Entry *entry = find(cache, false, token);
     return entry ? entry->rights : NULL;
 }
 
 void cache_add_rights(Cache *cache, const Secret *token, Rights *rights)
 {
     if (cache->most_bytes)
-        add(cache, (Entry){g_strdup(token), NULL, rights_ref(rights), rights->size},
+        add(cache,
+            (Entry){.lru.expires_at = rights->good_until,
+                    .key = g_strdup(token),
+                    .rights = rights_ref(rights),
+                    .overhead = rights->size},
             rights->topics);
 }
 
@@ -167,19 +159,26 @@ char *cache_key(const Rights *rights, const Request *request)
 
 Reply *cache_find_reply(Cache *cache, const char *key)
 {
-    const Entry *entry = find(cache, cache->replies, key);
+    const Entry *entry = find(cache, true, key);
     return entry ? entry->reply : NULL;
 }
 
 void cache_add_reply(Cache *cache, const char *key, Reply *reply)
 {
     if (cache->most_bytes)
-        add(cache, (Entry){g_strdup(key), reply_ref(reply), NULL, reply->overhead}, reply->topics);
+        add(cache,
+            (Entry){.is_reply = true,
+                    .key = g_strdup(key),
+                    .reply = reply_ref(reply),
+                    .overhead = reply->overhead},
+            reply->topics);
 }
 
 void cache_evict(Cache *cache, const Changes *changes)
 {
-    drop_touched(cache, changes);
+    g_autoptr(GList) touched = parking_find(cache->by_topic, changes);
+    for (const GList *link = touched; link; link = link->next)
+        lru_remove(((const Entry *)link->data)->set, link->data);
     if (changes_include(changes, TOPIC_ALL))
         g_hash_table_remove_all(cache->table_indexes);
 
@@ -198,12 +197,13 @@ int64_t cache_index_of(const Cache *cache, const Reply *reply)
     return latest ? MAX(*latest, reply->index) : reply->index;
 }
 
+static bool has_no_sender(const void *entry)
+{
+    const Reply *reply = ((const Entry *)entry)->reply;
+    return !reply || !reply->senders;
+}
+
 void cache_sweep(Cache *cache)
 {
-    for (const GList *link = cache->oversized.head, *next; link; link = next) {
-        next = link->next;
-        const Reply *reply = ((const Entry *)link->data)->reply;
-        if (!reply || !reply->senders)
-            drop(cache, link->data);
-    }
+    lru_remove_if(cache->oversized, has_no_sender);
 }

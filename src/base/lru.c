@@ -1,0 +1,88 @@
+#include "base/lru.h"
+
+#include "base/clock.h"
+
+struct Lru {
+    const LruType *type;
+    void *data;
+    GHashTable *entries;
+    GQueue by_use; /* the head is the most recently used */
+    size_t cost, most_cost;
+};
+
+Lru *lru_new(const LruType *type, size_t most_cost, void *data)
+{
+    Lru *lru = g_new(Lru, 1);
+    *lru = (Lru){.type = type,
+                 .data = data,
+                 .entries = g_hash_table_new(type->hash, type->equal),
+                 .most_cost = most_cost};
+    return lru;
+}
+
+static void drop(Lru *lru, LruEntry *entry)
+{
+    g_hash_table_remove(lru->entries, entry);
+    g_queue_unlink(&lru->by_use, &entry->link);
+    lru->cost -= entry->cost;
+    lru->type->free(entry, lru->data);
+}
+
+void lru_free(Lru *lru)
+{
+    while (lru->by_use.head)
+        drop(lru, lru->by_use.head->data);
+    g_hash_table_unref(lru->entries);
+    g_free(lru);
+}
+
+void *lru_find(Lru *lru, const void *wanted)
+{
+    LruEntry *entry = g_hash_table_lookup(lru->entries, wanted);
+    if (!entry)
+        return NULL;
+    if (entry->expires_at && clock_now() >= entry->expires_at) {
+        drop(lru, entry);
+        return NULL;
+    }
+    g_queue_unlink(&lru->by_use, &entry->link);
+    g_queue_push_head_link(&lru->by_use, &entry->link);
+    return entry;
+}
+
+void lru_add(Lru *lru, void *entry)
+{
+    LruEntry *added = entry;
+    lru_remove(lru, added);
+    if (added->cost > lru->most_cost) {
+        lru->type->free(added, lru->data);
+        return;
+    }
+    added->link = (GList){.data = added};
+    g_hash_table_add(lru->entries, added);
+    g_queue_push_head_link(&lru->by_use, &added->link);
+    lru->cost += added->cost;
+    while (lru->cost > lru->most_cost && lru->by_use.tail)
+        drop(lru, lru->by_use.tail->data);
+}
+
+void lru_remove(Lru *lru, const void *wanted)
+{
+    LruEntry *entry = g_hash_table_lookup(lru->entries, wanted);
+    if (entry)
+        drop(lru, entry);
+}
+
+void lru_remove_if(Lru *lru, bool (*should_go)(const void *entry))
+{
+    for (const GList *link = lru->by_use.head, *next; link; link = next) {
+        next = link->next;
+        if (should_go(link->data))
+            drop(lru, link->data);
+    }
+}
+
+void lru_add_shared_cost(Lru *lru, int64_t cost)
+{
+    lru->cost += (size_t)cost;
+}
