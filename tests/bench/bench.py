@@ -7,8 +7,8 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
+from polling import wait_until
 from stack import ROOT, Stack
-from waiting import wait_until
 
 COUNT = 10_000
 NOMAD_PORT = 14646

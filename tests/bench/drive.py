@@ -12,7 +12,7 @@ from pathlib import Path
 
 import processes
 from bench import memory_kb
-from waiting import wait_until
+from polling import wait_until
 
 Run = namedtuple("Run", "rate p99_ms cpu_us")
 SCRIPT = """

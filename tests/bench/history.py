@@ -3,7 +3,7 @@ import time
 
 from drive import Server
 from filtering import compare
-from histories import as_reader, cookbook, with_variables
+from sql_cookbook import as_reader, cookbook, with_variables
 
 # 250,000 allocations over 80 days, with four states and four events each. No snapshots are made:
 # nothing that is measured reads them.

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 
 import costly_bodies as costly
+from alloc_records import allocation, load
 from bench import memory_kb, peak_mb
 from costly_bodies import MIB, TRANSITIONS, VALIDATE
 from filtering import write_copies
-from records import allocation, load
-from slow_readers import SlowReader
+from streams import SlowReader
 
 READERS = 25
 SIP_BYTES = 200_000

@@ -10,9 +10,9 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from bench import COUNT, get, peak_mb
+from polling import wait_until
 from stack import BINARY, clean_environment
 from streams import open_stream
-from waiting import wait_until
 
 RATE = 100
 SECONDS = 10

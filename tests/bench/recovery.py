@@ -8,15 +8,17 @@ from http.client import HTTPException
 from pathlib import Path
 
 import nomad_cli
-from cluster import job, run as run_job
-from databases import Site, address
 from faults import SmallDisk, frozen, has_namespaces
-from mirrored import LEAST_POLICY, Reference
-from rights import ok
+from job_runs import run as run_job
+from job_specs import job
+from mirror_process import LEAST_POLICY
+from nomad_server import NomadServer
+from polling import wait_until
+from postgres_servers import Site, address
+from replies import ok
 from stack import Stack
 from streams import of_files
 from traffic import Traffic
-from waiting import wait_until
 
 TARGET = 5
 OUTAGE = 12  # past database-timeout, so that connections are given up, and back-offs have grown
@@ -102,7 +104,7 @@ def mirror(bench, cleanup):
         print(f"NOT MEASURED with a mirror: put nomad {version} on PATH, or install micromamba")
         return
     home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="allocd-bench-")))
-    real = Reference(home, version, binary)
+    real = NomadServer(home, version, binary)
     cleanup.callback(real.close)
     alloc = real.start().run()
     stack = dev(cleanup, "--mirror", real.address,

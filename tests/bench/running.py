@@ -7,11 +7,13 @@ import time
 from pathlib import Path
 
 import processes
+from agent_process import Agent
 from bench import NOMAD_PORT, TOOLS, memory_kb
-from cluster import Agent, group, job, register, task
-from rights import ok
+from job_runs import register
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ok
 from stack import Stack
-from waiting import wait_until
 
 ROUNDS = 15
 TASKS = 100

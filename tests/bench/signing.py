@@ -6,9 +6,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from acl_records import READ_DEFAULT, client
 from fake_node import add_node
 from identities import sign, wanted, workload
-from rights import READ_DEFAULT, client, ok
+from replies import ok
 
 BATCH = 250
 BATCHES = 12

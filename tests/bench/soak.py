@@ -3,12 +3,14 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from acl_records import new_token, put_policy
+from alloc_records import RUNNING, load_samples, new_id
 from bench import memory_kb
-from cluster import job, register
+from blocking_queries import Waiter
 from identities import put_variable
-from records import RUNNING, load_samples, new_id
-from rights import new_token, ok, put_policy
-from waiters import Waiter
+from job_runs import register
+from job_specs import job
+from replies import ok
 
 CLIENTS = 4
 STRETCHES = 10

@@ -15,8 +15,8 @@ from pathlib import Path
 import chart
 from drive import Run, Server
 from filtering import BY_JOB
+from polling import wait_until
 from stack import ROOT, free_port
-from waiting import wait_until
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 FIRST_PAGE = "/v1/allocations?per_page=100"

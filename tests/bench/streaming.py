@@ -8,10 +8,12 @@ import time
 from pathlib import Path
 
 import cluster
+
 import nomad_cli
 from bench import NOMAD_PORT, TOOLS, memory_kb
-from streams import Exec, migrate_token, of_alloc, of_files, open_stream
-from waiting import wait_until
+from exec_session import Exec
+from polling import wait_until
+from streams import migrate_token, of_alloc, of_files, open_stream
 
 MB = 10**6
 SIZE = 100 * MB

@@ -4,8 +4,8 @@ import socket
 import time
 
 from bench import memory_kb
-from waiters import still_waiting
-from waiting import wait_until
+from blocking_queries import still_waiting
+from polling import wait_until
 
 WAITERS = 10_000
 BURST = 500

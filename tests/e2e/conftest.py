@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nomad_cli
-from cluster import Agent
+from agent_process import Agent
 from stack import Stack
 
 # psycopg2 would heed them.

@@ -1,10 +1,11 @@
 """Request bodies that take the most memory for their size: those to refuse, and those to serve."""
 import json
 
-from cluster import group, job, register, task
+from alloc_records import new_id
 from fake_node import add_node
-from records import new_id
-from waiting import wait_until
+from job_runs import register
+from job_specs import group, job, task
+from polling import wait_until
 
 MIB = 1 << 20
 TRANSITIONS = "/v1/allocations/desired-transition"

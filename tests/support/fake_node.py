@@ -1,11 +1,9 @@
 """A node that only talks: it runs nothing, and reports what a test tells it to."""
 import uuid
 
-from cluster import allocs_of, group, job, register, task
-from rights import ok
-from waiting import wait_until
-
-SECOND = 10 ** 9
+from job_runs import allocs_of, register
+from polling import wait_until
+from replies import ok
 
 
 class FakeNode:
@@ -84,12 +82,6 @@ def live(stack, name="web", namespace="default"):
 def place(stack, spec):
     register(stack, spec)
     return live(stack, spec["ID"], spec.get("Namespace", "default"))
-
-
-def sized(count=1, memory=10, cpu=1, name="web", **members):
-    """A service job. `members` are its group's."""
-    return job(group(task(Resources={"CPU": cpu, "MemoryMB": memory}), Count=count, **members),
-               name=name)
 
 
 def ids(records):

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 
 import processes
-from waiting import wait_until
+from polling import wait_until
 
 
 def replace(stack, kind, pid, number):

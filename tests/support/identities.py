@@ -5,10 +5,10 @@ from pathlib import Path
 
 import jwt
 
-from cluster import group, job, task
+from durations import SECOND
 from fake_node import place
-from rights import ok
-from tasks import SECOND
+from job_specs import group, job, task
+from replies import ok
 
 JWKS = "/.well-known/jwks.json"
 

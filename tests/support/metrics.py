@@ -1,5 +1,5 @@
 """What a stack tells Prometheus."""
-from rights import ok
+from replies import ok
 
 METRICS = "/v1/metrics?format=prometheus"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg2
 
 import processes
-from waiting import wait_until
+from polling import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "tests/samples"

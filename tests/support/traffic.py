@@ -4,8 +4,8 @@ import itertools
 import threading
 from collections import Counter
 
-from rights import ok
-from waiting import wait_until
+from polling import wait_until
+from replies import ok
 
 numbers = itertools.count()
 

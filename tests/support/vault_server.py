@@ -1,45 +1,22 @@
 """A real Vault in development mode, in the releases that allocd is tested with."""
-import fcntl
-import functools
 import http.client
 import json
 import os
-import shutil
 import subprocess
-import tempfile
 from contextlib import closing, suppress
-from pathlib import Path
 from urllib.parse import quote
 
+from peer_releases import find_release
+from polling import wait_until
 from stack import free_port
-from waiting import wait_until
 
 # The first is open source, and takes only fixed keys. The second fetches them.
 PACKAGES = {"1.1.3": "vault<1.15", "2.0.1": "vault=2.0.1"}
 VERSIONS = list(PACKAGES)
 
 
-def is_release(path, version):
-    if not path or not os.access(path, os.X_OK):
-        return False
-    printed = subprocess.run([path, "version"], env={}, capture_output=True, text=True)
-    return printed.stdout.replace(",", " ").split()[:2] == ["Vault", f"v{version}"]
-
-
-@functools.cache
 def find(version):
-    """The path of that release, installed from conda-forge if need be; None if it cannot be."""
-    if is_release(shutil.which("vault"), version):
-        return shutil.which("vault")
-
-    prefix = Path(tempfile.gettempdir(), f"reference-vault-{version}")
-    path = prefix / "bin/vault"
-    with open(__file__) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # other pytest processes want it too
-        if not path.exists() and shutil.which("micromamba"):
-            subprocess.run(["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge",
-                            PACKAGES[version]], timeout=600)
-    return path if is_release(path, version) else None
+    return find_release("vault", version, PACKAGES[version])
 
 
 class Vault:

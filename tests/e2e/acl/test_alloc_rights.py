@@ -4,10 +4,11 @@ from urllib.parse import quote
 
 import pytest
 
-from records import RUNNING, SHOP, UNKNOWN, allocation, ids_of, load, load_samples, services_of
-from rights import client, expire, may, set_policy
-from waiters import park, still_waiting
-from waiting import wait_until
+from acl_records import client, expire, may, set_policy
+from alloc_records import RUNNING, SHOP, UNKNOWN, allocation, load, load_samples, services_of
+from blocking_queries import park, still_waiting
+from polling import wait_until
+from replies import ids_of
 
 ALLOC = f"/v1/allocation/{RUNNING}"
 READER = may("default", "read-job")

@@ -1,10 +1,13 @@
 """The rows of allocd.audit."""
 import pytest
 
-from cluster import await_allocs, job, run
-from rights import client, may, new_token, ok, put_policy
-from streams import Exec, migrate_token, of_alloc, of_files
-from waiting import wait_until
+from acl_records import client, may, new_token, put_policy
+from exec_session import Exec
+from job_runs import await_allocs, run
+from job_specs import job
+from polling import wait_until
+from replies import ok
+from streams import migrate_token, of_alloc, of_files
 
 DENIED = "403 Permission denied"
 RING = 10_000

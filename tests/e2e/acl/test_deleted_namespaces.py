@@ -8,16 +8,20 @@ from urllib.parse import quote
 import psycopg2
 import pytest
 
-from cluster import allocs_of, fetch, group, job, register, run, task
+from acl_records import client, may, put_namespace, put_policy
+from alloc_history import changed, drop, history_of, task_states
+from alloc_records import allocation, load, services_of
+from blocking_queries import Waiter, park
+from event_stream import Subscriber
 from fake_node import add_node, ids, place, settle
-from histories import Subscriber, as_reader, changed, drop, history_of, task_states
 from identities import workload
-from records import allocation, ids_of, load, services_of
-from rights import client, may, names_of, ok, printed, put_namespace, put_policy
+from job_runs import allocs_of, fetch, register, run
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ids_of, names_of, ok, printed
+from sql_cookbook import as_reader
 from stack import ROOT
 from streams import of_files
-from waiters import Waiter, park
-from waiting import wait_until
 
 PROD = "/v1/namespace/prod"
 MARKER = "old-secret"

@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from records import allocation, ids_of, load, services_of
-from rights import names_of, new_token, ok, one_fault, printed, put_namespace, put_policy
-from waiters import park, still_waiting
+from acl_records import new_token, put_namespace, put_policy
+from alloc_records import allocation, load, services_of
+from blocking_queries import park, still_waiting
+from replies import ids_of, names_of, ok, one_fault, printed
 
 LIST, PROD = "/v1/namespaces", "/v1/namespace/prod"
 BLANK = {"Capabilities": None, "ConsulConfiguration": None, "Description": "", "Meta": None,

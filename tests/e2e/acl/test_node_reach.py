@@ -1,9 +1,11 @@
 """A job that reaches the node itself needs alloc-node-exec to be submitted."""
 import pytest
 
-from cluster import group, job, register
+from acl_records import client, may, put_namespace
 from fake_node import add_node, ids, live, place
-from rights import client, may, ok, printed, put_namespace
+from job_runs import register
+from job_specs import group, job
+from replies import ok, printed
 from stack import SAMPLES
 
 WRITE = 'namespace "default" { policy = "write" }'

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from rights import READ_DEFAULT, names_of, new_token, ok, one_fault, printed, put_policy
-from waiters import park, still_waiting
+from acl_records import READ_DEFAULT, new_token, put_policy
+from blocking_queries import park, still_waiting
+from replies import names_of, ok, one_fault, printed
 
 LIST, SELF = "/v1/acl/policies", "/v1/acl/policy/self"
 DEFAULT = "/v1/namespace/default"

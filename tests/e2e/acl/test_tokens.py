@@ -10,13 +10,14 @@ from urllib.parse import quote
 
 import pytest
 
-from bare import bare_server, serving
+from acl_records import new_token, put_policy
+from alloc_records import UNKNOWN
+from bare_server import bare_server, serving
+from blocking_queries import park, still_waiting
 from nomad_cli import Nomad
-from records import UNKNOWN
-from rights import names_of, new_token, ok, one_fault, printed, put_policy
+from polling import wait_until
+from replies import names_of, ok, one_fault, printed
 from stack import run_allocd
-from waiters import park, still_waiting
-from waiting import wait_until
 
 BOOTSTRAP, LIST, SELF = "/v1/acl/bootstrap", "/v1/acl/tokens", "/v1/acl/token/self"
 CLIENT = {"Type": "client", "Policies": ["readers"]}

@@ -6,10 +6,11 @@ import tarfile
 
 import pytest
 
-from cluster import await_allocs, events, fetch, group, job, register, run, task
-from rights import ok
+from job_runs import await_allocs, events, fetch, register, run
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ok
 from streams import migrate_token, of_alloc
-from waiting import wait_until
 
 LONG_NAME = "é" * 100
 FAREWELL = ("trap 'sleep 0.3; echo last > ../alloc/data/words; exit' INT TERM; "

@@ -14,10 +14,13 @@ import pytest
 
 import nomad_cli
 import processes
-from cluster import await_allocs, group, job, run, task
-from rights import client, may, ok
-from streams import CLOSE, PING, PONG, TEXT, Exec, encode_frame, input_frame, of_alloc
-from waiting import wait_until
+from acl_records import client, may
+from exec_session import CLOSE, PING, PONG, TEXT, Exec, encode_frame, input_frame
+from job_runs import await_allocs, run
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ok
+from streams import of_alloc
 
 MAY_EXEC = may("default", "alloc-exec", "alloc-node-exec")
 UNKNOWN = "11111111-2222-3333-4444-555555555555"

@@ -7,11 +7,12 @@ import subprocess
 import pytest
 
 import nomad_cli
-from cluster import group, job, run, task
-from rights import client, may, ok, printed
+from acl_records import client, may
+from job_runs import await_event, run
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ok, printed
 from streams import frames_of, of_files, open_stream
-from tasks import await_event
-from waiting import wait_until
 
 READS = "cat", "readat", "stream"
 

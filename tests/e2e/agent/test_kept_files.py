@@ -5,12 +5,14 @@ import uuid
 
 import pytest
 
-from cluster import allocs_of, await_allocs, events, fetch, group, job, register, run, task
-from fake_node import add_node, live, place, settle, sized
-from rights import ok
+from durations import SECOND
+from fake_node import add_node, live, place, settle
+from job_runs import (allocs_of, await_allocs, await_event, await_output, await_status, events,
+                      fetch, pids_of, register, run, stop_job)
+from job_specs import batch, group, job, sized, task
+from polling import wait_until
+from replies import ok
 from streams import of_alloc
-from tasks import SECOND, await_event, await_output, await_status, batch, pids_of, stop_job
-from waiting import wait_until
 
 MIGRATE = {"Migrate": True}
 EAGER = ("--gc-max-allocs", 0, "--gc-disk-percent", 0)

@@ -4,14 +4,14 @@ import re
 
 import pytest
 
-from cluster import (allocs_of, await_allocs, events, fetch, group, job, messages, register, run,
-                     task)
-from rights import ok, printed
+from durations import HOUR, MILLISECOND, SECOND
+from job_runs import (KILLED, STARTED, allocs_of, await_alloc, await_allocs, await_event,
+                      await_output, await_status, event, events, fetch, messages, pids_of, register,
+                      run, set_flag, stop_job, until_flag)
+from job_specs import NO_RESCHEDULE, batch, group, job, task
+from polling import wait_until
+from replies import ok, printed
 from stack import SAMPLES
-from tasks import (HOUR, KILLED, MILLISECOND, NO_RESCHEDULE, SECOND, STARTED, await_alloc,
-                   await_event, await_output, await_status, batch, event, gate, open_gate,
-                   pids_of, stop_job)
-from waiting import wait_until
 
 ENDED = [*STARTED, "Terminated"]
 DELAY = "Waiting for shutdown delay"
@@ -32,7 +32,7 @@ def policy(attempts, mode="fail"):
 def test_hooks_run_before_beside_and_after_the_main_task(stack, agent):
     alloc = run(stack, batch(
         hooked("poststop", "true", "after"), hooked("poststart", "touch ../alloc/go", "post"),
-        task(gate()), hooked("prestart", "true", "pre"),
+        task(until_flag()), hooked("prestart", "true", "pre"),
         hooked("prestart", "exec sleep 600", "side", sidecar=True)), "complete")
 
     for name in "pre", "t", "post", "after":
@@ -54,9 +54,9 @@ def test_a_failed_prestart_task_keeps_the_main_task_from_starting(stack, agent):
 
 
 def test_a_failed_task_ends_its_siblings(stack, agent):
-    alloc = run(stack, batch(task(), task(f"{gate()}; exit 1", "bad")))
+    alloc = run(stack, batch(task(), task(f"{until_flag()}; exit 1", "bad")))
     await_event(stack, alloc, "Started")
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
 
     alloc = await_status(stack, alloc, "failed")
     assert events(alloc) == [*STARTED, "Sibling Task Failed", *KILLED]
@@ -65,9 +65,9 @@ def test_a_failed_task_ends_its_siblings(stack, agent):
 
 
 def test_the_leaders_end_ends_the_others(stack, agent):
-    alloc = run(stack, batch(task(), task(gate(), "leader", Leader=True)))
+    alloc = run(stack, batch(task(), task(until_flag(), "leader", Leader=True)))
     await_event(stack, alloc, "Started")
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
     assert events(await_status(stack, alloc, "complete")) == [*STARTED, "Leader Task Dead", *KILLED]
 
 
@@ -114,7 +114,7 @@ def test_mode_delay_waits_out_the_interval_and_a_stop_ends_the_wait(stack, agent
 
 
 def test_a_task_is_stopped_by_its_kill_signal(stack, agent):
-    script = f"trap 'echo bye; exit 7' USR1; echo up; {gate()}"
+    script = f"trap 'echo bye; exit 7' USR1; echo up; {until_flag()}"
     alloc = run(stack, job(group(task(script, KillSignal="SIGUSR1", KillTimeout=25 * SECOND))))
     await_output(agent, alloc, "up")
     stop_job(stack)

@@ -6,12 +6,13 @@ from contextlib import suppress
 import pytest
 
 import processes
-from cluster import await_allocs, events, group, job, messages, register, run, task
+from durations import HOUR
+from job_runs import (KILLED, STARTED, await_allocs, await_event, await_output, await_status,
+                      events, messages, pids_of, register, run, stop_job)
+from job_specs import NO_RESCHEDULE, NO_RESTART, batch, group, job, task
 from node_disks import fill, make_room, needs_mounts, own_disk
-from rights import ok
-from tasks import (HOUR, KILLED, NO_RESCHEDULE, NO_RESTART, STARTED, await_event, await_output,
-                   await_status, batch, pids_of, stop_job)
-from waiting import wait_until
+from polling import wait_until
+from replies import ok
 
 
 @pytest.fixture

@@ -13,10 +13,13 @@ from contextlib import closing
 
 import pytest
 
-from cluster import await_allocs, events, fetch, group, job, run, task
-from rights import client, may, ok, printed
-from streams import Exec, of_alloc, of_files
-from waiting import wait_until
+from acl_records import client, may
+from exec_session import Exec
+from job_runs import await_allocs, events, fetch, run
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ok, printed
+from streams import of_alloc, of_files
 
 UNKNOWN = {"ID": "11111111-2222-3333-4444-555555555555"}
 LISTENER = ("trap 'echo usr1' USR1; trap 'exit' INT TERM; echo up; "

@@ -3,12 +3,15 @@ import os
 import signal
 
 import processes
-from cluster import Agent, await_allocs, events, fetch, group, job, messages, register, run, task
-from rights import ok
+from agent_process import Agent
+from durations import HOUR, MILLISECOND
+from job_runs import (KILLED, STARTED, await_allocs, await_event, await_output, await_status, event,
+                      events, fetch, messages, pids_of, register, run, set_flag, stop_job,
+                      until_flag, with_status)
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import ok
 from stack import run_allocd
-from tasks import (HOUR, KILLED, MILLISECOND, STARTED, await_event, await_output, await_status,
-                   batch, event, gate, open_gate, pids_of, stop_job, with_status)
-from waiting import wait_until
 
 LASTING = "echo up; exec sleep 600"
 
@@ -33,10 +36,10 @@ def test_a_killed_agent_takes_up_its_running_task(stack, agent):
 
 
 def test_an_agent_reports_the_exit_that_it_missed(stack, agent):
-    alloc = run(stack, batch(task(f"{gate()}; echo alone; exit 3")))
+    alloc = run(stack, batch(task(f"{until_flag()}; echo alone; exit 3")))
     [supervisor] = processes.children(agent.process.pid)
     agent.stop(signal.SIGKILL)
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
     wait_until(lambda: not processes.process(supervisor.pid))
     agent.start()
 
@@ -70,14 +73,14 @@ def test_an_agent_killed_while_it_starts_tasks_runs_each_exactly_once(stack, age
 
 def test_spent_restart_attempts_survive_the_agent(stack, agent):
     policy = {"Attempts": 1, "Delay": MILLISECOND, "Interval": HOUR, "Mode": "fail"}
-    script = f"echo ran; test -e again && {gate()}; touch again; false"
+    script = f"echo ran; test -e again && {until_flag()}; touch again; false"
     register(stack, batch(task(script), RestartPolicy=policy))
     [alloc] = wait_until(lambda: with_status(stack, "running"))
     await_event(stack, alloc, "Started", count=2)
     agent.stop(signal.SIGKILL)
     agent.start()
 
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
     await_status(stack, alloc, "failed")
     assert agent.output(alloc) == "ran\n" * 2
 
@@ -126,10 +129,10 @@ def test_tasks_run_and_restart_through_an_outage_of_the_server(fresh_stack, new_
     steady = run(stack, job(group(task(LASTING)), name="steady"))
     pid = only_pid(agent, steady)
     policy = {"Attempts": 1, "Delay": MILLISECOND, "Interval": HOUR, "Mode": "fail"}
-    failing = run(stack, batch(task(f"{gate()}; echo ran; exit 3"), RestartPolicy=policy))
+    failing = run(stack, batch(task(f"{until_flag()}; echo ran; exit 3"), RestartPolicy=policy))
 
     assert stack.stop() == 0
-    open_gate(agent, failing)
+    set_flag(agent, failing)
     await_output(agent, failing, "ran\nran\n")
     stack.start()
 

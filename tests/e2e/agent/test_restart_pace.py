@@ -1,7 +1,8 @@
 """Restarts that would follow each other within a second."""
-from cluster import group, job, run, task
-from rights import ok
-from tasks import HOUR, SECOND, await_event, batch
+from durations import HOUR, SECOND
+from job_runs import await_event, run
+from job_specs import batch, group, job, task
+from replies import ok
 
 
 def restarts(alloc):

@@ -9,11 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster import allocs_of, events, fetch, group, job, register, run, task
-from rights import ok
-from tasks import (HOUR, MILLISECOND, NO_RESCHEDULE, SECOND, STARTED, await_alloc, await_event,
-                   await_status, gate, open_gate, pids_of, stop_job)
-from waiting import wait_until
+from durations import HOUR, MILLISECOND, SECOND
+from job_runs import (STARTED, allocs_of, await_alloc, await_event, await_status, events, fetch,
+                      pids_of, register, run, set_flag, stop_job, until_flag)
+from job_specs import NO_RESCHEDULE, group, job, task
+from polling import wait_until
+from replies import ok
 
 
 @contextlib.contextmanager
@@ -119,9 +120,9 @@ def test_a_service_is_withdrawn_before_the_shutdown_delay(stack, agent, of_task,
 
 def test_a_tasks_service_is_withdrawn_while_it_waits_to_restart(stack, agent):
     policy = {"Attempts": 1, "Delay": HOUR, "Interval": 2 * HOUR}
-    alloc = run(stack, networked(task(gate(), Services=[service()]), RestartPolicy=policy))
+    alloc = run(stack, networked(task(until_flag(), Services=[service()]), RestartPolicy=policy))
     assert registered(stack)
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
     await_event(stack, alloc, "Restarting")
     assert registered(stack) == []
 

@@ -1,10 +1,10 @@
 """What an agent does with more than it takes at once."""
 import os
 
-from cluster import await_allocs, group, job, messages, register, run, task
-from rights import ok
-from tasks import batch, stop_job
-from waiting import wait_until
+from job_runs import await_allocs, messages, register, run, stop_job
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import ok
 
 
 def test_interpolation_is_limited_over_all_of_a_tasks_texts(stack, agent):

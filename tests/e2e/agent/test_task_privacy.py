@@ -4,16 +4,17 @@ import signal
 import subprocess
 from pathlib import Path
 
+import cluster
 import pytest
 
-import cluster
 import processes
-from cluster import await_allocs, group, job, messages, register, run, task
 from identities import identity
+from job_runs import (await_alloc, await_allocs, await_output, await_status, messages, register,
+                      run, set_flag, stop_job, until_flag)
+from job_specs import batch, group, job, task
 from node_disks import needs_mounts, needs_root, own_disk
-from rights import ok
-from tasks import await_alloc, await_output, await_status, batch, gate, open_gate, stop_job
-from waiting import wait_until
+from polling import wait_until
+from replies import ok
 
 WRITER = """echo own > local/f; echo shared > $NOMAD_ALLOC_DIR/data/$NOMAD_TASK_NAME; echo up
             exec sleep 600"""
@@ -110,14 +111,14 @@ ALL = ["a", "nomad_near.jwt", "nomad_token", "token"]
 
 @pytest.mark.parametrize("end", ["exit", "stop", "exit unseen", "end-tasks"])
 def test_secrets_are_wiped_however_the_task_ends(stack, agent, end):
-    alloc = run(stack, batch(keeper(f"echo up; {gate()}")))
+    alloc = run(stack, batch(keeper(f"echo up; {until_flag()}")))
     await_output(agent, alloc, "up")
     assert secrets_of(agent, alloc) == ALL
     [supervisor] = processes.children(agent.process.pid)
     if end == "exit unseen":
         agent.stop(signal.SIGKILL)
     {"stop": lambda: stop_job(stack), "end-tasks": agent.close}.get(
-        end, lambda: open_gate(agent, alloc))()
+        end, lambda: set_flag(agent, alloc))()
     wait_until(lambda: not processes.process(supervisor.pid))
     if end == "exit unseen":
         assert secrets_of(agent, alloc) == ["a"]
@@ -131,7 +132,7 @@ def test_secrets_are_wiped_however_the_task_ends(stack, agent, end):
 
 @needs_mounts
 def test_secrets_are_in_memory_and_come_back_whenever_the_task_does(stack, agent):
-    script = "stat -f -c %T secrets; cat secrets/nomad_token > /dev/null && echo up; " + gate()
+    script = f"stat -f -c %T secrets; cat secrets/nomad_token >/dev/null && echo up; {until_flag()}"
     alloc = run(stack, batch(keeper(script, User="nobody"), task(name="u")))
     await_output(agent, alloc, "tmpfs\nup\n")
 
@@ -143,7 +144,7 @@ def test_secrets_are_in_memory_and_come_back_whenever_the_task_does(stack, agent
     subprocess.run(["umount", "--lazy", agent.path(alloc, "t/secrets")], check=True)
     await_output(agent.start(), alloc, "tmpfs\nup\n" * 2)
 
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
     await_alloc(stack, alloc, lambda now: now["TaskStates"]["t"]["State"] == "dead")
     assert secrets_of(agent, alloc) == []
     agent.path(alloc, "alloc/go").unlink()

@@ -6,11 +6,11 @@ import stat
 
 import pytest
 
-from cluster import await_allocs, events, group, job, messages, register, run, task
-from rights import ok
-from tasks import (STARTED, await_output, await_status, batch, gate, open_gate, pids_of,
-                   stop_job)
-from waiting import wait_until
+from job_runs import (STARTED, await_allocs, await_output, await_status, events, messages, pids_of,
+                      register, run, set_flag, stop_job, until_flag)
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import ok
 
 MEGABYTE = 1 << 20
 SMALL_LOGS = {"MaxFiles": 3, "MaxFileSizeMB": 1}
@@ -169,9 +169,9 @@ def test_logs_rotate_and_only_the_newest_files_stay(stack, agent):
 def test_rotation_loses_nothing_to_what_lies_at_the_next_name(stack, agent, plant):
     outside = agent.directory / "outside"
     outside.write_text("untouched")
-    alloc = run(stack, batch(task(f"{gate()}; seq 250000", LogConfig=SMALL_LOGS)))
+    alloc = run(stack, batch(task(f"{until_flag()}; seq 250000", LogConfig=SMALL_LOGS)))
     plant(outside, agent.path(alloc, "alloc/logs/t.stdout.1"))
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
 
     await_status(stack, alloc, "complete")
     assert outside.read_text() == "untouched"

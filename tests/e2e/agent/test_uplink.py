@@ -1,9 +1,9 @@
 """What an agent reports, and what it does when a call fails."""
 from contextlib import contextmanager
 
-from cluster import allocs_of, await_allocs, fetch, group, job, register, run, task
-from tasks import await_status
-from waiting import wait_until
+from job_runs import allocs_of, await_allocs, await_status, fetch, register, run
+from job_specs import group, job, task
+from polling import wait_until
 
 
 @contextmanager

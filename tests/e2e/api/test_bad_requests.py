@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from records import RUNNING, UNKNOWN, load_samples
+from alloc_records import RUNNING, UNKNOWN, load_samples
 
 ALLOC = f"/v1/allocation/{RUNNING}"
 

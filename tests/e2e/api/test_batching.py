@@ -5,12 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from fake_node import add_node, place, sized
+from acl_records import READ_DEFAULT, client, put_namespace
+from alloc_records import UNKNOWN, allocation, load
+from fake_node import add_node, place
+from job_specs import sized
 from metrics import metrics
-from records import UNKNOWN, allocation, load
-from rights import READ_DEFAULT, client, ok, put_namespace
+from polling import wait_until
+from replies import ok
 from stack import Response, Stack
-from waiting import wait_until
 
 BLOCKED = """SELECT FROM pg_stat_activity
               WHERE application_name = 'allocd serve' AND wait_event_type = 'Lock'"""

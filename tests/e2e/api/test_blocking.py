@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from records import RUNNING, SHOP, allocation, ids_of, load, load_samples, services_of
-from waiters import Waiter, park, still_waiting
-from waiting import wait_until
+from alloc_records import RUNNING, SHOP, allocation, load, load_samples, services_of
+from blocking_queries import Waiter, park, still_waiting
+from polling import wait_until
+from replies import ids_of
 
 pytestmark = pytest.mark.usefixtures("evaluations_held")
 

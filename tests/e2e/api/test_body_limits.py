@@ -6,12 +6,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import costly_bodies as costly
-from cluster import job
+from acl_records import READ_DEFAULT, client
+from alloc_records import RUNNING, load_samples, new_id
 from costly_bodies import MIB, TRANSITIONS, VALIDATE
 from fake_node import add_node
-from records import RUNNING, load_samples, new_id
-from rights import READ_DEFAULT, client, ok
-from waiting import wait_until
+from job_specs import job
+from polling import wait_until
+from replies import ok
 
 SIGNAL = f"/v1/client/allocation/{RUNNING}/signal"
 

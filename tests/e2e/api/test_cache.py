@@ -9,13 +9,14 @@ from contextlib import closing
 
 import pytest
 
-from databases import Site, address
-from histories import change, drop
+from acl_records import READ_DEFAULT, client, may, new_token, put_namespace, put_policy
+from alloc_history import change, drop
+from alloc_records import UNKNOWN, allocation, load, new_id
+from blocking_queries import park, still_waiting
 from metrics import metrics
-from records import UNKNOWN, allocation, ids_of, load, new_id
-from rights import READ_DEFAULT, client, may, new_token, ok, put_namespace, put_policy
-from waiters import park, still_waiting
-from waiting import wait_until
+from polling import wait_until
+from postgres_servers import Site, address
+from replies import ids_of, ok
 
 SEED = int(os.environ.get("TEST_SEED", 1))
 ADD = """INSERT INTO state.allocs (document, job_type, job_version, imported)

@@ -9,10 +9,11 @@ from urllib.parse import quote
 
 import pytest
 
+from acl_records import READ_DEFAULT, client, put_namespace
+from alloc_records import allocation, load
+from blocking_queries import Waiter, with_query
 from metrics import metrics
-from records import allocation, load
-from rights import READ_DEFAULT, client, ok, put_namespace
-from waiters import Waiter, with_query
+from replies import ok
 
 SEED = int(os.environ.get("TEST_SEED", 1))
 WRITES = 80

@@ -1,8 +1,9 @@
 """An evaluation's relatives, and the allocations of what is unknown."""
 import json
 
-from records import UNKNOWN, allocation, ids_of, load, new_id
-from rights import client, may, ok
+from acl_records import client, may
+from alloc_records import UNKNOWN, allocation, load, new_id
+from replies import ids_of, ok
 
 
 def store(stack, **members):

@@ -7,9 +7,10 @@ from urllib.parse import quote
 
 import pytest
 
-from records import RUNNING, allocation, ids_of, load, load_samples, sample
-from waiters import park
-from waiting import wait_until
+from alloc_records import RUNNING, allocation, load, load_samples, sample
+from blocking_queries import park
+from polling import wait_until
+from replies import ids_of
 
 
 def path(expression, query=""):

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from urllib.parse import urlencode
 
-from records import load
+from alloc_records import load
 from stack import SAMPLES
 
 # Nomad answers 200 if no row reaches the term. allocd refuses it all the same.

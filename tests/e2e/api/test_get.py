@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from records import RUNNING, SHOP, UNKNOWN, allocation, load, load_samples, sample, services_of
+from alloc_records import (RUNNING, SHOP, UNKNOWN, allocation, load, load_samples, sample,
+                           services_of)
 
 READS = ["/v1/allocations", f"/v1/allocation/{RUNNING}", f"/v1/allocation/{RUNNING}/services"]
 

@@ -4,7 +4,8 @@ import uuid
 
 import pytest
 
-from records import RUNNING, allocation, ids_of, load, load_samples, sample
+from alloc_records import RUNNING, allocation, load, load_samples, sample
+from replies import ids_of
 
 NEXT = "X-Nomad-NextToken"
 

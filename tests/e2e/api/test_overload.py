@@ -5,11 +5,12 @@ import select
 import socket
 from contextlib import ExitStack, closing
 
+from acl_records import READ_DEFAULT, client
+from alloc_records import RUNNING, allocation, load, load_samples
+from blocking_queries import Waiter, park
 from metrics import metrics
-from records import RUNNING, allocation, load, load_samples
-from rights import READ_DEFAULT, client, ok
-from waiters import Waiter, park
-from waiting import wait_until
+from polling import wait_until
+from replies import ok
 
 ALLOC = f"/v1/allocation/{RUNNING}"
 

@@ -3,11 +3,11 @@ import gzip
 import json
 from contextlib import ExitStack, closing
 
+from alloc_records import allocation, load
 from metrics import metrics
-from records import allocation, load
-from rights import ok
-from slow_readers import SlowReader
-from waiting import wait_until
+from polling import wait_until
+from replies import ok
+from streams import SlowReader
 
 LIST = "/v1/allocations"
 MIB = 1 << 20

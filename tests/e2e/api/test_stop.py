@@ -5,7 +5,7 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
+from alloc_records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
 
 pytestmark = pytest.mark.usefixtures("evaluations_held")
 

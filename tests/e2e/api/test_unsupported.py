@@ -1,9 +1,10 @@
 """What the router says of the routes of Nomad that allocd lacks."""
 from urllib.parse import quote
 
-from cluster import group, job, register
-from records import UNKNOWN
-from rights import ok
+from alloc_records import UNKNOWN
+from job_runs import register
+from job_specs import group, job
+from replies import ok
 
 
 def test_a_missing_route_is_named_and_never_taken_for_an_id(stack):

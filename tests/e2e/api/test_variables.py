@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from acl_records import client, put_namespace
+from blocking_queries import Waiter, park, still_waiting
 from identities import put_variable
-from rights import client, ok, printed, put_namespace
-from waiters import Waiter, park, still_waiting
+from replies import ok, printed
 
 
 def holder(stack, path, *uses):

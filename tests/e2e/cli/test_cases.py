@@ -3,12 +3,11 @@ import subprocess
 
 import pytest
 
-from cluster import allocs_of, await_allocs
+from job_runs import allocs_of, await_allocs, await_event
 from nomad_cli import environment
-from rights import ok, printed
+from polling import wait_until
+from replies import ok, printed
 from stack import SAMPLES
-from tasks import await_event
-from waiting import wait_until
 
 
 def case(number):

@@ -6,9 +6,10 @@ tls, ui, version, each `init`, and the `operator` commands that only read or mak
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster import group, job, register, run, task
-from rights import new_token, ok, put_namespace, put_policy
-from tasks import await_output
+from acl_records import new_token, put_namespace, put_policy
+from job_runs import await_output, register, run
+from job_specs import group, job, task
+from replies import ok
 
 # A line is a command, `|`, and a part of what it prints. One that starts with + needs Nomad 1.11.
 WORKING = """

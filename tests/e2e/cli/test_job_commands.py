@@ -4,9 +4,11 @@ import re
 
 import pytest
 
-from cluster import allocs_of, job, register
-from fake_node import add_node, ids, live, place, sized
-from rights import ok, printed, put_namespace
+from acl_records import put_namespace
+from fake_node import add_node, ids, live, place
+from job_runs import allocs_of, register
+from job_specs import job, sized
+from replies import ok, printed
 from stack import SAMPLES
 
 # They tell of one cluster's history, and not of the job.

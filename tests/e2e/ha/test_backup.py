@@ -6,15 +6,16 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from cluster import group, job, task
-from databases import Site, address, program
+from acl_records import READ_DEFAULT, client, put_namespace
+from alloc_records import RUNNING, SHOP, load_samples
+from blocking_queries import park
 from fake_node import add_node, place, settle
 from identities import JWKS, identity, put_variable, sign, wanted
+from job_specs import group, job, task
 from metrics import metrics
-from records import RUNNING, SHOP, load_samples
-from rights import client, ok, put_namespace, READ_DEFAULT
+from postgres_servers import Site, address, program
+from replies import ok
 from stack import ROOT, run_allocd
-from waiters import park
 
 MIGRATIONS = sorted((ROOT / "sql/migrations").glob("*.sql"))
 

@@ -12,14 +12,15 @@ import psycopg2
 import pytest
 
 import processes
-from cluster import allocs_of, job, run
-from databases import Site, address
+from blocking_queries import park
 from faults import SmallDisk, frozen, has_namespaces, replace
 from identities import put_variable
-from rights import ok
+from job_runs import allocs_of, run
+from job_specs import job
+from polling import wait_until
+from postgres_servers import Site, address
+from replies import ok
 from traffic import Traffic
-from waiters import park
-from waiting import wait_until
 
 BEGIN, PARAMS, STDIN = 1, 4, 5  # kinds of FastCGI record
 

@@ -3,10 +3,10 @@ import os
 import signal
 
 import processes
+from alloc_records import RUNNING, load_samples
+from blocking_queries import Waiter, park
 from faults import frozen
-from records import RUNNING, load_samples
-from waiters import Waiter, park
-from waiting import wait_until
+from polling import wait_until
 
 ALLOC = f"/v1/allocation/{RUNNING}"
 

@@ -6,16 +6,16 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from databases import Site, address
+from alloc_records import allocation
+from blocking_queries import park
 from fake_node import FakeNode
 from faults import frozen
 from identities import put_variable
-from records import allocation
-from rights import ok
+from polling import wait_until
+from postgres_servers import Site, address
+from replies import ok
 from stack import run_allocd
 from traffic import Traffic
-from waiters import park
-from waiting import wait_until
 
 VARIABLE = "/v1/var/a"
 

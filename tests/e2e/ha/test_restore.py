@@ -5,15 +5,18 @@ import signal
 
 import pytest
 
-from cluster import Agent, await_allocs, group, job, run, task
-from databases import Site, address, program
-from fake_node import add_node, ids, place, sized
-from histories import Subscriber, changed
-from records import allocation
-from rights import ok
+from agent_process import Agent
+from alloc_history import changed
+from alloc_records import allocation
+from blocking_queries import Waiter, park
+from event_stream import Subscriber
+from fake_node import add_node, ids, place
+from job_runs import await_allocs, run
+from job_specs import group, job, sized, task
+from polling import wait_until
+from postgres_servers import Site, address, program
+from replies import ok
 from stack import run_allocd
-from waiters import Waiter, park
-from waiting import wait_until
 
 LIST = "/v1/allocations"
 STREAM = "/v1/event/stream?topic=Allocation"

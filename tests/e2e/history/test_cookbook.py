@@ -3,12 +3,14 @@ import json
 from collections import Counter
 from datetime import datetime, timedelta, timezone
 
-from cluster import await_allocs, register, task
-from histories import SECOND, as_reader, cookbook, hours_ago, task_states, with_variables
-from records import allocation, load, new_id
-from rights import ok
+from alloc_history import hours_ago, task_states
+from alloc_records import allocation, load, new_id
+from durations import SECOND
+from job_runs import await_allocs, await_event, register, stop_job
+from job_specs import batch, task
+from replies import ok
+from sql_cookbook import as_reader, cookbook, with_variables
 from stack import SAMPLES
-from tasks import await_event, batch, stop_job
 
 
 def ask(stack, heading, **variables):

@@ -6,10 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from fake_node import add_node, ids, place, sized
-from histories import Subscriber, age_history, change, drop, history_of, prune
-from records import allocation, load, new_id
-from rights import READ_DEFAULT, client, may, ok
+from acl_records import READ_DEFAULT, client, may
+from alloc_history import age_history, change, drop, history_of, prune
+from alloc_records import allocation, load, new_id
+from event_stream import Subscriber
+from fake_node import add_node, ids, place
+from job_specs import sized
+from replies import ok
 from stack import SAMPLES
 
 

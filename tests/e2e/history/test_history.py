@@ -3,13 +3,15 @@ from urllib.parse import quote
 
 import pytest
 
-from cluster import fetch
-from fake_node import add_node, ids, place, settle, sized
-from histories import (age_history, change, changed, drop, history_of, hours_ago, prune,
-                       task_states)
-from records import UNKNOWN, allocation, ids_of, load
-from rights import READ_DEFAULT, client, may, ok
-from waiting import wait_until
+from acl_records import READ_DEFAULT, client, may
+from alloc_history import (age_history, change, changed, drop, history_of, hours_ago, prune,
+                           task_states)
+from alloc_records import UNKNOWN, allocation, load
+from fake_node import add_node, ids, place, settle
+from job_runs import fetch
+from job_specs import sized
+from polling import wait_until
+from replies import ids_of, ok
 
 
 def statuses(states):

@@ -1,13 +1,15 @@
 """Workers that disagree on how long things are kept."""
 import re
 
-from cluster import job, register
-from databases import Site, address
-from fake_node import SECOND, FakeNode, ids, settle
-from histories import age_history, drop, task_states
-from records import allocation, load
-from rights import ok
-from waiting import wait_until
+from alloc_history import age_history, drop, task_states
+from alloc_records import allocation, load
+from durations import SECOND
+from fake_node import FakeNode, ids, settle
+from job_runs import register
+from job_specs import job
+from polling import wait_until
+from postgres_servers import Site, address
+from replies import ok
 
 SHORT = ["--history-retention=1s", "--collect-after=1s", "--heartbeat-ttl=2s"]
 

@@ -4,11 +4,13 @@ from datetime import datetime, timedelta, timezone
 import psycopg2.errors
 import pytest
 
-from fake_node import add_node, place, sized
-from histories import (SECOND, as_reader, change, cookbook, drop, hours_ago, task_states,
-                       with_variables)
-from records import allocation, load, new_id
-from rights import ok
+from alloc_history import change, drop, hours_ago, task_states
+from alloc_records import allocation, load, new_id
+from durations import SECOND
+from fake_node import add_node, place
+from job_specs import sized
+from replies import ok
+from sql_cookbook import as_reader, cookbook, with_variables
 
 VIEWS = ["allocation_history", "allocations", "audit", "nodes", "services", "task_events",
          "task_states"]

@@ -1,9 +1,10 @@
 """Only an identity for the audience nomadproject.io is a caller here."""
-from cluster import group, job, run, task
+from acl_records import may, put_policy
+from exec_session import Exec
 from fake_node import add_node, place
 from identities import identity, put_variable, token_of
-from rights import may, put_policy
-from streams import Exec
+from job_runs import run
+from job_specs import group, job, task
 
 OURS = "nomadproject.io"
 WEB = {"Namespace": "default", "JobID": "web"}

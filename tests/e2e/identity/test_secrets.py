@@ -5,12 +5,14 @@ import signal
 
 import pytest
 
-from cluster import allocs_of, await_allocs, events, fetch, group, job, register, run, task
+from acl_records import put_namespace, put_policy
 from identities import amend_allocs, dump, files_with, put_variable, secret, verify
-from rights import printed, put_namespace, put_policy
+from job_runs import (allocs_of, await_allocs, await_event, await_output, await_status, event,
+                      events, fetch, pids_of, register, run, stop_job)
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import printed
 from stack import SAMPLES
-from tasks import await_event, await_output, await_status, batch, event, pids_of, stop_job
-from waiting import wait_until
 
 AWKWARD = ("-----BEGIN KEY-----\nplanted+/=\r\n-----END KEY-----\n"
            " a b=\"c\" 'd' #e $HOME \\n ${NOMAD_ALLOC_ID} ${secret.s.other} ${secret.no.no} é\t")

@@ -8,13 +8,15 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from cluster import group, job, register, task
+from acl_records import put_namespace, put_policy
+from blocking_queries import park, still_waiting
 from fake_node import add_node, live, place, settle
 from identities import (JWKS, amend_allocs, dump, identity, put_variable, secret, sign, token_of,
                         verify, wanted, workload)
-from rights import ok, printed, put_namespace, put_policy
-from waiters import park, still_waiting
-from waiting import wait_until
+from job_runs import register
+from job_specs import group, job, task
+from polling import wait_until
+from replies import ok, printed
 
 OWN = "/v1/var/nomad/jobs/web"
 VAULT_NODE = {"nomad.version": "1.11.3", "vault.east.address": "http://127.0.0.1:1"}

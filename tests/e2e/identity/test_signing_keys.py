@@ -8,15 +8,18 @@ from contextlib import closing
 import jwt
 import pytest
 
-from cluster import events, fetch, group, job, messages, run, task
+from acl_records import client, may, put_policy
+from blocking_queries import park
+from durations import SECOND
+from event_stream import Subscriber
+from exec_session import Exec
 from fake_node import add_node, place
-from histories import Subscriber
 from identities import JWKS, files_with, identity, token_of, verify, wanted, workload
-from rights import client, may, ok, printed, put_policy
-from streams import Exec
-from tasks import SECOND, await_event, await_output, await_status, batch, gate, open_gate, pids_of
-from waiters import park
-from waiting import wait_until
+from job_runs import (await_event, await_output, await_status, events, fetch, messages, pids_of,
+                      run, set_flag, until_flag)
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import ok, printed
 
 KEYRING = "/v1/operator/keyring"
 WEB = {"Namespace": "default", "JobID": "web"}
@@ -148,17 +151,17 @@ def test_an_agent_that_was_down_replaces_them_when_it_returns(stack, agent):
 
 def test_no_token_stays_on_disk_after_its_task(stack, agent):
     placed = identity("api", 2, File=True, Filepath="local/deep/token")
-    alloc = run(stack, batch(task(gate(), Identities=[placed]),
-                             task(gate("last"), "u", Identities=[placed])))
+    alloc = run(stack, batch(task(until_flag(), Identities=[placed]),
+                             task(until_flag("last"), "u", Identities=[placed])))
     ended, running = (agent.path(alloc, name, "local/deep/token") for name in "tu")
     wait_until(lambda: ended.exists() and running.exists())
     header = ended.read_text().split(".")[0]
-    open_gate(agent, alloc)
+    set_flag(agent, alloc)
     await_event(stack, alloc, "Terminated")
     for _ in range(2):
         await_replacement(stack, running, running.read_text())
     assert not ended.exists()
-    open_gate(agent, alloc, "last")
+    set_flag(agent, alloc, "last")
     await_status(stack, alloc, "complete")
     assert files_with(header, agent.directory) == []
 

@@ -5,12 +5,12 @@ import signal
 
 import pytest
 
-from cluster import events, fetch, group, job, messages, run, task
 from identities import dump, identity, put_variable, secret, verify
-from rights import ok
-from tasks import (await_event, await_output, await_status, batch, gate, open_gate, pids_of,
-                   stop_job)
-from waiting import wait_until
+from job_runs import (await_event, await_output, await_status, events, fetch, messages, pids_of,
+                      run, set_flag, stop_job, until_flag)
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import ok
 
 
 def token_file(agent, alloc, name="api", task="t"):
@@ -77,13 +77,13 @@ def test_renewal_follows_each_change_mode(stack, agent):
 @pytest.mark.parametrize("end", ["stop", "failure"])
 def test_a_poststop_task_has_secrets_and_renewed_tokens(stack, agent, end):
     put_variable(stack, "nomad/jobs/web", a="value")
-    alloc = run(stack, batch(task(f"{gate()}; exit 1"), task(
-        f"echo ${{secret.s.a}}; {gate('last')}", "after", Lifecycle={"Hook": "poststop"},
+    alloc = run(stack, batch(task(f"{until_flag()}; exit 1"), task(
+        f"echo ${{secret.s.a}}; {until_flag('last')}", "after", Lifecycle={"Hook": "poststop"},
         Secrets=[secret()], Identities=[identity("api", 2, File=True)])))
-    stop_job(stack) if end == "stop" else open_gate(agent, alloc)
+    stop_job(stack) if end == "stop" else set_flag(agent, alloc)
     await_output(agent, alloc, "value\n", "after")
     await_renewal(token_file(agent, alloc, task="after"))
-    open_gate(agent, alloc, "last")
+    set_flag(agent, alloc, "last")
     await_status(stack, alloc, "complete" if end == "stop" else "failed")
 
 

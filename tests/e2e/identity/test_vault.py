@@ -12,10 +12,11 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt import PyJWK
 
 import vault_server
-from cluster import allocs_of, events, messages, register, run, task
 from identities import JWKS, files_with, identity, secret, verify
-from tasks import await_alloc, await_output, await_status, batch, event, stop_job
-from waiting import wait_until
+from job_runs import (allocs_of, await_alloc, await_output, await_status, event, events, messages,
+                      register, run, stop_job)
+from job_specs import batch, task
+from polling import wait_until
 
 AWKWARD = "-----BEGIN KEY-----\na+/=\n-----END KEY-----\n a=\"b\" #c $HOME ${NOMAD_DC} é\\"
 POLICY = "".join(f'path "{path}" {{ capabilities = ["read"] }}\n'

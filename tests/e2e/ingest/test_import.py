@@ -13,8 +13,8 @@ from contextlib import closing, suppress
 
 import pytest
 
+from polling import wait_until
 from stack import BINARY, SAMPLES, clean_environment
-from waiting import wait_until
 
 
 def sample(name):

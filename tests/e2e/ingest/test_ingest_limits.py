@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from mirrored import Mirror
-from records import allocation, new_id, services_of
+from alloc_records import allocation, new_id, services_of
+from mirror_process import Mirror
+from polling import wait_until
 from stack import Stack
-from waiting import wait_until
 
 MIB = 1 << 20
 TOO_MANY = "too many values: they need more than the limit of 128 MiB"

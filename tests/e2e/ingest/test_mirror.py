@@ -14,11 +14,15 @@ from contextlib import ExitStack, closing
 import pytest
 
 import nomad_cli
+from job_runs import fetch
 from metrics import metrics
-from mirrored import LEAST_POLICY, Mirror, Reference, Relay, await_equal, ok, reads
+from mirror_process import LEAST_POLICY, Mirror, await_equal, reads
+from nomad_server import NomadServer
+from polling import wait_until
+from recording_proxy import RecordingProxy
+from replies import json_of, ok
 from stack import Stack
 from streams import open_stream
-from waiting import wait_until
 
 READER = 'namespace "default" { policy = "read" }'
 UP_TO_DATE = "the mirror is up to date"
@@ -37,7 +41,7 @@ def references(tmp_path_factory):
             give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
             give_up(f"NOT TESTED with nomad {version}: put it on PATH, or install micromamba")
         if version not in made:
-            real = Reference(tmp_path_factory.mktemp("nomad"), version, binary)
+            real = NomadServer(tmp_path_factory.mktemp("nomad"), version, binary)
             cleanup.callback(real.close)
             real.start()
             real.mirror_token = real.new_token(LEAST_POLICY)["SecretID"]
@@ -60,9 +64,9 @@ def real(references, version):
 
 
 @pytest.fixture
-def relay(real):
-    with Relay(real) as relay:
-        yield relay
+def proxy(real):
+    with RecordingProxy(real) as proxy:
+        yield proxy
 
 
 @pytest.fixture(scope="module")
@@ -85,11 +89,11 @@ def stack(mirror_stack):
 
 
 @pytest.fixture
-def new_mirror(stack, real, relay, tmp_path):
+def new_mirror(stack, real, proxy, tmp_path):
     numbers = itertools.count()
 
     def make():
-        mirror = Mirror(stack, relay.address, real.mirror_token, tmp_path / f"{next(numbers)}.log")
+        mirror = Mirror(stack, proxy.address, real.mirror_token, tmp_path / f"{next(numbers)}.log")
         cleanup.callback(mirror.close)
         return mirror
 
@@ -98,10 +102,10 @@ def new_mirror(stack, real, relay, tmp_path):
 
 
 @pytest.fixture
-def mirror(new_mirror, stack, relay):
+def mirror(new_mirror, stack, proxy):
     mirror = new_mirror().await_log(UP_TO_DATE)
     path = f"/v1/status/leader?{uuid.uuid4()}"
-    wait_until(lambda: stack.get(path, token=None) and (path, None) in relay.seen,
+    wait_until(lambda: stack.get(path, token=None) and (path, None) in proxy.seen,
                what="the worker to learn Nomad's address")
     return mirror
 
@@ -114,11 +118,11 @@ def held(stack):
     return {row[0] for row in stack.sql("SELECT id::text FROM allocd.allocations")}
 
 
-def test_reads_equal_nomads_through_the_life_of_a_job(stack, real, relay, mirror):
+def test_reads_equal_nomads_through_the_life_of_a_job(stack, real, proxy, mirror):
     await_equal(stack, real)
     alloc = real.run()
     await_equal(stack, real)
-    assert len(ok(stack.get(f"/v1/allocation/{alloc['ID']}/services"))) == 1
+    assert len(json_of(stack.get(f"/v1/allocation/{alloc['ID']}/services"))) == 1
 
     real.register(alloc["JobID"], count=2)
     wait_until(lambda: [(each["JobVersion"], each["ClientStatus"])
@@ -128,12 +132,12 @@ def test_reads_equal_nomads_through_the_life_of_a_job(stack, real, relay, mirror
     await_equal(stack, real)
 
     states = [state["ClientStatus"]
-              for state in ok(stack.get(f"/v1/allocation/{alloc['ID']}/history"))]
+              for state in json_of(stack.get(f"/v1/allocation/{alloc['ID']}/history"))]
     assert [state for state, _ in itertools.groupby(states)] == ["pending", "running", "complete"]
     assert "left out" not in mirror.log()
 
     # None of those reads was Nomad's own answer.
-    relay.refuse = lambda path: 500
+    proxy.refuse = lambda path: 500
     assert reads(stack) == reads(real)
 
 
@@ -218,11 +222,11 @@ def test_a_second_mirror_waits_and_then_takes_over(stack, real, mirror, new_mirr
 
 
 @newest_only
-def test_deletions_show_in_time_of_a_token_and_of_an_allocation(stack, real, relay, mirror):
+def test_deletions_show_in_time_of_a_token_and_of_an_allocation(stack, real, proxy, mirror):
     token = real.new_token(READER)
     for _ in range(3):
         ok(stack.get("/v1/allocations", token=token["SecretID"]))
-    assert relay.seen.count(("/v1/acl/token/self", token["SecretID"])) == 1
+    assert proxy.seen.count(("/v1/acl/token/self", token["SecretID"])) == 1
     ok(real.delete(f"/v1/acl/token/{token['AccessorID']}"))
 
     alloc = real.run()
@@ -233,7 +237,7 @@ def test_deletions_show_in_time_of_a_token_and_of_an_allocation(stack, real, rel
     wait_until(lambda: stack.get("/v1/allocations", token=token["SecretID"]).status == 403, 30)
     wait_until(lambda: stack.get(path).status == 404, 30)
     await_equal(stack, real)
-    assert ok(stack.get(f"{path}/history"))[-1]["ClientStatus"] == "complete"
+    assert json_of(stack.get(f"{path}/history"))[-1]["ClientStatus"] == "complete"
 
 
 def lags(stack):
@@ -250,7 +254,7 @@ def test_tells_its_lag_while_nomad_is_down_and_converges_after(stack, real, mirr
         wait_until(lambda: min(lags(stack)) > 1)
         down_for = time.monotonic() - stopped_at
         assert min(lags(stack)) >= down_for - 0.1
-        assert real.alloc["ID"] in [stub["ID"] for stub in ok(stack.get("/v1/allocations"))]
+        assert real.alloc["ID"] in [stub["ID"] for stub in json_of(stack.get("/v1/allocations"))]
         assert stack.get("/v1/jobs", token=real.token).status in (502, 503)
     finally:
         started_at = time.monotonic()
@@ -262,7 +266,7 @@ def test_tells_its_lag_while_nomad_is_down_and_converges_after(stack, real, mirr
 
 
 @newest_only
-def test_waits_as_long_as_a_429_asks(stack, real, relay):
+def test_waits_as_long_as_a_429_asks(stack, real, proxy):
     path, asked_at = f"/v1/allocation/{real.alloc['ID']}", []
 
     def refuse_twice(asked):
@@ -270,8 +274,8 @@ def test_waits_as_long_as_a_429_asks(stack, real, relay):
             asked_at.append(time.monotonic())
             return 429 if len(asked_at) <= 2 else None
 
-    relay.refuse = refuse_twice
-    done = copy_once(stack, relay.address, real.mirror_token)
+    proxy.refuse = refuse_twice
+    done = copy_once(stack, proxy.address, real.mirror_token)
     assert done.returncode == 0, done.stderr
     assert real.alloc["ID"] in held(stack)
     assert len(asked_at) == 3 and min(b - a for a, b in itertools.pairwise(asked_at)) >= 1
@@ -291,25 +295,25 @@ def test_takes_nomads_tls_settings(stack, new_stack, real, tmp_path):
     trust = {"NOMAD_CACERT": certificate}
     name = {"NOMAD_TLS_SERVER_NAME": "server.global.nomad"}
 
-    with Relay(real, context) as relay:
+    with RecordingProxy(real, context) as proxy:
         for lacking in client | trust, client | name, trust | name:
-            assert copy_once(stack, relay.address, real.mirror_token, **lacking).returncode == 1
-        assert relay.seen == []
-        done = copy_once(stack, relay.address, real.mirror_token, NOMAD_SKIP_VERIFY="1", **client)
+            assert copy_once(stack, proxy.address, real.mirror_token, **lacking).returncode == 1
+        assert proxy.seen == []
+        done = copy_once(stack, proxy.address, real.mirror_token, NOMAD_SKIP_VERIFY="1", **client)
         assert done.returncode == 0, done.stderr
 
         # The mirror, the workers and nginx each connect.
-        dev = new_stack(workers=1).start("--mirror", relay.address, env={
+        dev = new_stack(workers=1).start("--mirror", proxy.address, env={
             "ALLOCD_MIRROR_TOKEN": real.mirror_token, **client, **trust, **name})
         await_equal(dev, real)
         wait_until(lambda: dev.get("/v1/allocations", token=real.token).status == 200)
-        assert ok(dev.get("/v1/nodes", token=real.token))[0]["ID"] == real.alloc["NodeID"]
+        assert json_of(dev.get("/v1/nodes", token=real.token))[0]["ID"] == real.alloc["NodeID"]
         dev.close()
 
 
 def test_callers_have_the_rights_that_nomad_gives_them(stack, real, mirror):
     def by_role(*rules):
-        role = ok(real.put("/v1/acl/role", {
+        role = json_of(real.put("/v1/acl/role", {
             "Name": f"role-{uuid.uuid4().hex[:8]}",
             "Policies": [{"Name": real.policy(each)} for each in rules]}))
         return [{"ID": role["ID"]}]
@@ -327,15 +331,15 @@ def test_callers_have_the_rights_that_nomad_gives_them(stack, real, mirror):
     allowed += [real.new_token(READER, Roles=lost_role)["SecretID"],
                 real.new_token(Roles=lost_policy)["SecretID"]]
     ok(real.delete(f"/v1/acl/role/{lost_role[0]['ID']}"))
-    for link in ok(real.get(f"/v1/acl/role/{lost_policy[0]['ID']}"))["Policies"]:
-        if ok(real.get(f"/v1/acl/policy/{link['Name']}"))["Rules"] == deny:
+    for link in json_of(real.get(f"/v1/acl/role/{lost_policy[0]['ID']}"))["Policies"]:
+        if json_of(real.get(f"/v1/acl/policy/{link['Name']}"))["Rules"] == deny:
             ok(real.delete(f"/v1/acl/policy/{link['Name']}"))
 
     path = f"/v1/allocation/{real.alloc['ID']}"
     for token in allowed:
         ok(real.get(path, token=token))
-        assert ok(stack.get(path, token=token))["ID"] == real.alloc["ID"]
-        assert ok(stack.get("/v1/allocations", token=token))
+        assert json_of(stack.get(path, token=token))["ID"] == real.alloc["ID"]
+        assert json_of(stack.get("/v1/allocations", token=token))
     for token in refused:
         assert real.get("/v1/allocations", token=token).status != 200
         assert stack.get("/v1/allocations", token=token).status == 403
@@ -345,17 +349,17 @@ def test_callers_have_the_rights_that_nomad_gives_them(stack, real, mirror):
 
 @pytest.mark.parametrize("route, status", [("token", 500), ("policy", 500), ("policy", 403),
                                            ("policy", 200), ("role", 429), ("role", 403)])
-def test_a_token_is_refused_unless_nomad_tells_all_its_rights(stack, real, relay, mirror, route,
+def test_a_token_is_refused_unless_nomad_tells_all_its_rights(stack, real, proxy, mirror, route,
                                                               status):
     denial = real.policy('namespace "default" { policy = "deny" }')
-    role = ok(real.put("/v1/acl/role", {"Name": denial, "Policies": [{"Name": denial}]}))
+    role = json_of(real.put("/v1/acl/role", {"Name": denial, "Policies": [{"Name": denial}]}))
     token = real.new_token(READER, Roles=[{"ID": role["ID"]}])["SecretID"]
     name = {"token": "self", "policy": denial, "role": role["ID"]}[route]
-    relay.refuse = lambda path: status if path == f"/v1/acl/{route}/{name}" else None
+    proxy.refuse = lambda path: status if path == f"/v1/acl/{route}/{name}" else None
     assert stack.get("/v1/allocations", token=token).status == (403 if status == 403 else 503)
 
 
-def test_other_routes_go_to_nomad_with_the_callers_token(stack, real, relay, mirror):
+def test_other_routes_go_to_nomad_with_the_callers_token(stack, real, proxy, mirror):
     alloc = real.run()
     reader = real.new_token(READER)["SecretID"]
     stop = f"/v1/allocation/{alloc['ID']}/stop"
@@ -363,14 +367,14 @@ def test_other_routes_go_to_nomad_with_the_callers_token(stack, real, relay, mir
     for method, path in ("PUT", stop), ("GET", files), ("GET", "/v1/nodes"):
         for token in None, reader, stack.token:
             assert stack.request(method, path, token=token).status == 403
-        assert [token for seen, token in relay.seen if seen == path] == [None, reader]
-    assert stack.token not in [token for _, token in relay.seen]
+        assert [token for seen, token in proxy.seen if seen == path] == [None, reader]
+    assert stack.token not in [token for _, token in proxy.seen]
 
     job = f"/v1/job/{alloc['JobID']}"
     for path in job, f"{job}/scale", "/v1/volumes?type=csi", "/v1/regions":
-        assert ok(stack.get(path, token=reader)) == ok(real.get(path))
+        assert json_of(stack.get(path, token=reader)) == json_of(real.get(path))
     ok(stack.put("/v1/var/sent", {"Items": {"by": "a body"}}, token=real.token))
-    assert ok(real.get("/v1/var/sent"))["Items"] == {"by": "a body"}
+    assert json_of(real.get("/v1/var/sent"))["Items"] == {"by": "a body"}
 
     cli = nomad_cli.Nomad(real.binary, real.version, stack)
     env = {"NOMAD_TOKEN": real.token}
@@ -382,5 +386,5 @@ def test_other_routes_go_to_nomad_with_the_callers_token(stack, real, relay, mir
     assert (done.stdout, done.returncode) == ("typed", 3), done.stderr
     assert cli(*command, env={"NOMAD_TOKEN": reader}, input="typed").stdout == ""
 
-    assert ok(stack.put(stop, token=real.token))["EvalID"]
-    wait_until(lambda: ok(stack.get(f"/v1/allocation/{alloc['ID']}"))["DesiredStatus"] == "stop")
+    assert json_of(stack.put(stop, token=real.token))["EvalID"]
+    wait_until(lambda: fetch(stack, alloc)["DesiredStatus"] == "stop")

@@ -5,11 +5,14 @@ from datetime import datetime, timezone
 
 import pytest
 
-from cluster import fetch, register
-from fake_node import add_node, sized
-from histories import SECOND, as_reader, change, changed, drop, hours_ago, task_states
-from records import SHOP, allocation, load, new_id, sample
-from rights import ok
+from alloc_history import change, changed, drop, hours_ago, task_states
+from alloc_records import SHOP, allocation, load, new_id, sample
+from durations import SECOND
+from fake_node import add_node
+from job_runs import fetch, register
+from job_specs import sized
+from replies import ok
+from sql_cookbook import as_reader
 
 THEN = 1523490000 * SECOND + 1
 GO_ZERO = -6795364578871345152  # time.Time{}.UnixNano()

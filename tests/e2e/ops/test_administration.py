@@ -5,12 +5,13 @@ import subprocess
 import pytest
 from psycopg2.extensions import make_dsn
 
-from databases import Site, address, program
-from fake_node import add_node, place, sized
-from histories import age_history, prune
-from rights import ok
+from alloc_history import age_history, prune
+from fake_node import add_node, place
+from job_specs import sized
+from polling import wait_until
+from postgres_servers import Site, address, program
+from replies import ok
 from stack import run_allocd
-from waiting import wait_until
 
 
 @pytest.fixture(scope="module")

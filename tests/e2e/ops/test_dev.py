@@ -15,8 +15,8 @@ import psycopg2
 import pytest
 
 import processes
+from polling import wait_until
 from stack import BINARY
-from waiting import wait_until
 
 LIST = "/v1/allocations"
 

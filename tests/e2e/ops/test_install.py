@@ -6,8 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from cluster import job, run
-from installed import Site, call, certify, installation, make
+from installed_site import Site, call, certify, installation, make
+from job_runs import run
+from job_specs import job
 from stack import ROOT, run_allocd
 
 

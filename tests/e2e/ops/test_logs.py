@@ -4,8 +4,9 @@ import signal
 import socket
 from urllib.parse import quote
 
-from cluster import job, run
-from waiting import wait_until
+from job_runs import run
+from job_specs import job
+from polling import wait_until
 
 PRIVATE = "hunter2"
 

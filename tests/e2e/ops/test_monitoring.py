@@ -3,14 +3,14 @@ import re
 import shlex
 import subprocess
 
-from cluster import group, job, task
-from databases import Site, address
+from blocking_queries import park
 from fake_node import FakeNode, place
 from identities import identity, sign, wanted
+from job_specs import group, job, task
 from metrics import METRICS, metrics
-from rights import ok
-from waiters import park
-from waiting import wait_until
+from polling import wait_until
+from postgres_servers import Site, address
+from replies import ok
 
 
 def test_health_and_leader_follow_the_database_and_need_no_token():

@@ -2,8 +2,9 @@
 import json
 from contextlib import closing, suppress
 
-from fake_node import add_node, place, settle, sized
-from waiting import wait_until
+from fake_node import add_node, place, settle
+from job_specs import sized
+from polling import wait_until
 
 GROWTH = 1000
 GROW = f"""

@@ -3,12 +3,13 @@ import ssl
 
 import pytest
 
-from cluster import job, run
-from installed import certify, running_site
-from rights import ok
+from installed_site import certify, running_site
+from job_runs import run
+from job_specs import job
+from polling import wait_until
+from replies import ok
 from stack import run_allocd
 from streams import of_files
-from waiting import wait_until
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from bare import serving
-from cluster import await_allocs, job, run
-from databases import program
-from released import RECORDINGS, answers_of, rows_of
-from rights import ok
+from bare_server import serving
+from job_runs import await_allocs, run
+from job_specs import job
+from polling import wait_until
+from postgres_servers import program
+from release_recordings import RECORDINGS, answers_of, rows_of
+from replies import ok
 from stack import run_allocd
-from waiting import wait_until
 
 # The recordings grow older, and nothing of them is to expire while the test reads them.
 CENTURY = "876000h"

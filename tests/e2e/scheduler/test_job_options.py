@@ -1,11 +1,13 @@
 """Jobs that Nomad 1.11.3 accepts, and the options that come with a job."""
 import base64
 
-from cluster import await_allocs, group, job, register, run, task
-from rights import ok, put_namespace
+from acl_records import put_namespace
+from durations import SECOND
+from job_runs import await_allocs, register, run
+from job_specs import batch, group, job, task
+from polling import wait_until
+from replies import ok
 from streams import of_alloc
-from tasks import SECOND, batch
-from waiting import wait_until
 
 
 def stored(stack, name="web"):

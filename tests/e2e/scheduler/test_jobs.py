@@ -3,12 +3,15 @@ from urllib.parse import quote
 
 import pytest
 
-from bare import bare_server
-from cluster import group, job, register, task
-from fake_node import SECOND, add_node, ids, live, place, settle, sized
-from rights import client, may, ok, put_namespace
-from waiters import park, with_query
-from waiting import wait_until
+from acl_records import client, may, put_namespace
+from bare_server import bare_server
+from blocking_queries import park, with_query
+from durations import SECOND
+from fake_node import add_node, ids, live, place, settle
+from job_runs import register
+from job_specs import group, job, sized, task
+from polling import wait_until
+from replies import ok
 
 NODE_READ = 'node { policy = "read" }'
 

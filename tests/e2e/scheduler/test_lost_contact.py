@@ -4,13 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cluster import allocs_of, await_allocs, fetch, group, job, register, task
-from fake_node import add_node, ids, live, place, settle, sized
+from fake_node import add_node, ids, live, place, settle
 from faults import frozen
 from identities import identity, verify
-from rights import ok
-from tasks import batch, gate, open_gate, pids_of, stop_job
-from waiting import wait_until
+from job_runs import (allocs_of, await_allocs, fetch, pids_of, register, set_flag, stop_job,
+                      until_flag)
+from job_specs import batch, group, job, sized, task
+from polling import wait_until
+from replies import ok
 
 
 def statuses(stack, alloc):
@@ -50,7 +51,7 @@ def test_every_task_outlives_a_frozen_nginx(new_stack, new_agent):
                   Services=[{"Name": "db", "Provider": "nomad"}])
     register(stack, job(group(served, Count=4)))
     register(stack, job(name="everywhere", Type="system"))
-    register(stack, batch(task(gate()), name="once"))
+    register(stack, batch(task(until_flag()), name="once"))
     lasting = await_allocs(stack, *["running"] * 4)
     lasting += await_allocs(stack, "running", "running", name="everywhere")
     [once] = await_allocs(stack, "running", name="once")
@@ -58,7 +59,7 @@ def test_every_task_outlives_a_frozen_nginx(new_stack, new_agent):
 
     with frozen(*stack.pids("nginx")):
         wait_until(lambda: stack.sql("SELECT DISTINCT status FROM state.nodes") == [("down",)])
-        open_gate(agents[once["NodeID"]], once)
+        set_flag(agents[once["NodeID"]], once)
         wait_until(lambda: not pids_of(once))
         brief = agents[lasting[0]["NodeID"]].path(lasting[0], "t/secrets/nomad_brief.jwt")
         stale = brief.read_text()

@@ -6,12 +6,14 @@ import uuid
 
 import pytest
 
-from bare import bare_server
-from cluster import fetch, job
-from fake_node import FakeNode, add_node, ids, place, settle, sized
-from rights import client, ok, printed
+from acl_records import client
+from bare_server import bare_server
+from blocking_queries import park, still_waiting
+from fake_node import FakeNode, add_node, ids, place, settle
+from job_runs import fetch
+from job_specs import job, sized
+from replies import ok, printed
 from stack import run_allocd
-from waiters import park, still_waiting
 
 
 def test_registration_needs_node_write(stack):

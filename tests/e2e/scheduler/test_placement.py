@@ -6,10 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from cluster import allocs_of, fetch, group, job, register, task
-from fake_node import SECOND, add_node, ids, live, place, settle, sized
-from rights import ok
-from waiting import wait_until
+from durations import SECOND
+from fake_node import add_node, ids, live, place, settle
+from job_runs import allocs_of, fetch, register
+from job_specs import group, job, sized, task
+from polling import wait_until
+from replies import ok
 
 
 def blocked(stack):

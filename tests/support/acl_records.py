@@ -2,6 +2,8 @@
 import itertools
 from dataclasses import dataclass
 
+from replies import ok
+
 numbers = itertools.count()
 READ_DEFAULT = 'namespace "default" { policy = "read" }'
 
@@ -11,25 +13,6 @@ class Client:
     secret: str
     accessor: str
     policies: list
-
-
-def ok(reply):
-    assert reply.status == 200, reply.text
-    return reply
-
-
-def printed(done):
-    """The output of a CLI command that must have succeeded."""
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def one_fault(heading, fault):
-    return f"{heading}: 1 error occurred:\n\t* {fault}\n\n"
-
-
-def names_of(reply):
-    return [row["Name"] for row in ok(reply).json()]
 
 
 def put_policy(stack, name, rules=READ_DEFAULT, **members):

@@ -46,8 +46,3 @@ def load(stack, records):
 
 def load_samples(stack):
     return load(stack, sample("allocations.json"))
-
-
-def ids_of(reply):
-    assert reply.status == 200, reply.text
-    return [row["ID"] for row in reply.json()]

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import psycopg2
 
-from bare import serving
-from rights import ok
+from bare_server import serving
+from polling import wait_until
+from replies import ok
 from stack import clean_environment, run_allocd
-from waiting import wait_until
 
 # Neither PostgreSQL nor PgBouncer runs as root.
 ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())

@@ -1,7 +1,7 @@
 """What a release of allocd stored and answered, as tests/tools/record-release records it."""
 import json
 
-from rights import ok
+from replies import ok
 from stack import SAMPLES
 
 RECORDINGS = SAMPLES / "released"

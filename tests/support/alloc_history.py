@@ -1,14 +1,9 @@
-"""Pasts for allocations, the event stream as a client reads it, and the cookbook's queries."""
-import json
-import re
+"""Gives allocations a past, and reads it back."""
 import time
 
-from records import load
-from rights import ok
-from stack import ROOT
-from streams import open_stream
-
-SECOND = 10 ** 9
+from alloc_records import load
+from durations import SECOND
+from replies import ok
 
 
 def hours_ago(hours):
@@ -49,42 +44,3 @@ def prune(stack):
     """One batch, as a worker with the default retention does. Tells whether there is more."""
     return stack.sql("""SELECT pg_advisory_xact_lock('state.alloc_history'::regclass::integer, 0);
                         SELECT more FROM api.history_prune(%s)""", 90 * 86400 * SECOND)[0][0]
-
-
-class Subscriber:
-    def __init__(self, stack, query="topic=Allocation", **options):
-        self.reply = open_stream(stack, f"/v1/event/stream?{query}", **options)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.reply.close()
-
-    def line(self):
-        """The next that is not a heartbeat, or None at the end."""
-        deadline = time.monotonic() + 30
-        while (text := self.reply.readline()) == b"{}\n":
-            assert time.monotonic() < deadline, "only heartbeats came"
-        return json.loads(text) if text else None
-
-    def events(self, count):
-        seen = []
-        while len(seen) < count:
-            seen += self.line()["Events"]
-        return seen
-
-
-def cookbook():
-    """The queries of docs/using/sql.md, by heading."""
-    text = (ROOT / "docs/using/sql.md").read_text().split("\n## Cookbook\n")[1].split("\n## ")[0]
-    return dict(re.findall(r"^### (.*?)\n.*?```sql\n(.*?)```", text, re.M | re.S))
-
-
-def with_variables(query, **variables):
-    """Fills in :'name', as psql does."""
-    return re.sub(r":'(\w+)'", lambda found: f"'{variables[found[1]]}'", query)
-
-
-def as_reader(stack, query):
-    return stack.sql(f"SET ROLE allocd_reader; {query}")

@@ -1,13 +1,11 @@
-"""Agents beside a stack, and jobs for them to run."""
+"""`allocd agent`, run beside a stack."""
 import json
 import signal
 import subprocess
 from pathlib import Path
-from urllib.parse import quote
 
-from rights import ok
+from polling import wait_until
 from stack import BINARY, clean_environment, run_allocd
-from waiting import wait_until
 
 
 class Agent:
@@ -68,59 +66,3 @@ class Agent:
     def output(self, alloc, task="t", stream="stdout"):
         path = self.path(alloc, f"alloc/logs/{task}.{stream}.0")
         return path.read_text() if path.exists() else ""
-
-
-def task(script="exec sleep 600", name="t", **members):
-    return {"Name": name, "Driver": "raw_exec", "Resources": {"CPU": 1, "MemoryMB": 10},
-            "Config": {"command": "/bin/sh", "args": ["-c", script]}, **members}
-
-
-def group(*tasks, name="g", **members):
-    return {"Name": name, "Tasks": list(tasks or [task()]), **members}
-
-
-def job(*groups, name="web", **members):
-    return {"ID": name, "TaskGroups": list(groups or [group()]), **members}
-
-
-def register(stack, spec, **options):
-    return ok(stack.put("/v1/jobs", {"Job": spec}, **options)).json()
-
-
-def allocs_of(stack, name="web", namespace="default"):
-    """Stubs, oldest first."""
-    return ok(stack.get(f"/v1/job/{quote(name, safe='')}/allocations?namespace={namespace}")).json()
-
-
-def await_allocs(stack, *statuses, name="web", namespace="default", timeout=30):
-    """Waits until the job's allocations have just these client statuses, and gives them."""
-    def found():
-        seen[:] = allocs_of(stack, name, namespace)
-        return sorted(each["ClientStatus"] for each in seen) == sorted(statuses)
-    seen = []
-    try:
-        wait_until(found, timeout=timeout)
-    except TimeoutError:
-        raise AssertionError(f"wanted {statuses}: " + json.dumps(
-            [[each["ClientStatus"], [messages(each, task) for task in each["TaskStates"] or {}]]
-             for each in seen], indent=1)) from None
-    return seen
-
-
-def run(stack, spec, *statuses):
-    """Registers the job. Gives its first allocation once they have these statuses, or it runs."""
-    register(stack, spec)
-    return await_allocs(stack, *(statuses or ["running"]), name=spec["ID"],
-                        namespace=spec.get("Namespace", "default"))[0]
-
-
-def fetch(stack, alloc):
-    return ok(stack.get(f"/v1/allocation/{alloc['ID']}")).json()
-
-
-def events(alloc, task="t"):
-    return [event["Type"] for event in alloc["TaskStates"][task]["Events"]]
-
-
-def messages(alloc, task="t"):
-    return [event["DisplayMessage"] for event in alloc["TaskStates"][task]["Events"]]

@@ -7,8 +7,8 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from polling import wait_until
 from stack import BINARY, ROOT, Stack, clean_environment, run_allocd
-from waiting import wait_until
 
 
 def write_nginx_configuration(directory, port):

@@ -12,8 +12,8 @@ import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from polling import wait_until
 from stack import BINARY, MANAGEMENT, ROOT, Response, Stack, clean_environment, free_port
-from waiting import wait_until
 
 NGINX = shutil.which("nginx") or "/usr/sbin/nginx"
 
@@ -58,7 +58,7 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class Site(Stack):
+class InstalledSite(Stack):
     """Holds its processes in `cleanup`. All of them write to one log."""
 
     def __init__(self, prefix, cleanup):
@@ -148,7 +148,7 @@ class Site(Stack):
 @contextmanager
 def running_site():
     with installation() as prefix, ExitStack() as cleanup:
-        site = Site(prefix, cleanup)
+        site = InstalledSite(prefix, cleanup)
         cleanup.callback(lambda: print(site.log()))
         certify(site.tls, "ca")
         certify(site.tls, "nginx", "ca", "IP:127.0.0.1")
