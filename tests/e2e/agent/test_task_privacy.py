@@ -4,9 +4,9 @@ import signal
 import subprocess
 from pathlib import Path
 
-import cluster
 import pytest
 
+import agent_process
 import processes
 from identities import identity
 from job_runs import (await_alloc, await_allocs, await_output, await_status, messages, register,
@@ -160,9 +160,9 @@ def test_secrets_are_in_memory_and_come_back_whenever_the_task_does(stack, agent
 def test_a_root_that_may_not_mount_runs_tasks_and_wipes_through_no_link(
         stack, new_agent, tmp_path, monkeypatch):
     wrapper = tmp_path / "allocd"
-    wrapper.write_text(f'#!/bin/sh\nexec setpriv --bounding-set -sys_admin {cluster.BINARY} "$@"')
+    wrapper.write_text(f'#!/bin/sh\nexec setpriv --bounding-set -sys_admin {agent_process.BINARY} "$@"')
     wrapper.chmod(0o755)
-    monkeypatch.setattr(cluster, "BINARY", wrapper)
+    monkeypatch.setattr(agent_process, "BINARY", wrapper)
     agent = new_agent().start()
     outside = tmp_path / "outside"
     outside.mkdir()

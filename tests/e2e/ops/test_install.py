@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from installed_site import Site, call, certify, installation, make
+from installed_site import InstalledSite, call, certify, installation, make
 from job_runs import run
 from job_specs import job
 from stack import ROOT, run_allocd
@@ -83,7 +83,7 @@ def test_systemd_accepts_the_units(prefix):
 
 def test_nginx_does_not_start_without_the_means_to_verify_agents():
     with installation() as prefix, ExitStack() as cleanup:
-        site = Site(prefix, cleanup)
+        site = InstalledSite(prefix, cleanup)
         certify(site.tls, "ca")
         certify(site.tls, "nginx", "ca", "IP:127.0.0.1")
         call(*site.nginx_command(), "-t")
