@@ -3,7 +3,7 @@
 #include "http/request.h"
 
 /* Requests queue by kind, so that a slow kind cannot take every thread. A read starts in the
- * quick lane, and its handler moves it by failing with ERR_SLOW. */
+ * quick lane, and its handler moves it by asking for RERUN_IN_SLOW_LANE. */
 typedef enum { LANE_QUICK, LANE_SLOW, LANE_WRITE, LANE_COUNT } Lane;
 
 typedef struct {

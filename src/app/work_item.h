@@ -1,6 +1,7 @@
 /* One request, as the server hands it to the application and gets it back. */
 #pragma once
 #include "app/request_policy.h"
+#include "app/rerun.h"
 #include "app/rights.h"
 #include "http/reply.h"
 
@@ -20,7 +21,7 @@ typedef struct {
     Heard heard;
     Rights *known; /* of its token; may be NULL */
 
-    Reply *reply; /* empty, for the application to fill in */
-    GError *error;
+    Reply *reply;   /* empty, for the application to fill in */
+    GError *error;  /* a failure, or a request for a rerun */
     Rights *rights; /* what the reply rests on; may stay NULL */
 } WorkItem;

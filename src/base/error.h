@@ -4,7 +4,6 @@
 #include <stdbool.h>
 
 typedef enum {
-    ERR_SLOW = 102, /* never sent: the read is to be run again, in the slow lane */
     ERR_INVALID = 400,
     ERR_DENIED = 403,
     ERR_NOT_FOUND = 404,

@@ -130,42 +130,59 @@ static bool was_overtaken(const Run *run, const GPtrArray *topics)
     return false;
 }
 
-static void keep(const Run *run, bool overtaken)
+static bool may_be_cached(const Run *run)
 {
     const WorkItem *item = task_of(run);
-    if (!item->policy.may_be_kept || !item->rights || run->answer.is_from_replica)
-        return;
-    if (item->rights != item->known && !was_overtaken(run, item->rights->topics))
+    return item->policy.may_be_kept && item->rights && !run->answer.is_from_replica;
+}
+
+static void keep_rights(const Run *run)
+{
+    const WorkItem *item = task_of(run);
+    if (may_be_cached(run) && item->rights != item->known &&
+        !was_overtaken(run, item->rights->topics))
         cache_add_rights(run->runs->cache, item->request->token, item->rights);
-    if (item->reply->status == 200 && !overtaken) {
-        g_autofree char *key = cache_key(item->rights, item->request);
-        cache_add_reply(run->runs->cache, key, item->reply);
-    }
+}
+
+static void keep_reply(const Run *run, bool overtaken)
+{
+    const WorkItem *item = task_of(run);
+    if (!may_be_cached(run) || item->reply->status != 200 || overtaken)
+        return;
+    g_autofree char *key = cache_key(item->rights, item->request);
+    cache_add_reply(run->runs->cache, key, item->reply);
 }
 
 static void enqueue(Run *run);
 
-static void end_run(Run *run)
+/* Gives the reply to each subscriber. */
+static void deliver_reply(Run *run)
 {
     WorkItem *item = &run->answer.item;
-    if (!item->reply) {
+    if (run->answer.outcome == OUTCOME_NOT_RUN) {
         fail(&item->error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
         item->reply = answer_refusal(item->request, item->error);
     }
     const Result result = {item->reply, run->answer.digest,
                            was_overtaken(run, item->reply->topics)};
-    keep(run, result.overtaken);
-    g_clear_pointer(&item->known, rights_unref);
-
-    if (item->reply->status == ERR_SLOW && run->seats.length) {
-        answer_forget(&run->answer);
-        item->policy.lane = LANE_SLOW;
-        enqueue(run);
-        return;
-    }
+    keep_reply(run, result.overtaken);
     for (GList *link; (link = g_queue_pop_head_link(&run->seats));) {
         ((Seat *)((char *)link - offsetof(Seat, link)))->run = NULL;
         run->runs->deliver(link->data, &result);
+    }
+}
+
+static void end_run(Run *run)
+{
+    keep_rights(run);
+    g_clear_pointer(&run->answer.item.known, rights_unref);
+    if (run->answer.outcome != OUTCOME_NEEDS_SLOW_LANE) {
+        deliver_reply(run);
+    } else if (run->seats.length) {
+        answer_forget(&run->answer);
+        run->answer.item.policy.lane = LANE_SLOW;
+        enqueue(run);
+        return;
     }
     free_run(run);
 }

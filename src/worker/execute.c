@@ -46,6 +46,22 @@ void answer_forget(Answer *answer)
     g_clear_pointer(&answer->item.reply, reply_unref);
     g_clear_pointer(&answer->item.rights, rights_unref);
     g_clear_error(&answer->item.error);
+    answer->outcome = OUTCOME_NOT_RUN;
+}
+
+static Outcome conclude(Answer *answer)
+{
+    WorkItem *item = &answer->item;
+    if (rerun_wanted(item->error) == RERUN_IN_SLOW_LANE && item->policy.lane != LANE_SLOW) {
+        g_clear_pointer(&item->reply, reply_unref);
+        return OUTCOME_NEEDS_SLOW_LANE;
+    }
+    if (item->error)
+        report(item->reply, item->request, item->error);
+    if (answer_is_old(item->reply, &item->policy) || answer_is_missing(item->reply, &item->policy))
+        answer->digest = reply_digest(item->reply);
+    reply_finish(item->reply, item->request);
+    return OUTCOME_REPLIED;
 }
 
 static void run_on(const Application *application, Answer *const *answers, size_t count, Db *db)
@@ -57,15 +73,8 @@ static void run_on(const Application *application, Answer *const *answers, size_
         items[i]->reply = reply_new();
     }
     application->run(application->data, items, count, db);
-    for (size_t i = 0; i < count; i++) {
-        const WorkItem *item = items[i];
-        if (item->error)
-            report(item->reply, item->request, item->error);
-        if (answer_is_old(item->reply, &item->policy) ||
-            answer_is_missing(item->reply, &item->policy))
-            answers[i]->digest = reply_digest(item->reply);
-        reply_finish(item->reply, item->request);
-    }
+    for (size_t i = 0; i < count; i++)
+        answers[i]->outcome = conclude(answers[i]);
 }
 
 static void try_replica(const Application *application, Answer *const *answers, size_t count,
@@ -81,12 +90,13 @@ static void try_replica(const Application *application, Answer *const *answers, 
 }
 
 /* Only a 200 that is past the caller's index counts: anything else may be the replica's lag. */
-static bool is_good_from_replica(const WorkItem *item)
+static bool is_good_from_replica(const Answer *answer)
 {
-    const Reply *reply = item->reply;
-    return reply &&
-           (reply->status == ERR_SLOW || (reply->status == 200 && reply->index_kind == INDEX_READ &&
-                                          reply->index > item->policy.index));
+    const Reply *reply = answer->item.reply;
+    if (answer->outcome != OUTCOME_REPLIED)
+        return answer->outcome == OUTCOME_NEEDS_SLOW_LANE;
+    return reply->status == 200 && reply->index_kind == INDEX_READ &&
+           reply->index > answer->item.policy.index;
 }
 
 void answer_run(const Application *application, Answer *const *answers, size_t count,
@@ -96,7 +106,7 @@ void answer_run(const Application *application, Answer *const *answers, size_t c
     Answer *rest[MOST_IN_BATCH];
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (!(answers[i]->is_from_replica = is_good_from_replica(&answers[i]->item)))
+        if (!(answers[i]->is_from_replica = is_good_from_replica(answers[i])))
             rest[left++] = answers[i];
     if (left)
         run_on(application, rest, left, databases->primary);

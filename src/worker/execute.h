@@ -3,8 +3,15 @@
 #include "app/application.h"
 #include "worker/thread_pool.h"
 
+typedef enum {
+    OUTCOME_NOT_RUN,
+    OUTCOME_REPLIED,         /* the item has a finished reply, which may report a failure */
+    OUTCOME_NEEDS_SLOW_LANE, /* it has no reply, and is to be run again there */
+} Outcome;
+
 typedef struct {
-    WorkItem item; /* afterwards its reply is finished */
+    WorkItem item;
+    Outcome outcome;
     Digest digest; /* of the body, if the answer is old or missing */
     bool is_from_replica;
 } Answer;
