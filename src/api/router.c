@@ -174,7 +174,8 @@ static void audit_failures(Call *calls, size_t count, const Db *db)
 {
     const bool was_cut_off = !db_is_connected(db);
     for (Call *call = calls; call < calls + count; call++) {
-        if (!call->error || (was_cut_off && error_status(call->error) == ERR_UNAVAILABLE))
+        if (!call->error || rerun_wanted(call->error) ||
+            (was_cut_off && error_status(call->error) == ERR_UNAVAILABLE))
             continue;
         audit_failure(call, call->error);
         if (!db_is_connected(db))

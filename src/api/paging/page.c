@@ -65,7 +65,7 @@ char *page_window_text(const Window *window)
 static bool fail_late(const Page *page, GError **error)
 {
     if (!is_slow(page->call))
-        return fail(error, ERR_SLOW, "the search needs the slow lane");
+        return rerun(error, RERUN_IN_SLOW_LANE);
     return fail(error, ERR_INVALID,
                 "the filter ran past the limit of %d s; narrow it, or use per_page",
                 FILTER_SECONDS);

@@ -190,7 +190,7 @@ Json *upstream_identify(const Call *call, GError **error)
 
     /* A Nomad that is slow to answer must not take the threads of callers who are known. */
     if (!answer && call->policy->read && call->policy->lane == LANE_QUICK) {
-        fail(error, ERR_SLOW, "asking Nomad needs the slow lane");
+        rerun(error, RERUN_IN_SLOW_LANE);
         return NULL;
     }
     if (!answer) {

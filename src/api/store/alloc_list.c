@@ -273,7 +273,7 @@ static bool list(const AllocQuery *query, const char *condition, bool is_exact, 
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
     if (is_exact && list_exactly(query, namespaces, condition, false, error))
         return true;
-    if (is_exact && error_status(*error) != ERR_CONFLICT)
+    if (is_exact && rerun_wanted(*error) != RERUN_IN_SNAPSHOT)
         return false;
     g_clear_error(error);
 

@@ -33,7 +33,7 @@ static bool fetch_batch(const Call *call, const StubRequest *wanted, const size_
     for (size_t i = 0; i < count; i++) {
         const char *key = rows_text(rows, (int)i, "key"), *stub = rows_text(rows, (int)i, "stub");
         if (!key || memcmp(key, wanted->keys + places[i] * KEY_DIGITS, KEY_DIGITS) != 0)
-            return fail(error, ERR_CONFLICT, "the list changed while it was read");
+            return rerun(error, RERUN_IN_SNAPSHOT);
         const size_t size = strlen(stub);
         if ((*fetched += size) > SMALL_REPLY && !reply_memory_await(size, error))
             return false;
@@ -52,7 +52,7 @@ static bool fetch_missing(const Call *call, const StubRequest *wanted, GBytes **
         if (!stubs[i])
             places[missing++] = i;
     if (missing > BATCH && !wanted->is_in_snapshot)
-        return fail(error, ERR_CONFLICT, "the list needs a snapshot");
+        return rerun(error, RERUN_IN_SNAPSHOT);
 
     for (size_t done = 0, fetched = 0; done < missing; done += BATCH)
         if (!fetch_batch(call, wanted, places + done, MIN(missing - done, BATCH), stubs, &fetched,

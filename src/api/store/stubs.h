@@ -10,7 +10,7 @@ typedef struct {
     bool is_in_snapshot; /* the one that the keys came from */
 } StubRequest;
 
-/* Adds them to the reply, with commas between. Outside a snapshot it gives ERR_CONFLICT, and adds
- * nothing, if one has changed since or so many are missing that one well might. */
+/* Adds them to the reply, with commas between. Outside a snapshot it asks for RERUN_IN_SNAPSHOT,
+ * and adds nothing, if one has changed since or so many are missing that one well might. */
 G_GNUC_WARN_UNUSED_RESULT bool stubs_send(const Call *call, const StubRequest *wanted,
                                           GError **error);

@@ -88,7 +88,7 @@ static bool note_signed(const Signer *signer, const Json *names, GError **error)
 static bool sign(Call *call, GError **error)
 {
     if (call->policy->lane != LANE_SLOW)
-        return fail(error, ERR_SLOW, "signing needs the slow lane");
+        return rerun(error, RERUN_IN_SLOW_LANE);
     g_autoptr(Json) body = body_parse(call, &sign_request_shape, error);
     if (!body)
         return false;
