@@ -7,6 +7,7 @@ liballocd_a_SOURCES += \
 	src/base/config/key_values.h \
 	src/base/config/settings.c \
 	src/base/config/settings.h \
+	src/base/config/usage.h \
 	src/base/crypto/secret.c \
 	src/base/crypto/secret.h \
 	src/base/crypto/shared_key.c \

@@ -1,3 +1,5 @@
+/* GLib's key files do the parsing. They get one line at a time, since GLib names no line in its
+ * errors, lets a name be set twice, and knows neither quotes nor comments at a line's end. */
 #include "base/config/config_file.h"
 
 #include "base/crypto/secret.h"
@@ -7,6 +9,10 @@
 
 #define COMMON_GROUP "allocd"
 
+/* A space, a no-break one too; and a character that is invisible but is no plain space or tab. */
+#define SPACE "[\\s\\x{200B}\\x{FEFF}]"
+#define ODD_CHARACTER "(?![ \\t])[\\p{Z}\\p{Cc}\\p{Cf}]"
+
 enum { MAX_FILE_SIZE = 1 << 20 };
 
 typedef struct {
@@ -15,19 +21,35 @@ typedef struct {
     GHashTable *entries; /* "group/name" to value */
 } Reader;
 
-static bool knows(const Usage *usage, const char *name)
+/* What the pattern's first group matched; NULL if the text does not match. */
+static char *capture(const char *pattern, const char *text)
 {
-    for (const Setting *setting = usage->settings; setting->name; setting++)
-        if (g_str_equal(setting->name, name))
-            return true;
-    return false;
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+/* The text before any comment, without spaces at its ends. */
+static char *trim(const char *text)
+{
+    return capture("^" SPACE "*+((?:" SPACE "*+(?![#;])(?:(?!" SPACE ").)++)*+)", text);
+}
+
+static bool check_characters(const char *text, GError **error)
+{
+    g_autofree char *odd = capture("(" ODD_CHARACTER ")", text);
+    return !odd || fail(error, ERR_INVALID,
+                        "it has a no-break space or another invisible character (U+%04X): type "
+                        "it again, or put the value in quotes to keep that",
+                        g_utf8_get_char(odd));
 }
 
 static bool is_known(const Reader *reader, const char *name)
 {
     for (const Usage *const *usage = reader->all; *usage; usage++)
-        if ((!reader->group || reader->group == *usage) && knows(*usage, name))
-            return true;
+        for (const Setting *setting = (*usage)->settings; setting->name; setting++)
+            if ((!reader->group || reader->group == *usage) && g_str_equal(setting->name, name))
+                return true;
     return false;
 }
 
@@ -36,53 +58,9 @@ static char *entry_key(const Usage *group, const char *name)
     return g_strconcat(group ? group->name : COMMON_GROUP, "/", name, NULL);
 }
 
-/* Text that is pasted from a web page has no-break spaces, and some of no width. */
-static bool is_space(const char *at)
+static bool enter_group(Reader *reader, const char *heading, GError **error)
 {
-    const gunichar character = g_utf8_get_char(at);
-    return g_unichar_isspace(character) || character == 0x200B || character == 0xFEFF;
-}
-
-static char *after_spaces(char *text)
-{
-    while (is_space(text))
-        text = g_utf8_next_char(text);
-    return text;
-}
-
-/* Cuts off a comment, which starts the text or follows a space, and the spaces at both ends. */
-static char *without_comment(char *text)
-{
-    char *start = after_spaces(text), *end = start;
-    for (char *at = start; *at && !(strchr("#;", *at) && (at == start || at != end));) {
-        const bool counts = !is_space(at);
-        at = g_utf8_next_char(at);
-        if (counts)
-            end = at;
-    }
-    *end = '\0';
-    return start;
-}
-
-/* Inside a value such a space may be meant, as in a password, so it is not made a plain one. */
-static bool check_spaces(const char *value, GError **error)
-{
-    for (const char *at = value; *at; at = g_utf8_next_char(at))
-        if (is_space(at) && !g_ascii_isspace(*at))
-            return fail(error, ERR_INVALID,
-                        "the value has a no-break or other special space (U+%04X): type a plain "
-                        "one, or put the value in quotes to keep it",
-                        g_utf8_get_char(at));
-    return true;
-}
-
-static bool read_group(Reader *reader, char *line, GError **error)
-{
-    if (!g_str_has_suffix(without_comment(line), "]"))
-        return fail(error, ERR_INVALID, "expected [command]");
-    line[strlen(line) - 1] = '\0';
-    const char *name = without_comment(line + 1);
-
+    g_autofree char *name = trim(heading);
     reader->group = NULL;
     for (const Usage *const *usage = reader->all; *usage; usage++)
         if (!g_ascii_strcasecmp((*usage)->name, name))
@@ -91,61 +69,59 @@ static bool read_group(Reader *reader, char *line, GError **error)
            fail(error, ERR_INVALID, "there is no command [%s]", name);
 }
 
-static char *read_value(char *text, GError **error)
+static Secret *unquote(const char *text, GError **error)
 {
-    if (g_unichar_type(g_utf8_get_char(text)) == G_UNICODE_INITIAL_PUNCTUATION) {
+    g_autoptr(Secret) value = trim(text);
+    if (*value == '"' || *value == '\'') {
+        Secret *inside =
+            capture("^" SPACE "*+(?|\"([^\"]*)\"|'([^']*)')" SPACE "*+(?:[#;]|$)", text);
+        if (!inside)
+            fail(error, ERR_INVALID,
+                 "a value that opens with a quote must end at the matching one");
+        return inside;
+    }
+    if (g_unichar_type(g_utf8_get_char(value)) == G_UNICODE_INITIAL_PUNCTUATION) {
         fail(error, ERR_INVALID, "use straight quotes around a value");
         return NULL;
     }
-    if (*text != '"' && *text != '\'')
-        return check_spaces(without_comment(text), error) ? text : NULL;
-
-    char *close = strchr(text + 1, *text);
-    if (!close || *without_comment(close + 1)) {
-        fail(error, ERR_INVALID, "a value that opens with a quote must end at the matching one");
-        return NULL;
-    }
-    *close = '\0';
-    return text + 1;
+    return check_characters(value, error) ? g_steal_pointer(&value) : NULL;
 }
 
-static bool read_entry(Reader *reader, char *line, GError **error)
+static bool add_entry(Reader *reader, const char *key, const char *text, GError **error)
 {
-    const size_t length = strspn(line, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_");
-    char *equals = after_spaces(line + length);
-    if (length == 0 || *equals != '=')
-        return fail(error, ERR_INVALID, "expected name = value");
-
-    g_autofree char *name = g_strdelimit(g_ascii_strdown(line, (gssize)length), "_", '-');
+    g_autofree char *word = capture("^([\\w-]+)" SPACE "*$", key);
+    if (!word)
+        return check_characters(key, error) && fail(error, ERR_INVALID, "expected name = value");
+    g_autofree char *name = g_strdelimit(g_ascii_strdown(word, -1), "_", '-');
     if (!is_known(reader, name))
         return fail(error, ERR_INVALID, "there is no setting '%s' here", name);
 
-    const char *value = read_value(after_spaces(equals + 1), error);
-    return value &&
-           (g_hash_table_insert(reader->entries, entry_key(reader->group, name), g_strdup(value)) ||
-            fail(error, ERR_INVALID, "'%s' is set twice", name));
+    Secret *value = unquote(text, error);
+    return value && (g_hash_table_insert(reader->entries, entry_key(reader->group, name), value) ||
+                     fail(error, ERR_INVALID, "'%s' is set twice", name));
 }
 
-/* Like strsep, for lines that end in LF, CRLF or CR. */
-static char *next_line(char **text)
+static bool read_line(Reader *reader, const char *line, GError **error)
 {
-    const bool crlf = g_str_has_prefix(*text + strcspn(*text, "\r\n"), "\r\n");
-    char *line = strsep(text, "\r\n");
-    if (crlf)
-        ++*text;
-    return line;
-}
+    g_autoptr(Secret) bare = trim(line);
+    if (!*bare)
+        return true;
 
-static bool read_lines(Reader *reader, char *text, GError **error)
-{
-    for (int number = 1; text; number++) {
-        char *line = after_spaces(next_line(&text));
-        if (*line == '\0' || *line == '#' || *line == ';')
-            continue;
-        if (!(*line == '[' ? read_group(reader, line, error) : read_entry(reader, line, error)))
-            return fail_within(error, "line %d", number);
-    }
-    return true;
+    /* An entry keeps its end, where what looks like a comment may be inside quotes. */
+    const bool is_heading = *bare == '[';
+    g_autoptr(Secret) text =
+        is_heading ? g_strdup(bare) : g_strconcat("[-]\n", strstr(line, bare), NULL);
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    if (!g_key_file_load_from_data(file, text, -1, G_KEY_FILE_KEEP_TRANSLATIONS, NULL))
+        return check_characters(bare, error) &&
+               fail(error, ERR_INVALID, "expected %s", is_heading ? "[command]" : "name = value");
+
+    g_autofree char *group = g_key_file_get_start_group(file);
+    if (is_heading)
+        return enter_group(reader, group, error);
+    g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+    g_autoptr(Secret) value = g_key_file_get_value(file, group, *keys, NULL);
+    return add_entry(reader, *keys, value, error);
 }
 
 static GHashTable *new_table(void)
@@ -156,14 +132,18 @@ static GHashTable *new_table(void)
 GHashTable *config_file_read(const char *path, const Usage *usage, const Usage *const *all,
                              GError **error)
 {
-    g_autoptr(GHashTable) entries = new_table();
-    Reader reader = {.all = all, .entries = entries};
-    g_autofree char *text = file_read_text(path, MAX_FILE_SIZE, error);
+    g_autoptr(Secret) text = file_read_text(path, MAX_FILE_SIZE, error);
     if (!text)
         return NULL;
-    if (!read_lines(&reader, text, error)) {
-        fail_within(error, "%s", path);
-        return NULL;
+
+    g_autoptr(GHashTable) entries = new_table();
+    Reader reader = {.all = all, .entries = entries};
+    g_auto(GStrv) lines = g_regex_split_simple("\\r\\n?|\\n", text, G_REGEX_RAW, 0);
+    for (int i = 0; lines[i]; i++) {
+        if (!read_line(&reader, lines[i], error)) {
+            fail_within(error, "%s: line %d", path, i + 1);
+            return NULL;
+        }
     }
 
     GHashTable *values = new_table();

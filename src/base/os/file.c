@@ -40,8 +40,13 @@ static bool read_all(const char *path, size_t limit, GString *text, GError **err
         if (g_string_append_len(text, block, size)->len > limit)
             return fail(error, ERR_TOO_LARGE, "%s is over the limit of %zu bytes", path, limit);
     }
-    return g_utf8_validate_len(text->str, text->len, NULL) ||
-           fail(error, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", path);
+    const char *fault = NULL;
+    if (g_utf8_validate_len(text->str, text->len, &fault))
+        return true;
+    int line = 1;
+    for (const char *at = text->str; at < fault; at++)
+        line += *at == '\n' || (*at == '\r' && at[1] != '\n');
+    return fail(error, ERR_INVALID, "%s: line %d is not UTF-8 text; save it as UTF-8", path, line);
 }
 
 char *file_read_text(const char *path, size_t limit, GError **error)

@@ -94,6 +94,24 @@ Test(settings, a_file_reads_the_same_however_it_was_typed)
         EXPECT_NEW_TEXT(name_from("run", files[i]), "a b=c#d");
 }
 
+Test(settings, a_value_is_taken_as_written)
+{
+    EXPECT_NEW_TEXT(name_from("run", "name = ' a # b ; \"c\" ' # why"), " a # b ; \"c\" ");
+    EXPECT_NEW_TEXT(name_from("run", "name = a\\n\\s;[b] c='d e'"), "a\\n\\s;[b] c='d e'");
+    EXPECT_NEW_TEXT(name_from("run", "name = # nothing"), "nobody");
+    EXPECT_NEW_TEXT(name_from("run", "name = ''"), "nobody");
+}
+
+Test(settings, a_line_may_fill_the_file)
+{
+    g_autoptr(GString) value = g_string_new("a");
+    while (value->len < (1 << 20) - 16)
+        g_string_append(value, " a");
+    g_autofree char *file = g_strconcat("name = ", value->str, NULL);
+    g_autofree char *name = name_from("run", file);
+    cr_expect(g_str_equal(name, value->str), "%.80s", name);
+}
+
 Test(settings, quotes_keep_a_no_break_space)
 {
     EXPECT_NEW_TEXT(name_from("run", "name = '\u00a0a\u00a0b'"), "\u00a0a\u00a0b");
@@ -115,8 +133,16 @@ Test(settings, a_mistake_is_named_with_its_place)
         {"run", "name: a", "line 1: expected name = value"},
         {"run", "name = \"a", "line 1: a value that opens with a quote"},
         {"run", "name = “a”", "line 1: use straight quotes"},
-        {"run", "name = a=b\u00a0c=d", "line 1: the value has a no-break or other special space"},
-        {"run", "name = \xe9", "is not UTF-8"},
+        {"run", "name = a=b\u00a0c=d",
+         "line 1: it has a no-break space or another invisible character (U+00A0)"},
+        {"run", "\nna\u00adme = a",
+         "line 2: it has a no-break space or another invisible character (U+00AD)"},
+        {"run", "name = a\x1b",
+         "line 1: it has a no-break space or another invisible character (U+001B)"},
+        {"run", "name[de] = a", "line 1: expected name = value"},
+        {"run", "= a", "line 1: expected name = value"},
+        {"run", "[run", "line 1: expected [command]"},
+        {"run", "\r\n\rname = \xe9", "line 3 is not UTF-8"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
