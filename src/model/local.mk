@@ -1,6 +1,7 @@
 liballocd_a_SOURCES += \
 	src/model/acl/acl.c \
 	src/model/acl/acl.h \
+	src/model/acl/capability.h \
 	src/model/acl/namespace.c \
 	src/model/acl/namespace.h \
 	src/model/acl/policy.c \
@@ -68,6 +69,8 @@ liballocd_a_SOURCES += \
 	src/model/job/validate.c \
 	src/model/job/validate_identities.c \
 	src/model/job/validate_services.c \
+	src/model/job/walk.c \
+	src/model/job/walk.h \
 	src/model/node/node.c \
 	src/model/node/node.h \
 	src/model/paging/cursor.c \

@@ -1,7 +1,7 @@
 /* How many bytes of memory json-c takes for a tree. Two bytes of text, {}, make 800 of tree, so a
  * limit on text alone bounds nothing. */
 #pragma once
-#include "base/json/tree.h"
+#include <stddef.h>
 
 enum {
     JS_OBJECT_COST = 800, /* with room for its first members */
@@ -13,6 +13,3 @@ enum {
 
 /* What one more member adds to an object that has `count`, without its value. */
 size_t js_member_cost(size_t count, size_t name_length);
-
-/* Of a whole tree. */
-size_t js_cost(const Json *value);

@@ -17,7 +17,7 @@ G_GNUC_WARN_UNUSED_RESULT
 bool js_check(const char *text, size_t size, GString *out, size_t *fault, GError **error);
 
 /* As js_check, and fails with ERR_TOO_LARGE if the tree of the text would take more than
- * `most_memory` bytes, which is a whole number of MiB. See json_cost.h. */
+ * `most_memory` bytes, which is a whole number of MiB. See cost.h. */
 G_GNUC_WARN_UNUSED_RESULT
 bool js_check_within(const char *text, size_t size, size_t most_memory, GString *out, size_t *fault,
                      GError **error);

@@ -1,5 +1,6 @@
 #include "base/json/tree.h"
 
+#include "base/json/cost.h"
 #include "base/json/text.h"
 
 #include <string.h>
@@ -209,4 +210,26 @@ bool js_next_member(JsCursor *cursor)
     cursor->value = lh_entry_v(cursor->entry);
     cursor->entry = lh_entry_next(cursor->entry);
     return true;
+}
+
+size_t js_cost(const Json *value)
+{
+    size_t cost = 0, count = 0;
+    JS_EACH_ITEM (value, item)
+        cost += JS_ITEM_COST + js_cost(item.value);
+    JS_EACH_MEMBER (value, member)
+        cost += js_member_cost(count++, strlen(member.name)) + js_cost(member.value);
+
+    switch (json_object_get_type(value)) {
+    case json_type_null:
+        return 0;
+    case json_type_object:
+        return JS_OBJECT_COST + cost;
+    case json_type_array:
+        return JS_ARRAY_COST + cost;
+    case json_type_double:
+        return JS_SCALAR_COST + JS_FRACTION_COST;
+    default:
+        return JS_SCALAR_COST + (size_t)json_object_get_string_len(value);
+    }
 }

@@ -85,3 +85,6 @@ typedef struct {
 JsCursor js_cursor(const Json *container);
 bool js_next_item(JsCursor *cursor);
 bool js_next_member(JsCursor *cursor);
+
+/* The bytes of memory that a tree takes, by the figures in cost.h. */
+size_t js_cost(const Json *value);

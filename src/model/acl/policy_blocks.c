@@ -1,5 +1,7 @@
 #include "model/acl/policy_blocks.h"
 
+#include <glib.h>
+
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define TERMS(...) ((const Term[]){__VA_ARGS__, {0}})
 

@@ -1,6 +1,6 @@
 /* The vocabulary of policies: each kind of block, and the words that it takes. */
 #pragma once
-#include "model/acl/policy.h"
+#include "model/acl/capability.h"
 
 typedef enum {
     BLOCK_NAMESPACE,

@@ -1,4 +1,5 @@
 /* A policy as the RulesJSON member of Nomad's replies. */
+#include "model/acl/policy.h"
 #include "model/acl/policy_rules.h"
 
 typedef struct {

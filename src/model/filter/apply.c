@@ -1,5 +1,6 @@
 /* A filter's verdict on one record: logic, `any` and `all`, and the deadline. */
 #include "base/clock.h"
+#include "model/filter/filter.h"
 #include "model/filter/term.h"
 
 /* Work is counted in bytes gone through. The clock is read at a record's first node, and then

@@ -1,4 +1,6 @@
 /* A filter's life: parsed by filter/syntax.c, then checked by filter/check.c. */
+#include "model/filter/filter.h"
+
 #include "model/filter/tree.h"
 
 Filter *filter_new(const char *text, const Shape *shape, GError **error)

@@ -1,4 +1,5 @@
 /* What a database can do for a filter: send only some parts of only some records. */
+#include "model/filter/filter.h"
 #include "model/filter/term.h"
 
 #include <inttypes.h>

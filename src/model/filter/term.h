@@ -1,5 +1,6 @@
 /* The operators: one term, applied to the value that its selector found. */
 #pragma once
+#include "model/filter/filter.h"
 #include "model/filter/value.h"
 
 /* Never FILTER_LATE. Adds to `work` roughly the number of bytes or items that it went through. */

@@ -1,8 +1,8 @@
 /* A parsed filter, and its limits. For filter.c and the files of this folder only. */
 #pragma once
 #include "base/regex.h"
-#include "model/filter/filter.h"
 #include "model/filter/literal.h"
+#include "model/schema/shape.h"
 
 enum {
     FILTER_MAX_LENGTH = 16 * 1024, /* bytes */

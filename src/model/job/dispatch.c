@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "model/job/job_spec.h"
 #include "model/job/steps.h"
 
 #include <inttypes.h>
