@@ -49,4 +49,6 @@ liballocd_a_SOURCES += \
 	src/base/regex.cc \
 	src/base/regex.h \
 	src/base/text.c \
-	src/base/text.h
+	src/base/text.h \
+	src/base/topic.c \
+	src/base/topic.h

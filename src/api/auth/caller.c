@@ -21,9 +21,9 @@ static void clear_caller(void *data)
     g_clear_pointer(&caller->acl, acl_free);
 }
 
-static void watch(const Caller *caller, const char *kind, const char *name)
+static void watch(const Caller *caller, Topic topic, const char *key)
 {
-    g_ptr_array_add(caller->rights.topics, g_strjoin("/", kind, name, NULL));
+    g_ptr_array_add(caller->rights.topics, topic_format(topic, key));
 }
 
 /* `claims` gets those of a workload's identity, if the token is one. */
@@ -75,12 +75,12 @@ static bool identify_token(Caller *caller, const Rows *facts, Json *rules, GErro
     caller->accessor_id = g_strdup(rows_text(facts, 0, "accessor_id"));
     caller->rights.good_until = rows_int(facts, 0, "expires_at");
     if (caller->accessor_id)
-        watch(caller, "token", caller->accessor_id);
+        watch(caller, TOPIC_TOKEN, caller->accessor_id);
     else if (!js_member(rules, ANONYMOUS_POLICY)) /* a mirror may begin, and bring Nomad's */
         caller->rights.good_until = clock_now() + SECOND;
     caller->archives = js_parse(rows_text(facts, 0, "archives"));
     if (rows_bool(facts, 0, "management"))
-        watch(caller, "namespaces", "deleted");
+        watch(caller, TOPIC_DELETED_NAMESPACES, NULL);
     return grant(caller, rows_bool(facts, 0, "management"), rules, error);
 }
 
@@ -95,10 +95,10 @@ static bool identify_workload(Caller *caller, const char *token, const Json *cla
                      js_string(claims, "nomad_task"));
     caller->workload = g_strconcat("workload ", alloc_id, NULL);
     caller->rights.good_until = js_int(claims, "exp") * SECOND;
-    watch(caller, "alloc", alloc_id);
-    watch(caller, "policies", NULL);
+    watch(caller, TOPIC_ALLOC, alloc_id);
+    watch(caller, TOPIC_POLICIES, NULL);
     g_autofree char *key_id = token_key_id(token);
-    watch(caller, "signing_key", key_id);
+    watch(caller, TOPIC_SIGNING_KEY, key_id);
 
     g_autoptr(Secret) both = g_strconcat(caller->rights.key.hex, token, NULL);
     caller->rights.key = digest_of(both, strlen(both));
@@ -128,7 +128,7 @@ Caller *caller_find(const Call *call, const Question *question, Rows **facts, GE
     caller->rights.topics = g_ptr_array_new_with_free_func(g_free);
     char **name = caller->policies = g_new0(char *, js_length(rules) + 1);
     JS_EACH_MEMBER (rules, policy)
-        watch(caller, "policy", *name++ = g_strdup(policy.name));
+        watch(caller, TOPIC_POLICY, *name++ = g_strdup(policy.name));
 
     const bool is_nomads = !is_ours && (token || !js_member(rules, ANONYMOUS_POLICY));
     if (is_nomads ? identify_by_nomad(caller, call, error)

@@ -133,13 +133,13 @@ static bool remove_key(Call *call, GError **error)
 
 static bool list_keys(Call *call, GError **error)
 {
-    reply_watch(call->reply, "signing_keys");
+    reply_watch(call->reply, TOPIC_SIGNING_KEYS, NULL);
     return listing_one(call, "api.signing_key_list", DB_ARGS("false"), "", error);
 }
 
 static bool get_jwks(Call *call, GError **error)
 {
-    reply_watch(call->reply, "signing_keys");
+    reply_watch(call->reply, TOPIC_SIGNING_KEYS, NULL);
     /* A cached copy must be gone before a key that it lacks begins to sign. */
     g_autofree char *lifetime = g_strdup_printf(
         "max-age=%d", (int)(MIN(notice_of(call->options) / 2, MOST_JWKS_AGE) / SECOND));

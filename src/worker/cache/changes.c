@@ -36,16 +36,22 @@ void changes_unref(Changes *changes)
     g_rc_box_release_full(changes, clear);
 }
 
-bool changes_include(const Changes *changes, const char *topic)
+static bool include_name(const Changes *changes, const char *name)
 {
-    return g_hash_table_contains(changes->topics, topic) ||
-           g_hash_table_contains(changes->topics, TOPIC_ALL);
+    return g_hash_table_contains(changes->topics, name) ||
+           g_hash_table_contains(changes->topics, topic_name(TOPIC_ALL));
+}
+
+bool changes_include(const Changes *changes, Topic topic, const char *key)
+{
+    g_autofree char *name = topic_format(topic, key);
+    return include_name(changes, name);
 }
 
 bool changes_touch(const Changes *changes, const GPtrArray *topics)
 {
     for (guint i = 0; i < topics->len; i++)
-        if (changes_include(changes, topics->pdata[i]))
+        if (include_name(changes, topics->pdata[i]))
             return true;
     return false;
 }

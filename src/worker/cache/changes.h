@@ -1,8 +1,7 @@
 /* What the writes up to some index touched: the answer to one catch-up. */
 #pragma once
+#include "base/topic.h"
 #include "db/rows.h"
-
-#define TOPIC_ALL "*"
 
 /* Indexes that the counter has skipped, since lost writes may have had them. */
 typedef struct {
@@ -22,7 +21,7 @@ Changes *changes_ref(Changes *changes);
 void changes_unref(Changes *changes);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Changes, changes_unref)
 
-bool changes_include(const Changes *changes, const char *topic);
+bool changes_include(const Changes *changes, Topic topic, const char *key);
 
 /* Whether any of these topics changed. */
 bool changes_touch(const Changes *changes, const GPtrArray *topics);

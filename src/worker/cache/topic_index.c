@@ -52,7 +52,7 @@ static void add_to_set(void *waiter, G_GNUC_UNUSED void *value, void *set)
 
 GList *parking_find(const Parking *parking, const Changes *changes)
 {
-    if (!changes || g_hash_table_contains(changes->topics, TOPIC_ALL))
+    if (!changes || changes_include(changes, TOPIC_ALL, NULL))
         return g_hash_table_get_keys(parking->topics_of);
 
     g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);

@@ -78,7 +78,7 @@ static bool heartbeat(Call *call, GError **error)
 static bool watch(Call *call, GError **error)
 {
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
-    reply_watch(call->reply, "allocs/node/%s", id);
+    reply_watch(call->reply, TOPIC_ALLOCS_ON_NODE, id);
     return listing_one(call, "api.node_watch", DB_ARGS(id), "", error);
 }
 
@@ -96,7 +96,7 @@ static char *read_ids(Call *call, GError **error)
             fail_within(error, "alloc lookup failed");
             return NULL;
         }
-        reply_watch(call->reply, "alloc/%s", id.text);
+        reply_watch(call->reply, TOPIC_ALLOC, id.text);
     }
     return db_format_array((const char *const *)ids);
 }

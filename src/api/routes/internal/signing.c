@@ -112,7 +112,7 @@ static bool sign(Call *call, GError **error)
     }
     if (!note_signed(&signer, names, error))
         return false;
-    reply_watch(call->reply, "allocs");
+    reply_watch(call->reply, TOPIC_ALLOCS, NULL);
     reply_json(call->reply, js_text(body));
     return true;
 }
@@ -120,7 +120,7 @@ static bool sign(Call *call, GError **error)
 /* An agent replaces each token whose key is not among these. */
 static bool list_key_ids(Call *call, GError **error)
 {
-    reply_watch(call->reply, "signing_keys");
+    reply_watch(call->reply, TOPIC_SIGNING_KEYS, NULL);
     const Secret *secret = call->options->identity_secret;
     g_autofree char *secret_id = secret ? token_secret_id(secret) : NULL;
     return listing_one(call, "api.signing_key_ids",

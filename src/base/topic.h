@@ -1,0 +1,68 @@
+/* The topics: what a read can watch, and what a write logs that it has touched. A topic is a whole
+ * table, or a part of one that a key selects. SQL has the same table in state.topics
+ * (sql/core/topics.sql), and tests/unit/db/test_topics.c holds the two against each other. */
+#pragma once
+#include <glib.h>
+#include <stdbool.h>
+
+typedef enum {
+    TOPIC_NONE,
+    TOPIC_ALL, /* anything may have changed */
+
+    TOPIC_ALLOCS,
+    TOPIC_ALLOC,
+    TOPIC_ALLOCS_IN_NAMESPACE,
+    TOPIC_ALLOCS_OF_JOB,
+    TOPIC_ALLOCS_ON_NODE,
+    TOPIC_COLLECTED_ALLOCS,
+
+    TOPIC_EVALS,
+    TOPIC_EVAL,
+    TOPIC_EVALS_IN_NAMESPACE,
+    TOPIC_EVALS_OF_JOB,
+    TOPIC_EVALS_WITH_STATUS,
+
+    TOPIC_JOBS,
+    TOPIC_JOB,
+    TOPIC_JOBS_IN_NAMESPACE,
+
+    TOPIC_NAMESPACES,
+    TOPIC_NAMESPACE,
+    TOPIC_DELETED_NAMESPACES,
+
+    TOPIC_NODES,
+    TOPIC_NODE,
+
+    TOPIC_POLICIES,
+    TOPIC_POLICY,
+
+    TOPIC_SERVICES,
+    TOPIC_SERVICES_OF_ALLOC,
+    TOPIC_SERVICES_NAMED,
+
+    TOPIC_SIGNING_KEYS,
+    TOPIC_SIGNING_KEY,
+
+    TOPIC_TOKENS,
+    TOPIC_TOKEN,
+
+    TOPIC_VARIABLES,
+    TOPIC_VARIABLE, /* its key is "<namespace>/<path>" */
+    TOPIC_VARIABLES_IN_NAMESPACE,
+
+    TOPIC_MIRROR, /* the database has become a mirror, or follows another Nomad */
+
+    TOPIC_COUNT
+} Topic;
+
+/* The name in the log of changes, without a key: "allocs", "allocs/job". A constant. */
+const char *topic_name(Topic topic);
+
+bool topic_has_key(Topic topic);
+
+/* The topic of the whole table that `topic` is a part of. Every write that logs `topic` logs it. */
+Topic topic_table(Topic topic);
+
+/* The full name in the log of changes: "allocs/job/web". `key` must be NULL exactly if the topic
+ * has none. The caller frees it. */
+char *topic_format(Topic topic, const char *key);
