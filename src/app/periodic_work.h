@@ -1,5 +1,6 @@
 /* Upkeep of the database that every worker does from time to time. */
 #pragma once
+#include "base/topic.h"
 #include "db/db.h"
 
 typedef struct {
@@ -9,6 +10,7 @@ typedef struct {
     /* `pause` starts as the period; a run that knows of more to do shortens it. */
     bool (*run)(const void *data, Db *db, int64_t *pause, GError **error);
 
-    const char *topic; /* a change to it makes the chore due at once; may be NULL */
+    Topic topic; /* a change to it makes the work due at once; may be TOPIC_NONE */
+    const char *topic_key;
     bool is_unordered; /* it does not take the counter, so it need not queue with the writes */
 } PeriodicWork;

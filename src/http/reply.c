@@ -127,12 +127,9 @@ void reply_written_at(Reply *reply, int64_t index)
     reply->index = index;
 }
 
-void reply_watch(Reply *reply, const char *format, ...)
+void reply_watch(Reply *reply, Topic topic, const char *key)
 {
-    va_list args;
-    va_start(args, format);
-    g_ptr_array_add(reply->topics, g_strdup_vprintf(format, args));
-    va_end(args);
+    g_ptr_array_add(reply->topics, topic_format(topic, key));
 }
 
 void reply_stream(Reply *reply, int64_t cursor, bool has_more)

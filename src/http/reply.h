@@ -1,6 +1,7 @@
 /* An HTTP reply. A handler fills it in; once finished it never changes, and threads may share it.
  */
 #pragma once
+#include "base/topic.h"
 #include "http/request.h"
 
 typedef enum {
@@ -23,11 +24,11 @@ typedef struct {
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
     bool is_mirrored;  /* its index is Nomad's, which knows nothing of the counter's gaps */
-    GPtrArray *topics; /* what could change this answer; see sql/core/changes.sql */
+    GPtrArray *topics; /* the full names of those that could change this answer */
 
     /* For the cache. */
-    const char *index_table; /* a constant: the table whose index it reports; may be NULL */
-    int senders;             /* the loop's count of connections that are being sent it */
+    Topic index_table; /* the table whose index it reports; may be TOPIC_NONE */
+    int senders;       /* the loop's count of connections that are being sent it */
 
     /* A piece of a stream. */
     bool goes_on, has_more;
@@ -67,8 +68,8 @@ void reply_header(Reply *reply, const char *name, const char *value);
 void reply_read_at(Reply *reply, int64_t index);
 void reply_written_at(Reply *reply, int64_t index);
 
-/* Names a topic whose change could change this answer. */
-void reply_watch(Reply *reply, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Names a topic whose change could change this answer. `key` is as for topic_format. */
+void reply_watch(Reply *reply, Topic topic, const char *key);
 
 /* Makes it a piece of a stream of JSON lines. The handler is run again, from that cursor, when a
  * topic changes; or with `has_more` at once. */

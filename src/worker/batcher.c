@@ -287,7 +287,8 @@ void runs_leave(Runs *runs, Seat *seat)
 
 void runs_hear(Runs *runs, Changes *changes)
 {
-    runs->heard = (Heard){changes->index, runs->heard.era + changes_include(changes, TOPIC_ALL)};
+    runs->heard =
+        (Heard){changes->index, runs->heard.era + changes_include(changes, TOPIC_ALL, NULL)};
     for (const GList *link = runs->running.head; link; link = link->next)
         g_ptr_array_add(((Group *)link->data)->meanwhile, changes_ref(changes));
 }

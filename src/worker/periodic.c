@@ -70,7 +70,8 @@ void chores_wake(Chores *chores, const Changes *changes)
 {
     for (guint i = 0; i < chores->errands->len; i++) {
         Errand *errand = chores->errands->pdata[i];
-        if (!errand->chore->topic || !changes_include(changes, errand->chore->topic))
+        if (!errand->chore->topic ||
+            !changes_include(changes, errand->chore->topic, errand->chore->topic_key))
             continue;
         errand->woken = true;
         if (uv_is_active((uv_handle_t *)&errand->timer))

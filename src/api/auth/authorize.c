@@ -41,7 +41,7 @@ static const char *requested_archive(const Call *call)
     const char *name = requested_namespace(call);
     const char *archive = js_as_string(js_member(call->caller->archives, name));
     if (archive)
-        reply_watch(call->reply, "namespace/%s", name);
+        reply_watch(call->reply, TOPIC_NAMESPACE, name);
     return archive;
 }
 
@@ -68,7 +68,7 @@ static void list_allowed(Call *call, const Need *need, const Rows *facts)
     JS_EACH_ITEM (names, name)
         if (acl_allows(call->caller->acl, js_as_string(name.value), need->any_of))
             g_strv_builder_add(allowed, js_as_string(name.value));
-    reply_watch(call->reply, "namespaces");
+    reply_watch(call->reply, TOPIC_NAMESPACES, NULL);
     call->as_of = rows_int(facts, 0, "index");
     call->namespaces = g_strv_builder_end(allowed);
 }
@@ -110,7 +110,7 @@ static bool admit_node(const Call *call, GError **error)
     if (!secret || !id_parse(call->subject, &id, NULL))
         return fail(error, ERR_DENIED, "Permission denied");
     const Digest digest = digest_of(secret, strlen(secret));
-    reply_watch(call->reply, "node/%s", id.text);
+    reply_watch(call->reply, TOPIC_NODE, id.text);
     g_autoptr(Rows) row = db_call(call->db, "api.node_is", DB_ARGS(id.text, digest.hex), error);
     return row && (rows_bool(row, 0, "genuine") || fail(error, ERR_DENIED, "Permission denied"));
 }
@@ -233,7 +233,7 @@ bool authorize(Call *call, const Need *need, GError **error)
     /* A reply that is kept is found by its rights, and so need not watch them. */
     const GPtrArray *topics = call->caller->rights.topics;
     for (guint i = 0; i < topics->len && !call->policy->may_be_kept; i++)
-        reply_watch(call->reply, "%s", (const char *)topics->pdata[i]);
+        g_ptr_array_add(call->reply->topics, g_strdup(topics->pdata[i]));
     return is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied");
 }
 

@@ -109,10 +109,10 @@ void page_close(Page *page)
     reply_json(page->call->reply, "]");
 }
 
-void page_watch(const Call *call, const char *table)
+void page_watch(const Call *call, Topic in_namespace)
 {
     if (!call->namespaces)
-        reply_watch(call->reply, "%s", table);
+        reply_watch(call->reply, topic_table(in_namespace), NULL);
     for (char **name = call->namespaces; name && *name; name++)
-        reply_watch(call->reply, "%s/namespace/%s", table, *name);
+        reply_watch(call->reply, in_namespace, *name);
 }

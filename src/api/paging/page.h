@@ -48,5 +48,5 @@ void page_end_before(Page *page, const char *token);
 /* Ends the reply's array. */
 void page_close(Page *page);
 
-/* Watches a table, such as "allocs", in each of the call's namespaces. */
-void page_watch(const Call *call, const char *table);
+/* Watches a topic such as TOPIC_ALLOCS_IN_NAMESPACE in each of the call's namespaces. */
+void page_watch(const Call *call, Topic in_namespace);

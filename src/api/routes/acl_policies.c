@@ -22,7 +22,7 @@ static bool list_callers(Call *call, const char *prefix, const char *none, GErro
         return false;
 
     const char *body = rows_text(row, 0, "body");
-    reply_watch(call->reply, "policies");
+    reply_watch(call->reply, TOPIC_POLICIES, NULL);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     reply_json(call->reply, body ? body : none);
     return true;
@@ -54,7 +54,7 @@ static bool get_policy(Call *call, GError **error)
     if (!row)
         return false;
 
-    reply_watch(call->reply, "policy/%s", call->subject);
+    reply_watch(call->reply, TOPIC_POLICY, call->subject);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     if (!rows_text(row, 0, "body"))
         return fail(error, ERR_NOT_FOUND, "ACL policy not found");

@@ -105,7 +105,7 @@ static bool show_token(Call *call, const char *accessor_id, const Secret *secret
     if (!row)
         return false;
 
-    reply_watch(call->reply, "token/%s", accessor_id);
+    reply_watch(call->reply, TOPIC_TOKEN, accessor_id);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     if (!rows_text(row, 0, "body"))
         return fail(error, ERR_NOT_FOUND, "ACL token not found");
@@ -194,7 +194,7 @@ static bool list_tokens(Call *call, GError **error)
     if (!snapshot || !fill_page(&page, &window, error))
         return false;
     page_close(&page);
-    reply_watch(call->reply, "tokens");
+    reply_watch(call->reply, TOPIC_TOKENS, NULL);
     return true;
 }
 

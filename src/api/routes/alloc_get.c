@@ -50,7 +50,7 @@ static size_t get_allocs(Call *const *calls, size_t count, GError **error)
     for (int row = 0; rows && row < (int)count; row++) {
         Call *call = calls[row];
         if (authorize_found(call, rows_text(rows, row, "namespace"), &call->error) &&
-            lookup_answer(call, "alloc", rows, row, &call->error)) {
+            lookup_answer(call, TOPIC_ALLOC, rows, row, &call->error)) {
             g_string_truncate(call->reply->body, call->reply->body->len - 1);
             reply_share(call->reply, g_bytes_ref(jobs->pdata[row]));
         }
@@ -69,8 +69,8 @@ static bool get_services(Call *call, GError **error)
     if (!row)
         return false;
 
-    reply_watch(call->reply, "alloc/%s", id.text);
-    reply_watch(call->reply, "services/alloc/%s", id.text);
+    reply_watch(call->reply, TOPIC_ALLOC, id.text);
+    reply_watch(call->reply, TOPIC_SERVICES_OF_ALLOC, id.text);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     const char *body = rows_text(row, 0, "body");
     if (!body)

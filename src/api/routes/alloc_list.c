@@ -16,7 +16,7 @@ static bool list_where(Call *call, const char *member, const char *value, GError
 
     /* Any row can move the start of a malformed token, whatever the list is narrowed to. */
     if (query.window.loose_token)
-        page_watch(call, "allocs");
+        page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
     if (!page_seek(&page, &query.window, error))
         return false;
 
@@ -53,7 +53,7 @@ static bool admit_without_eval(Call *call, GError **error)
 static bool list_of_eval(Call *call, GError **error)
 {
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
-    reply_watch(call->reply, "eval/%s", id);
+    reply_watch(call->reply, TOPIC_EVAL, id);
     return (call->namespace || admit_without_eval(call, error)) &&
            list_where(call, "EvalID", id, error);
 }

@@ -10,8 +10,8 @@ static bool get_eval(Call *call, GError **error)
     g_autoptr(Rows) row = db_call(call->db, "api.eval_get",
                                   DB_ARGS(call->subject, call->namespace, DB_BOOL(related)), error);
     if (row && related && rows_text(row, 0, "job"))
-        reply_watch(call->reply, "evals/job/%s", rows_text(row, 0, "job"));
-    return row && lookup_answer(call, "eval", row, 0, error);
+        reply_watch(call->reply, TOPIC_EVALS_OF_JOB, rows_text(row, 0, "job"));
+    return row && lookup_answer(call, TOPIC_EVAL, row, 0, error);
 }
 
 /* All of them, or with a subject that job's. */
@@ -24,9 +24,9 @@ static bool list_evals(Call *call, GError **error)
         js_set_string(options, "status", status);
     if (job) {
         js_set_string(options, "job", job);
-        reply_watch(call->reply, "evals/job/%s", job);
+        reply_watch(call->reply, TOPIC_EVALS_OF_JOB, job);
     } else {
-        page_watch(call, "evals");
+        page_watch(call, TOPIC_EVALS_IN_NAMESPACE);
     }
     return listing_answer(call, &(Listing){"api.eval_list", &eval_shape, options}, error);
 }

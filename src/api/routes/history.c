@@ -15,7 +15,7 @@ static bool list_states(Call *call, GError **error)
         return fail(error, ERR_NOT_FOUND, "alloc not found");
     g_autoptr(Json) options = json_object_new_object();
     js_set_string(options, "alloc", id);
-    reply_watch(call->reply, "alloc/%s", id);
+    reply_watch(call->reply, TOPIC_ALLOC, id);
     return listing_answer(call, &(Listing){"api.history_list", &alloc_shape, options}, error);
 }
 
@@ -94,7 +94,7 @@ static bool stream_events(Call *call, GError **error)
     const int count = MIN(rows_count(rows), BATCH_EVENTS);
     const int64_t passed = count ? rows_int(rows, count - 1, "cursor") : ABS(cursor);
     const bool is_open = send_lines(call->reply, rows, count, cursor < 0);
-    page_watch(call, "allocs");
+    page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
     reply_stream(call->reply, is_open ? -passed : passed, count < rows_count(rows));
     if (!call->reply->body->len && !is_open && (policy->is_idle || !policy->is_under_way))
         g_string_append(call->reply->body, "{}\n");

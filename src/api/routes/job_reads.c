@@ -6,9 +6,9 @@
 static bool list_jobs(Call *call, GError **error)
 {
     g_autoptr(Json) options = json_object_new_object();
-    page_watch(call, "jobs");
-    page_watch(call, "allocs");
-    page_watch(call, "evals");
+    page_watch(call, TOPIC_JOBS_IN_NAMESPACE);
+    page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
+    page_watch(call, TOPIC_EVALS_IN_NAMESPACE);
     return listing_option(call, "meta", options, error) &&
            listing_answer(call, &(Listing){"api.job_list", &job_shape, options}, error);
 }
@@ -22,18 +22,18 @@ static bool show(Call *call, bool summary, GError **error)
 
 static bool get_job(Call *call, GError **error)
 {
-    reply_watch(call->reply, "job/%s", call->subject);
-    reply_watch(call->reply, "allocs/job/%s", call->subject);
-    reply_watch(call->reply, "evals/job/%s", call->subject);
+    reply_watch(call->reply, TOPIC_JOB, call->subject);
+    reply_watch(call->reply, TOPIC_ALLOCS_OF_JOB, call->subject);
+    reply_watch(call->reply, TOPIC_EVALS_OF_JOB, call->subject);
     return show(call, false, error);
 }
 
 /* It counts the job's children too. */
 static bool get_summary(Call *call, GError **error)
 {
-    reply_watch(call->reply, "jobs/namespace/%s", call->namespace);
-    reply_watch(call->reply, "allocs/namespace/%s", call->namespace);
-    reply_watch(call->reply, "evals/namespace/%s", call->namespace);
+    reply_watch(call->reply, TOPIC_JOBS_IN_NAMESPACE, call->namespace);
+    reply_watch(call->reply, TOPIC_ALLOCS_IN_NAMESPACE, call->namespace);
+    reply_watch(call->reply, TOPIC_EVALS_IN_NAMESPACE, call->namespace);
     return show(call, true, error);
 }
 
@@ -42,7 +42,7 @@ static bool get_source(Call *call, GError **error)
     const char *version = request_text(call->request, "version", "");
     if (!g_ascii_string_to_unsigned(version, 10, 0, INT64_MAX, NULL, NULL))
         return fail(error, ERR_INVALID, "Unable to parse job submission version parameter");
-    reply_watch(call->reply, "job/%s", call->subject);
+    reply_watch(call->reply, TOPIC_JOB, call->subject);
     return listing_one(call, "api.job_source", DB_ARGS(call->namespace, call->subject, version),
                        "job source not found", error);
 }

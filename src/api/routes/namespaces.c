@@ -18,7 +18,7 @@ static bool list_namespaces(Call *call, GError **error)
     if (!rows)
         return false;
 
-    reply_watch(call->reply, "namespaces");
+    reply_watch(call->reply, TOPIC_NAMESPACES, NULL);
     reply_read_at(call->reply, rows_int(rows, 0, "index"));
     reply_json(call->reply, "[");
     for (int row = 1, shown = 0; row < rows_count(rows); row++) {
@@ -39,7 +39,7 @@ static bool get_namespace(Call *call, GError **error)
     if (!row)
         return false;
 
-    reply_watch(call->reply, "namespace/%s", call->subject);
+    reply_watch(call->reply, TOPIC_NAMESPACE, call->subject);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     if (!rows_text(row, 0, "body"))
         return fail(error, ERR_NOT_FOUND, "Namespace not found");

@@ -6,7 +6,7 @@
 static bool list_nodes(Call *call, GError **error)
 {
     g_autoptr(Json) options = json_object_new_object();
-    reply_watch(call->reply, "nodes");
+    reply_watch(call->reply, TOPIC_NODES, NULL);
     return listing_option(call, "resources", options, error) &&
            listing_option(call, "os", options, error) &&
            listing_answer(call, &(Listing){"api.node_list", &node_shape, options}, error);
@@ -17,7 +17,7 @@ static bool get_node(Call *call, GError **error)
     Id id;
     if (!id_parse(call->subject, &id, error))
         return fail_within(error, "node lookup failed");
-    reply_watch(call->reply, "node/%s", id.text);
+    reply_watch(call->reply, TOPIC_NODE, id.text);
     return listing_one(call, "api.node_get", DB_ARGS(id.text), "node not found", error);
 }
 
@@ -28,7 +28,7 @@ static bool list_its_allocs(Call *call, GError **error)
     Id id;
     if (id_parse(call->subject, &id, NULL)) {
         js_set_string(options, "node", id.text);
-        reply_watch(call->reply, "allocs/node/%s", id.text);
+        reply_watch(call->reply, TOPIC_ALLOCS_ON_NODE, id.text);
     }
     return listing_answer(call, &(Listing){"api.node_alloc_list", &alloc_shape, options}, error);
 }

@@ -5,7 +5,7 @@
 static bool list_names(Call *call, GError **error)
 {
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-    reply_watch(call->reply, "services");
+    reply_watch(call->reply, TOPIC_SERVICES, NULL);
     return listing_one(call, "api.service_names",
                        DB_ARGS(namespaces, request_text(call->request, "prefix", "")), "", error);
 }
@@ -16,7 +16,7 @@ static bool list_registrations(Call *call, GError **error)
         return fail(error, ERR_INVALID, "allocd does not support choose");
     g_autoptr(Json) options = json_object_new_object();
     js_set_string(options, "name", call->subject);
-    reply_watch(call->reply, "services/name/%s", call->subject);
+    reply_watch(call->reply, TOPIC_SERVICES_NAMED, call->subject);
     return listing_answer(call, &(Listing){"api.service_list", &service_shape, options}, error);
 }
 

@@ -13,7 +13,7 @@ static bool may_list(const Call *call, const Json *metadata)
 
 static bool list_variables(Call *call, GError **error)
 {
-    page_watch(call, "variables");
+    page_watch(call, TOPIC_VARIABLES_IN_NAMESPACE);
     return listing_answer(
         call, &(Listing){"api.variable_list", &variable_metadata_shape, .may_show = may_list},
         error);
@@ -52,8 +52,8 @@ static bool get_variable(Call *call, GError **error)
         db_call(call->db, "api.variable_get", DB_ARGS(call->namespace, call->subject), error);
     if (!row)
         return false;
-    g_autofree char *place = place_of(call);
-    reply_watch(call->reply, "%s", place);
+    g_autofree char *key = g_strjoin("/", call->namespace, call->subject, NULL);
+    reply_watch(call->reply, TOPIC_VARIABLE, key);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     return rows_text(row, 0, "metadata") ? send_variable(call, row, error)
                                          : fail(error, ERR_NOT_FOUND, "variable not found");

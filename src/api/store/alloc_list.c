@@ -207,12 +207,12 @@ static bool watch_narrowly(Reply *reply, const Json *condition)
         if (watch_narrowly(reply, part.value))
             return true;
     const char *member = js_string(condition, "member");
-    const char *kind = g_str_equal(member, "JobID")    ? "job"
-                       : g_str_equal(member, "NodeID") ? "node"
-                                                       : NULL;
-    if (!kind || !g_str_equal(js_string(condition, "is"), "="))
+    const Topic topic = g_str_equal(member, "JobID")    ? TOPIC_ALLOCS_OF_JOB
+                        : g_str_equal(member, "NodeID") ? TOPIC_ALLOCS_ON_NODE
+                                                        : TOPIC_NONE;
+    if (!topic || !g_str_equal(js_string(condition, "is"), "="))
         return false;
-    reply_watch(reply, "allocs/%s/%s", kind, js_string(condition, "value"));
+    reply_watch(reply, topic, js_string(condition, "value"));
     return true;
 }
 
@@ -239,7 +239,7 @@ static bool send_listed(const AllocQuery *query, const Listed *listed, bool is_i
         return false;
 
     reply_read_at(page->call->reply, listed->index);
-    page->call->reply->index_table = "allocs";
+    page->call->reply->index_table = TOPIC_ALLOCS;
     if (has_next) {
         g_autofree char *digits =
             g_strndup(listed->keys + wanted.count * KEY_DIGITS, KEY_ID_DIGITS);
@@ -297,8 +297,8 @@ bool alloc_query_run(const AllocQuery *query, GError **error)
     if (query->member)
         narrowing = also_equal(narrowing, query->member, query->value);
     if (!watch_narrowly(page->call->reply, narrowing))
-        page_watch(page->call, "allocs");
+        page_watch(page->call, TOPIC_ALLOCS_IN_NAMESPACE);
     if (query->window.with_collected)
-        reply_watch(page->call->reply, "collected");
+        reply_watch(page->call->reply, TOPIC_COLLECTED_ALLOCS, NULL);
     return list(query, narrowing ? js_text(narrowing) : NULL, exact, error);
 }

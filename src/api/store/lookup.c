@@ -33,15 +33,15 @@ static bool notice_restore(Call *call, int64_t written_index, GError **error)
     return row != NULL;
 }
 
-bool lookup_answer(Call *call, const char *kind, const Rows *records, int row, GError **error)
+bool lookup_answer(Call *call, Topic kind, const Rows *records, int row, GError **error)
 {
     /* Before the 404: a client may wait for the record to appear, or to come into its sight. */
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     const char *body = call->namespace ? rows_text(records, row, "body") : NULL;
-    reply_watch(call->reply, "%s/%s", kind, id);
+    reply_watch(call->reply, kind, id);
     reply_read_at(call->reply, rows_int(records, row, body ? "index" : "missing_index"));
     if (!body)
-        return fail(error, ERR_NOT_FOUND, "%s not found", kind);
+        return fail(error, ERR_NOT_FOUND, "%s not found", topic_name(kind));
 
     reply_json(call->reply, body);
     const int64_t written_index = rows_int(records, row, "written_index");

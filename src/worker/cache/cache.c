@@ -179,7 +179,7 @@ void cache_evict(Cache *cache, const Changes *changes)
     g_autoptr(GList) touched = parking_find(cache->by_topic, changes);
     for (const GList *link = touched; link; link = link->next)
         lru_remove(((const Entry *)link->data)->set, link->data);
-    if (changes_include(changes, TOPIC_ALL))
+    if (changes_include(changes, TOPIC_ALL, NULL))
         g_hash_table_remove_all(cache->table_indexes);
 
     GHashTableIter each;
@@ -192,8 +192,9 @@ void cache_evict(Cache *cache, const Changes *changes)
 
 int64_t cache_index_of(const Cache *cache, const Reply *reply)
 {
-    const int64_t *latest =
-        reply->index_table ? g_hash_table_lookup(cache->table_indexes, reply->index_table) : NULL;
+    const int64_t *latest = reply->index_table ? g_hash_table_lookup(cache->table_indexes,
+                                                                     topic_name(reply->index_table))
+                                               : NULL;
     return latest ? MAX(*latest, reply->index) : reply->index;
 }
 

@@ -80,7 +80,7 @@ static void take_answer(Listener *listener, const Rows *rows)
         start_over(listener, "the database's index has gone back");
         return;
     }
-    if (changes_include(changes, TOPIC_ALL)) {
+    if (changes_include(changes, TOPIC_ALL, NULL)) {
         g_array_unref(listener->gaps);
         listener->gaps = g_array_ref(changes->gaps);
     }

@@ -95,7 +95,7 @@ static bool get_predecessor(Call *call, GError **error)
     if (!id)
         return fail(error, ERR_NOT_FOUND, "there is no previous allocation with data to give");
 
-    reply_watch(call->reply, "alloc/%s", id);
+    reply_watch(call->reply, TOPIC_ALLOC, id);
     reply_read_at(call->reply, rows_int(row, 0, "index"));
     g_autoptr(Json) answer = json_object_new_object();
     if (rows_bool(row, 0, "is_due"))
