@@ -33,8 +33,8 @@ static void stop(Life *life)
     cancel_raise(agent->stopping);
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
         uv_close((uv_handle_t *)&life->signals[i], NULL);
-    roster_close(agent);
-    collector_close(agent);
+    alloc_set_close(agent);
+    gc_close(agent);
     reporter_close(agent->reporter);
     mailbox_close(agent->mailbox);
 }
@@ -52,9 +52,9 @@ static void on_registration(void *data, const GError *refusal)
         life->failure = g_error_copy(refusal);
         stop(life);
     } else if (!life->agent.is_stopping) {
-        log_info("agent registered", "node", life->agent.home->node_id.text, "address",
+        log_info("agent registered", "node", life->agent.data_dir->node_id.text, "address",
                  life->agent.address);
-        watch_start(&life->agent);
+        alloc_watch_start(&life->agent);
     }
 }
 
@@ -67,15 +67,15 @@ static void live(Life *life)
         uv_signal_start(&life->signals[i], on_stop_signal, stop_signals[i]);
     }
     agent->reporter = reporter_new(agent);
-    collector_start(agent);
+    gc_start(agent);
     if ((agent->address = door_open(agent, &life->failure)) &&
-        roster_restore(agent, &life->failure))
-        presence_start(agent, on_registration, life);
+        alloc_set_restore(agent, &life->failure))
+        heartbeat_start(agent, on_registration, life);
     else
         stop(life);
     uv_run(agent->loop, UV_RUN_DEFAULT);
     reporter_free(agent->reporter);
-    collector_free(agent);
+    gc_free(agent);
     g_free(agent->address);
 }
 
@@ -83,8 +83,8 @@ bool agent_run(const AgentOptions *options, GError **error)
 {
     if (!client_check_address(options->server, error))
         return fail_within(error, "server");
-    g_autoptr(Home) home = home_open(options->directory, error);
-    g_autoptr(Json) node = home ? machine_describe(options, home, error) : NULL;
+    g_autoptr(DataDir) data_dir = data_dir_open(options->directory, error);
+    g_autoptr(Json) node = data_dir ? fingerprint_node(options, data_dir, error) : NULL;
     if (!node)
         return false;
 
@@ -97,7 +97,7 @@ bool agent_run(const AgentOptions *options, GError **error)
     g_autoptr(Cancel) stopping = cancel_new();
     g_autoptr(GHashTable) allocations = g_hash_table_new(g_str_hash, g_str_equal);
     Life life = {{.options = options,
-                  .home = home,
+                  .data_dir = data_dir,
                   .mailbox = mailbox_new(&loop),
                   .stopping = stopping,
                   .loop = &loop,
@@ -115,13 +115,13 @@ bool agent_run(const AgentOptions *options, GError **error)
 
 bool agent_end_tasks(const char *directory, GError **error)
 {
-    g_autoptr(Home) home = home_open(directory, error);
-    if (!home)
+    g_autoptr(DataDir) data_dir = data_dir_open(directory, error);
+    if (!data_dir)
         return false;
     g_autoptr(GPtrArray) stems = g_ptr_array_new_with_free_func(g_free);
-    g_auto(GStrv) ids = home_list_allocations(home);
+    g_auto(GStrv) ids = data_dir_list_allocations(data_dir);
     for (char **id = ids; *id; id++) {
-        g_autofree char *state = g_build_filename(home->state, *id, NULL);
+        g_autofree char *state = g_build_filename(data_dir->state, *id, NULL);
         driver_find_stems(state, stems);
     }
     for (guint i = 0; i < stems->len; i++)
@@ -129,8 +129,8 @@ bool agent_end_tasks(const char *directory, GError **error)
     for (guint i = 0; i < stems->len; i++)
         driver_await_end(stems->pdata[i]);
     for (char **id = ids; *id; id++) {
-        g_autofree char *files = g_build_filename(home->allocs, *id, NULL);
-        g_autofree char *state = g_build_filename(home->state, *id, NULL);
+        g_autofree char *files = g_build_filename(data_dir->allocs, *id, NULL);
+        g_autofree char *state = g_build_filename(data_dir->state, *id, NULL);
         alloc_dir_wipe_secrets(files, state);
     }
     return true;

@@ -5,13 +5,13 @@
 #include "agent/mailbox.h"
 #include "agent/options.h"
 
-typedef struct Collector Collector;
+typedef struct Gc Gc;
 typedef struct Reporter Reporter;
 
 typedef struct {
     /* Any thread may use these. */
     const AgentOptions *options;
-    const Home *home;
+    const DataDir *data_dir;
     Mailbox *mailbox;
     Cancel *stopping;
 
@@ -20,7 +20,7 @@ typedef struct {
     char *address;           /* of its HTTP server */
     GHashTable *allocations; /* id to Allocation */
     Reporter *reporter;
-    Collector *collector;
+    Gc *gc;
     GHashTable *collected; /* ids, lest late news of one starts it again */
 
     /* After a start, what is on disk may be stale. No task is launched until the server has spoken,

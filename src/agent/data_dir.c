@@ -51,9 +51,9 @@ Json *state_read(const char *path, GError **error)
     return NULL;
 }
 
-static bool load_identity(Home *home, GError **error)
+static bool load_identity(DataDir *data_dir, GError **error)
 {
-    g_autofree char *path = g_build_filename(home->state, "node.json", NULL);
+    g_autofree char *path = g_build_filename(data_dir->state, "node.json", NULL);
     if (!g_file_test(path, G_FILE_TEST_EXISTS)) {
         g_autoptr(Json) made = json_object_new_object();
         const Id id = id_random(), secret = id_random();
@@ -63,53 +63,54 @@ static bool load_identity(Home *home, GError **error)
             return false;
     }
     g_autoptr(Json) node = state_read(path, error);
-    home->node_secret = g_strdup(js_string(node, "SecretID"));
-    return node && (id_parse(js_string(node, "ID"), &home->node_id, error) ||
+    data_dir->node_secret = g_strdup(js_string(node, "SecretID"));
+    return node && (id_parse(js_string(node, "ID"), &data_dir->node_id, error) ||
                     fail_within(error, "%s", path));
 }
 
 /* A task that runs as another user must be able to pass through. */
-static bool make_directories(Home *home, const char *directory, GError **error)
+static bool make_directories(DataDir *data_dir, const char *directory, GError **error)
 {
     g_autofree char *root =
         g_mkdir_with_parents(directory, 0711) == 0 ? realpath(directory, NULL) : NULL;
     if (!root)
         return fail_errno(error, "cannot use the directory %s", directory);
-    home->state = g_build_filename(root, "state", NULL);
-    home->allocs = g_build_filename(root, "alloc", NULL);
-    return (g_mkdir_with_parents(home->state, 0700) == 0 && chmod(home->state, 0700) == 0 &&
-            g_mkdir_with_parents(home->allocs, 0711) == 0 && chmod(home->allocs, 0711) == 0 &&
-            (home->lock = open(home->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) ||
+    data_dir->state = g_build_filename(root, "state", NULL);
+    data_dir->allocs = g_build_filename(root, "alloc", NULL);
+    return (g_mkdir_with_parents(data_dir->state, 0700) == 0 && chmod(data_dir->state, 0700) == 0 &&
+            g_mkdir_with_parents(data_dir->allocs, 0711) == 0 &&
+            chmod(data_dir->allocs, 0711) == 0 &&
+            (data_dir->lock = open(data_dir->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) ||
            fail_errno(error, "cannot use the directory %s", directory);
 }
 
-Home *home_open(const char *directory, GError **error)
+DataDir *data_dir_open(const char *directory, GError **error)
 {
-    g_autoptr(Home) home = g_new(Home, 1);
-    *home = (Home){.lock = -1};
-    if (!make_directories(home, directory, error))
+    g_autoptr(DataDir) data_dir = g_new(DataDir, 1);
+    *data_dir = (DataDir){.lock = -1};
+    if (!make_directories(data_dir, directory, error))
         return NULL;
-    if (flock(home->lock, LOCK_EX | LOCK_NB) != 0) {
+    if (flock(data_dir->lock, LOCK_EX | LOCK_NB) != 0) {
         fail(error, ERR_CONFLICT, "another agent is running in %s; give each its own --dir",
              directory);
         return NULL;
     }
-    return load_identity(home, error) ? g_steal_pointer(&home) : NULL;
+    return load_identity(data_dir, error) ? g_steal_pointer(&data_dir) : NULL;
 }
 
-void home_close(Home *home)
+void data_dir_close(DataDir *data_dir)
 {
-    G_GNUC_UNUSED g_auto(Fd) lock = home->lock;
-    g_free(home->state);
-    g_free(home->allocs);
-    secret_free(home->node_secret);
-    g_free(home);
+    G_GNUC_UNUSED g_auto(Fd) lock = data_dir->lock;
+    g_free(data_dir->state);
+    g_free(data_dir->allocs);
+    secret_free(data_dir->node_secret);
+    g_free(data_dir);
 }
 
-char **home_list_allocations(const Home *home)
+char **data_dir_list_allocations(const DataDir *data_dir)
 {
     g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
-    g_autoptr(GDir) directory = g_dir_open(home->state, 0, NULL);
+    g_autoptr(GDir) directory = g_dir_open(data_dir->state, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));)
         if (id_parse(name, &(Id){0}, NULL))
             g_strv_builder_add(ids, name);

@@ -16,14 +16,14 @@ typedef struct {
     Id node_id;
     Secret *node_secret;
     Fd lock;
-} Home;
+} DataDir;
 
-G_GNUC_WARN_UNUSED_RESULT Home *home_open(const char *directory, GError **error);
-void home_close(Home *home);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Home, home_close)
+G_GNUC_WARN_UNUSED_RESULT DataDir *data_dir_open(const char *directory, GError **error);
+void data_dir_close(DataDir *data_dir);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DataDir, data_dir_close)
 
 /* The ids of the allocations that have state here. */
-char **home_list_allocations(const Home *home);
+char **data_dir_list_allocations(const DataDir *data_dir);
 
 /* Files of state carry the number of their format. Reading one that is absent is ERR_NOT_FOUND. */
 G_GNUC_WARN_UNUSED_RESULT bool state_write(const char *path, Json *content, GError **error);

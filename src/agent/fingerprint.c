@@ -14,7 +14,7 @@
 
 enum { MEGABYTE = 1 << 20, UNKNOWN_MEGAHERTZ = 1000 };
 
-char *machine_fact(const char *path, const char *key)
+char *fingerprint_proc_value(const char *path, const char *key)
 {
     g_autofree char *text = NULL;
     g_auto(GStrv) lines =
@@ -25,9 +25,9 @@ char *machine_fact(const char *path, const char *key)
     return g_strdup("");
 }
 
-double machine_core_megahertz(void)
+double fingerprint_core_megahertz(void)
 {
-    g_autofree char *text = machine_fact("/proc/cpuinfo", "cpu MHz");
+    g_autofree char *text = fingerprint_proc_value("/proc/cpuinfo", "cpu MHz");
     return *text ? g_ascii_strtod(text, NULL) : UNKNOWN_MEGAHERTZ;
 }
 
@@ -43,7 +43,7 @@ static void describe_system(Json *attributes)
     uname(&system);
     g_autofree char *name = g_get_os_info(G_OS_INFO_KEY_ID);
     g_autofree char *version = g_get_os_info(G_OS_INFO_KEY_VERSION_ID);
-    g_autofree char *model = machine_fact("/proc/cpuinfo", "model name");
+    g_autofree char *model = fingerprint_proc_value("/proc/cpuinfo", "model name");
     js_set_string(attributes, "kernel.name", "linux");
     js_set_string(attributes, "kernel.arch", system.machine);
     js_set_string(attributes, "kernel.version", system.release);
@@ -62,14 +62,14 @@ static void set_amount(Json *resources, const char *kind, const char *unit, int6
     js_set_int(js_set(resources, kind, json_object_new_object()), unit, amount);
 }
 
-static void describe_resources(Json *node, const AgentOptions *options, const Home *home)
+static void describe_resources(Json *node, const AgentOptions *options, const DataDir *data_dir)
 {
-    const int64_t cores = g_get_num_processors(), megahertz = (int64_t)machine_core_megahertz();
+    const int64_t cores = g_get_num_processors(), megahertz = (int64_t)fingerprint_core_megahertz();
     const int64_t cpu = options->cpu ? options->cpu : cores * megahertz;
     const int64_t memory = options->memory ? options->memory * MEGABYTE
                                            : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     struct statvfs disk = {0};
-    statvfs(home->allocs, &disk);
+    statvfs(data_dir->allocs, &disk);
 
     Json *resources =
         js_set(node, "NodeResources", js_parse("{\"Networks\":[{\"Mode\":\"host\"}]}"));
@@ -83,7 +83,7 @@ static void describe_resources(Json *node, const AgentOptions *options, const Ho
 
     Json *attributes = js_member(node, "Attributes");
     js_set_string(attributes, "unique.network.ip-address", options->address);
-    js_set_string(attributes, "unique.storage.volume", MACHINE_VOLUME);
+    js_set_string(attributes, "unique.storage.volume", FINGERPRINT_VOLUME);
     set_number_as_text(attributes, "cpu.numcores", cores);
     set_number_as_text(attributes, "cpu.frequency", megahertz);
     set_number_as_text(attributes, "cpu.totalcompute", cpu);
@@ -119,7 +119,7 @@ static bool describe_secret_providers(Json *attributes, const AgentOptions *opti
     return vaults || fail_within(error, "vault");
 }
 
-Json *machine_describe(const AgentOptions *options, const Home *home, GError **error)
+Json *fingerprint_node(const AgentOptions *options, const DataDir *data_dir, GError **error)
 {
     g_autoptr(Json) node = js_parse(
         "{\"Attributes\":{\"driver.raw_exec\":\"1\",\"nomad.service_discovery\":\"true\","
@@ -143,12 +143,12 @@ Json *machine_describe(const AgentOptions *options, const Home *home, GError **e
 
     g_autofree char *now = clock_format(clock_now());
     js_set_string(js_member(js_member(node, "Drivers"), "raw_exec"), "UpdateTime", now);
-    js_set_string(node, "ID", home->node_id.text);
+    js_set_string(node, "ID", data_dir->node_id.text);
     js_set_string(node, "Name", options->name ? options->name : g_get_host_name());
     js_set_string(node, "Datacenter", options->datacenter);
     js_set_string(node, "NodePool", options->node_pool);
     js_set_string(node, "NodeClass", options->node_class ? options->node_class : "");
     describe_system(js_member(node, "Attributes"));
-    describe_resources(node, options, home);
+    describe_resources(node, options, data_dir);
     return g_steal_pointer(&node);
 }

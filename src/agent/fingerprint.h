@@ -4,13 +4,13 @@
 #include "agent/options.h"
 
 /* The name of the file system that the allocations are on. */
-#define MACHINE_VOLUME "allocations"
+#define FINGERPRINT_VOLUME "allocations"
 
 /* The node, as it is registered, less its secret. */
 G_GNUC_WARN_UNUSED_RESULT
-Json *machine_describe(const AgentOptions *options, const Home *home, GError **error);
+Json *fingerprint_node(const AgentOptions *options, const DataDir *data_dir, GError **error);
 
 /* The rest of the first line of a file in /proc that starts with the key and a colon; or "". */
-char *machine_fact(const char *path, const char *key);
+char *fingerprint_proc_value(const char *path, const char *key);
 
-double machine_core_megahertz(void);
+double fingerprint_core_megahertz(void);

@@ -1,86 +1,86 @@
 #include "agent/mailbox.h"
 
 struct Mailbox {
-    uv_async_t bell;
-    GAsyncQueue *letters;
+    uv_async_t wakeup;
+    GAsyncQueue *messages;
     int threads;
     bool closing;
 };
 
 typedef struct {
     Mailbox *mailbox;
-    Errand work, done;
+    Callback work, done;
     void *data;
     GThread *thread;     /* of a spawn */
-    GAsyncQueue *answer; /* of a call, whose caller owns the letter */
-} Letter;
+    GAsyncQueue *answer; /* of a call, whose caller owns the message */
+} Message;
 
-static void on_bell(uv_async_t *bell)
+static void on_wakeup(uv_async_t *wakeup)
 {
-    Mailbox *mailbox = bell->data;
-    for (Letter *letter; (letter = g_async_queue_try_pop(mailbox->letters));) {
-        if (letter->thread)
-            g_thread_join(letter->thread);
-        if (letter->done)
-            letter->done(letter->data);
-        if (letter->answer) {
-            g_autoptr(GAsyncQueue) answer = g_async_queue_ref(letter->answer);
-            g_async_queue_push(answer, letter);
+    Mailbox *mailbox = wakeup->data;
+    for (Message *message; (message = g_async_queue_try_pop(mailbox->messages));) {
+        if (message->thread)
+            g_thread_join(message->thread);
+        if (message->done)
+            message->done(message->data);
+        if (message->answer) {
+            g_autoptr(GAsyncQueue) answer = g_async_queue_ref(message->answer);
+            g_async_queue_push(answer, message);
         } else {
             mailbox->threads--;
-            g_free(letter);
+            g_free(message);
         }
     }
     if (mailbox->closing && !mailbox->threads)
-        uv_close((uv_handle_t *)bell, NULL);
+        uv_close((uv_handle_t *)wakeup, NULL);
 }
 
 Mailbox *mailbox_new(uv_loop_t *loop)
 {
     Mailbox *mailbox = g_new0(Mailbox, 1);
-    mailbox->letters = g_async_queue_new();
-    uv_async_init(loop, &mailbox->bell, on_bell);
-    mailbox->bell.data = mailbox;
+    mailbox->messages = g_async_queue_new();
+    uv_async_init(loop, &mailbox->wakeup, on_wakeup);
+    mailbox->wakeup.data = mailbox;
     return mailbox;
 }
 
-static void deliver(Mailbox *mailbox, Letter *letter)
+static void deliver(Mailbox *mailbox, Message *message)
 {
-    g_async_queue_push(mailbox->letters, letter);
-    uv_async_send(&mailbox->bell);
+    g_async_queue_push(mailbox->messages, message);
+    uv_async_send(&mailbox->wakeup);
 }
 
 static void *run_thread(void *data)
 {
-    Letter *letter = data;
-    letter->work(letter->data);
-    deliver(letter->mailbox, letter);
+    Message *message = data;
+    message->work(message->data);
+    deliver(message->mailbox, message);
     return NULL;
 }
 
-void mailbox_spawn(Mailbox *mailbox, Errand work, Errand done, void *data)
+void mailbox_spawn(Mailbox *mailbox, Callback work, Callback done, void *data)
 {
-    Letter *letter = g_new(Letter, 1);
-    *letter = (Letter){mailbox, work, done, data};
+    Message *message = g_new(Message, 1);
+    *message = (Message){mailbox, work, done, data};
     mailbox->threads++;
-    letter->thread = g_thread_new("errand", run_thread, letter);
+    message->thread = g_thread_new("background", run_thread, message);
 }
 
-void mailbox_call(Mailbox *mailbox, Errand errand, void *data)
+void mailbox_call(Mailbox *mailbox, Callback callback, void *data)
 {
     g_autoptr(GAsyncQueue) answer = g_async_queue_new();
-    deliver(mailbox, &(Letter){.done = errand, .data = data, .answer = answer});
+    deliver(mailbox, &(Message){.done = callback, .data = data, .answer = answer});
     g_async_queue_pop(answer);
 }
 
 void mailbox_close(Mailbox *mailbox)
 {
     mailbox->closing = true;
-    uv_async_send(&mailbox->bell);
+    uv_async_send(&mailbox->wakeup);
 }
 
 void mailbox_free(Mailbox *mailbox)
 {
-    g_async_queue_unref(mailbox->letters);
+    g_async_queue_unref(mailbox->messages);
     g_free(mailbox);
 }

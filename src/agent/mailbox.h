@@ -6,15 +6,15 @@
 #include <uv.h>
 
 typedef struct Mailbox Mailbox;
-typedef void (*Errand)(void *data);
+typedef void (*Callback)(void *data);
 
 Mailbox *mailbox_new(uv_loop_t *loop);
 
 /* On the loop: runs `work` on a new thread, and then `done`, if given, on the loop. */
-void mailbox_spawn(Mailbox *mailbox, Errand work, Errand done, void *data);
+void mailbox_spawn(Mailbox *mailbox, Callback work, Callback done, void *data);
 
-/* On another thread: has the loop run the errand, and waits until it has. */
-void mailbox_call(Mailbox *mailbox, Errand errand, void *data);
+/* On another thread: has the loop run the callback, and waits until it has. */
+void mailbox_call(Mailbox *mailbox, Callback callback, void *data);
 
 /* Lets the loop end once every spawned thread has. */
 void mailbox_close(Mailbox *mailbox);

@@ -6,7 +6,7 @@
 #include "base/json/tree.h"
 #include "base/os/safe_path.h"
 
-/* It is closed to other users until alloc_access.h lets its tasks in. */
+/* It is closed to other users until dir_access.h lets its tasks in. */
 G_GNUC_WARN_UNUSED_RESULT bool alloc_dir_build(const char *directory, GError **error);
 
 /* Makes all but secrets/, which secrets_dir.h has. Gives a descriptor of the task's directory, or

@@ -3,9 +3,9 @@
 #include "agent/alloc/allocation.h"
 #include "model/job/job.h"
 
-bool roster_restore(Agent *agent, GError **error)
+bool alloc_set_restore(Agent *agent, GError **error)
 {
-    g_auto(GStrv) ids = home_list_allocations(agent->home);
+    g_auto(GStrv) ids = data_dir_list_allocations(agent->data_dir);
     for (char **id = ids; *id; id++)
         if (!allocation_restore(agent, *id, error))
             return false;
@@ -17,7 +17,7 @@ static gboolean is_forgotten(void *id, G_GNUC_UNUSED void *value, void *ids)
     return !js_has(ids, id);
 }
 
-void roster_update(Agent *agent, const Json *changed, const Json *ids)
+void alloc_set_update(Agent *agent, const Json *changed, const Json *ids)
 {
     if (agent->is_stopping)
         return;
@@ -34,18 +34,18 @@ void roster_update(Agent *agent, const Json *changed, const Json *ids)
         agent->cautious_until ? g_hash_table_get_values(agent->allocations) : NULL;
     for (const GList *link = all; link; link = link->next)
         if (js_has(ids, ((Allocation *)link->data)->id.text))
-            allocation_stir(link->data);
+            allocation_wake(link->data);
     g_hash_table_foreach_remove(agent->collected, is_forgotten, (void *)ids);
     agent->cautious_until = 0;
 }
 
-char **roster_list(const Agent *agent)
+char **alloc_set_list(const Agent *agent)
 {
     g_autofree void **ids = g_hash_table_get_keys_as_array(agent->allocations, NULL);
     return g_strdupv((char **)ids);
 }
 
-bool roster_settle_unlisted(Agent *agent, const Json *ids, const Json *removed)
+bool alloc_set_settle_unlisted(Agent *agent, const Json *ids, const Json *removed)
 {
     bool has_lost_records = false;
     g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
@@ -61,7 +61,7 @@ bool roster_settle_unlisted(Agent *agent, const Json *ids, const Json *removed)
     return has_lost_records;
 }
 
-void roster_close(Agent *agent)
+void alloc_set_close(Agent *agent)
 {
     g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
     for (const GList *link = all; link; link = link->next)

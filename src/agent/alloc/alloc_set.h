@@ -3,17 +3,17 @@
 #include "agent/context.h"
 
 /* Takes up the allocations that are on disk, and their running tasks. */
-G_GNUC_WARN_UNUSED_RESULT bool roster_restore(Agent *agent, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool alloc_set_restore(Agent *agent, GError **error);
 
 /* Takes what the server says: the allocations that changed, and an object of all the node's ids. */
-void roster_update(Agent *agent, const Json *changed, const Json *ids);
+void alloc_set_update(Agent *agent, const Json *changed, const Json *ids);
 
 /* The ids of them all. */
-char **roster_list(const Agent *agent);
+char **alloc_set_list(const Agent *agent);
 
 /* Of those that are not among the node's ids, discards the removed, and keeps the others' files.
  * True if any of those others is new. */
-bool roster_settle_unlisted(Agent *agent, const Json *ids, const Json *removed);
+bool alloc_set_settle_unlisted(Agent *agent, const Json *ids, const Json *removed);
 
 /* Lets go of them all, and leaves their tasks running. */
-void roster_close(Agent *agent);
+void alloc_set_close(Agent *agent);

@@ -15,21 +15,23 @@
 static void admit(Agent *agent, const char *id, Json *record, const Json *progress)
 {
     Allocation *allocation = g_new(Allocation, 1);
-    *allocation = (Allocation){.agent = agent,
-                               .directory = g_build_filename(agent->home->allocs, id, NULL),
-                               .state_directory = g_build_filename(agent->home->state, id, NULL),
-                               .record = json_object_get(record),
-                               .tasks = g_ptr_array_new_with_free_func((GDestroyNotify)task_free),
-                               .is_prepared = js_bool(progress, "Prepared"),
-                               .is_ending = js_bool(progress, "Ending"),
-                               .kill_at = js_int(progress, "KillAt"),
-                               .health = json_object_get(js_member(progress, "Health")),
-                               .watched_since = clock_now(),
-                               .is_record_saved = progress != NULL,
-                               .holds = 1};
+    *allocation =
+        (Allocation){.agent = agent,
+                     .directory = g_build_filename(agent->data_dir->allocs, id, NULL),
+                     .state_directory = g_build_filename(agent->data_dir->state, id, NULL),
+                     .record = json_object_get(record),
+                     .tasks = g_ptr_array_new_with_free_func((GDestroyNotify)task_free),
+                     .is_prepared = js_bool(progress, "Prepared"),
+                     .is_ending = js_bool(progress, "Ending"),
+                     .kill_at = js_int(progress, "KillAt"),
+                     .health = json_object_get(js_member(progress, "Health")),
+                     .watched_since = clock_now(),
+                     .is_record_saved = progress != NULL,
+                     .holds = 1};
     g_strlcpy(allocation->id.text, id, sizeof allocation->id.text);
-    allocation->refusal.trouble = (Trouble){"the server refuses a report; trying on",
-                                            "the server takes a report again", allocation->id.text};
+    allocation->refusal.retries =
+        (RetryLog){"the server refuses a report; trying on", "the server takes a report again",
+                   allocation->id.text};
     uv_timer_init(agent->loop, &allocation->timer);
     allocation->timer.data = allocation;
 
@@ -40,7 +42,7 @@ static void admit(Agent *agent, const char *id, Json *record, const Json *progre
     allocation->services = services_new(allocation);
     allocation->identities = identities_new(allocation);
     g_hash_table_insert(agent->allocations, allocation->id.text, allocation);
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
 }
 
 void allocation_receive(Agent *agent, Json *record)
@@ -55,13 +57,13 @@ void allocation_receive(Agent *agent, Json *record)
 
 bool allocation_restore(Agent *agent, const char *id, GError **error)
 {
-    g_autofree char *state = g_build_filename(agent->home->state, id, NULL);
+    g_autofree char *state = g_build_filename(agent->data_dir->state, id, NULL);
     g_autofree char *record_path = g_build_filename(state, RECORD_FILE, NULL);
     g_autofree char *progress_path = g_build_filename(state, PROGRESS_FILE, NULL);
 
     /* It was on its way out, or on its way in. A directory that is still in place may hold data. */
     if (access(record_path, F_OK) != 0 || access(progress_path, F_OK) != 0) {
-        g_autofree char *directory = g_build_filename(agent->home->allocs, id, NULL);
+        g_autofree char *directory = g_build_filename(agent->data_dir->allocs, id, NULL);
         g_autoptr(GError) cause = NULL;
         if (access(directory, F_OK) == 0)
             log_warn("keeping files that the agent has no state for", "alloc", id, "path",
@@ -114,13 +116,13 @@ void allocation_update(Allocation *allocation, Json *record)
     allocation->record = json_object_get(record);
     allocation->is_record_saved = false;
     allocation->is_unknown = false;
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
 }
 
 void allocation_discard(Allocation *allocation)
 {
     allocation->is_discarded = true;
-    allocation_stir(allocation);
+    allocation_wake(allocation);
 }
 
 /* Its tasks fail, so that a server that learns of it again does not take its work for done. */
@@ -137,7 +139,7 @@ void allocation_mark_unknown(Allocation *allocation)
         if (task->phase != PHASE_DEAD && !task_has_hook(task, "poststop"))
             js_set_bool(task->state, "Failed", true);
     }
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
 }
 
 void allocation_hold(Allocation *allocation)
@@ -148,7 +150,7 @@ void allocation_hold(Allocation *allocation)
 bool allocation_release(Allocation *allocation)
 {
     if (--allocation->holds > 0) {
-        allocation_stir(allocation);
+        allocation_wake(allocation);
         return !allocation->is_closed;
     }
     identities_free(allocation->identities);
@@ -173,7 +175,7 @@ void allocation_close(Allocation *allocation)
     g_hash_table_remove(allocation->agent->allocations, allocation->id.text);
     for (guint i = 0; i < allocation->tasks->len; i++)
         task_close(allocation->tasks->pdata[i]);
-    groundwork_cancel(allocation);
+    dir_worker_cancel(allocation);
     uv_close((uv_handle_t *)&allocation->timer, on_timer_closed);
 }
 

@@ -1,6 +1,6 @@
 /* One allocation on this node. On the loop.
  *
- * Nothing here reacts to an event as such. Whatever changes something stirs the allocation, which
+ * Nothing here reacts to an event as such. Whatever changes something wakes the allocation, which
  * then looks at all of its state and makes the moves that are due. So an agent that starts from the
  * state on disk needs no recovery of its own. */
 #pragma once
@@ -13,7 +13,7 @@ typedef struct {
     bool is_suspect; /* it was in a call that was refused, and is now sent alone */
     int64_t due;
     size_t left_out;
-    Trouble trouble;
+    RetryLog retries;
 } Refusal;
 
 struct Allocation {
@@ -41,7 +41,7 @@ struct Allocation {
     bool is_record_saved;
     Refusal refusal;
 
-    struct Groundwork *groundwork; /* a thread is making or removing its directory */
+    struct DirWork *dir_work; /* a thread is making or removing its directory */
     uv_timer_t timer;
     int holds;
 };
@@ -60,10 +60,10 @@ void allocation_mark_unknown(Allocation *allocation);
 void allocation_close(Allocation *allocation);
 
 /* Has it make its moves, soon. The second is for a change that is to be saved and reported. */
-void allocation_stir(Allocation *allocation);
-void allocation_touch(Allocation *allocation);
+void allocation_wake(Allocation *allocation);
+void allocation_mark_changed(Allocation *allocation);
 
-/* Around work on a thread. Releasing stirs it; or gives false if it was closed meanwhile, and then
+/* Around work on a thread. Releasing wakes it; or gives false if it was closed meanwhile, and then
  * it may be gone. */
 void allocation_hold(Allocation *allocation);
 G_GNUC_WARN_UNUSED_RESULT bool allocation_release(Allocation *allocation);

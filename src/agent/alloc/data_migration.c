@@ -16,7 +16,7 @@ enum { READ_BLOCK = 64 << 10 };
 typedef struct archive ArchiveReader;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ArchiveReader, archive_read_free)
 
-bool migration_move(const char *from, const char *to, char **roots, GError **error)
+bool data_migration_move(const char *from, const char *to, char **roots, GError **error)
 {
     g_auto(Fd) old = open(from, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (old < 0)
@@ -83,7 +83,7 @@ static bool unpack_entry(ArchiveReader *reader, struct archive_entry *entry, Fd 
            take_on(file, entry, 0);
 }
 
-bool migration_unpack(Fd archive, const char *directory, char **roots, GError **error)
+bool data_migration_unpack(Fd archive, const char *directory, char **roots, GError **error)
 {
     g_auto(Fd) root = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     g_autoptr(ArchiveReader) reader = archive_read_new();
@@ -114,17 +114,17 @@ static bool store(void *file, const char *bytes, size_t size)
 }
 
 /* Into a file without a name, so that a download that breaks off unpacks nothing. */
-bool migration_fetch(Uplink *uplink, const char *previous_id, const char *token,
-                     const char *directory, char **roots, GError **error)
+bool data_migration_fetch(Uplink *uplink, const char *previous_id, const char *token,
+                          const char *directory, char **roots, GError **error)
 {
     g_auto(Fd) file = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (file < 0)
         return fail_errno(error, "cannot make room for the snapshot");
     g_autofree char *path = g_strconcat("/v1/client/allocation/", previous_id, "/snapshot", NULL);
     g_autoptr(Fetched) reply =
-        uplink_fetch(uplink, (Question){path, .token = token},
+        uplink_fetch(uplink, (UplinkCall){path, .token = token},
                      (Fetch){.silence = MINUTE, .sink = store, .sink_data = &file}, error);
     return reply && fetched_ok(reply, error) &&
            (lseek(file, 0, SEEK_SET) == 0 || fail_errno(error, "cannot read the snapshot")) &&
-           migration_unpack(file, directory, roots, error);
+           data_migration_unpack(file, directory, roots, error);
 }

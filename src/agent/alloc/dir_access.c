@@ -52,7 +52,7 @@ static bool set_acl(const char *directory, const GArray *users)
 }
 
 /* Without an ACL, which a full disk may also refuse, a single user can be let in as the owner. */
-bool alloc_access_restrict(const char *directory, const Json *group, GError **error)
+bool dir_access_restrict(const char *directory, const Json *group, GError **error)
 {
     /* A task may create the user of a later one, so an older list must not replace a newer. */
     static GMutex turn;

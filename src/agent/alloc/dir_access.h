@@ -5,4 +5,4 @@
 
 /* Lets those in and shuts all others out. `group` is from the job. It blocks. */
 G_GNUC_WARN_UNUSED_RESULT
-bool alloc_access_restrict(const char *directory, const Json *group, GError **error);
+bool dir_access_restrict(const char *directory, const Json *group, GError **error);

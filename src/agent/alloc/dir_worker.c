@@ -8,7 +8,7 @@
 #include "model/job/job.h"
 
 /* The thread reads only those of the allocation's members that never change. */
-typedef struct Groundwork {
+typedef struct DirWork {
     Allocation *allocation;
     Cancel *cancel;
     GError *error;
@@ -19,44 +19,44 @@ typedef struct Groundwork {
     bool has_inherited;
     const char *delay; /* its cause, on the way to the loop */
     GError *loss;      /* it starts without the data */
-} Groundwork;
+} DirWork;
 
-static void free_groundwork(Groundwork *groundwork)
+static void free_dir_work(DirWork *dir_work)
 {
-    cancel_free(groundwork->cancel);
-    g_clear_error(&groundwork->error);
-    g_clear_error(&groundwork->loss);
-    g_strfreev(groundwork->roots);
-    g_free(groundwork);
+    cancel_free(dir_work->cancel);
+    g_clear_error(&dir_work->error);
+    g_clear_error(&dir_work->loss);
+    g_strfreev(dir_work->roots);
+    g_free(dir_work);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Groundwork, free_groundwork)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DirWork, free_dir_work)
 
-static void plan_succession(Groundwork *groundwork)
+static void choose_inheritance(DirWork *dir_work)
 {
-    const Allocation *allocation = groundwork->allocation;
+    const Allocation *allocation = dir_work->allocation;
     const Json *disk = js_member(alloc_group(allocation->record), "EphemeralDisk");
-    groundwork->replaces = *js_string(allocation->record, "PreviousAllocation");
-    groundwork->migrates = js_bool(disk, "Migrate");
-    if (groundwork->replaces && (groundwork->migrates || js_bool(disk, "Sticky")))
-        groundwork->roots = alloc_dir_data_roots(alloc_group(allocation->record));
+    dir_work->replaces = *js_string(allocation->record, "PreviousAllocation");
+    dir_work->migrates = js_bool(disk, "Migrate");
+    if (dir_work->replaces && (dir_work->migrates || js_bool(disk, "Sticky")))
+        dir_work->roots = alloc_dir_data_roots(alloc_group(allocation->record));
 }
 
-static void begin(Allocation *allocation, Errand work, Errand done)
+static void begin(Allocation *allocation, Callback work, Callback done)
 {
-    if (allocation->groundwork)
+    if (allocation->dir_work)
         return;
-    allocation->groundwork = g_new(Groundwork, 1);
-    *allocation->groundwork = (Groundwork){allocation, cancel_new()};
-    plan_succession(allocation->groundwork);
+    allocation->dir_work = g_new(DirWork, 1);
+    *allocation->dir_work = (DirWork){allocation, cancel_new()};
+    choose_inheritance(allocation->dir_work);
     allocation_hold(allocation);
-    mailbox_spawn(allocation->agent->mailbox, work, done, allocation->groundwork);
+    mailbox_spawn(allocation->agent->mailbox, work, done, allocation->dir_work);
 }
 
 /* NULL if it was closed meanwhile. */
-static Allocation *finish(const Groundwork *groundwork)
+static Allocation *finish(const DirWork *dir_work)
 {
-    Allocation *allocation = groundwork->allocation;
-    allocation->groundwork = NULL;
+    Allocation *allocation = dir_work->allocation;
+    allocation->dir_work = NULL;
     return allocation_release(allocation) ? allocation : NULL;
 }
 
@@ -64,64 +64,67 @@ static void tell_tasks(Allocation *allocation, const char *type, const char *tex
 {
     for (guint i = 0; i < allocation->tasks->len; i++)
         task_state_add_text(((Task *)allocation->tasks->pdata[i])->state, type, text);
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
 }
 
 static void tell_delay(void *data)
 {
-    const Groundwork *groundwork = data;
-    g_autofree char *cause = g_utf8_make_valid(groundwork->delay, -1);
+    const DirWork *dir_work = data;
+    g_autofree char *cause = g_utf8_make_valid(dir_work->delay, -1);
     g_autofree char *text =
         g_strconcat("Cannot take over from the previous allocation yet: ", cause, NULL);
-    tell_tasks(groundwork->allocation, "Migration Delayed", text);
+    tell_tasks(dir_work->allocation, "Migration Delayed", text);
 }
 
 static void on_delay(void *data, const char *cause)
 {
-    Groundwork *groundwork = data;
-    groundwork->delay = cause;
-    mailbox_call(groundwork->allocation->agent->mailbox, tell_delay, groundwork);
+    DirWork *dir_work = data;
+    dir_work->delay = cause;
+    mailbox_call(dir_work->allocation->agent->mailbox, tell_delay, dir_work);
 }
 
 static void build(void *data)
 {
-    Groundwork *groundwork = data;
-    const Allocation *allocation = groundwork->allocation;
-    const Succession succession = {
-        allocation->agent, groundwork->cancel, allocation->id.text, allocation->directory,
-        groundwork->roots, on_delay,           groundwork};
-    if ((groundwork->replaces && !succession_await_leave(&succession)) ||
-        !alloc_dir_build(allocation->directory, &groundwork->error) || !groundwork->roots)
+    DirWork *dir_work = data;
+    const Allocation *allocation = dir_work->allocation;
+    const Replacement replacement = {allocation->agent,
+                                     dir_work->cancel,
+                                     allocation->id.text,
+                                     allocation->directory,
+                                     dir_work->roots,
+                                     on_delay,
+                                     dir_work};
+    if ((dir_work->replaces && !replacement_await_start(&replacement)) ||
+        !alloc_dir_build(allocation->directory, &dir_work->error) || !dir_work->roots)
         return;
-    groundwork->has_inherited =
-        succession_take_data(&succession, groundwork->migrates, &groundwork->loss) &&
-        !groundwork->loss;
-    if (groundwork->loss)
-        fail_within(&groundwork->loss, "Starting without the previous allocation's data");
+    dir_work->has_inherited =
+        replacement_take_data(&replacement, dir_work->migrates, &dir_work->loss) && !dir_work->loss;
+    if (dir_work->loss)
+        fail_within(&dir_work->loss, "Starting without the previous allocation's data");
 }
 
 static void on_built(void *data)
 {
-    g_autoptr(Groundwork) groundwork = data;
-    Allocation *allocation = finish(groundwork);
-    if (!allocation || (allocation->is_ending && !groundwork->has_inherited))
+    g_autoptr(DirWork) dir_work = data;
+    Allocation *allocation = finish(dir_work);
+    if (!allocation || (allocation->is_ending && !dir_work->has_inherited))
         return;
 
-    allocation->is_prepared = !groundwork->error;
-    allocation->is_ending |= groundwork->error != NULL;
+    allocation->is_prepared = !dir_work->error;
+    allocation->is_ending |= dir_work->error != NULL;
     allocation->watched_since = clock_now();
-    for (guint i = 0; groundwork->error && i < allocation->tasks->len; i++) {
+    for (guint i = 0; dir_work->error && i < allocation->tasks->len; i++) {
         Task *task = allocation->tasks->pdata[i];
-        task_state_add_text(task->state, "Setup Failure", groundwork->error->message);
+        task_state_add_text(task->state, "Setup Failure", dir_work->error->message);
         js_set_bool(task->state, "Failed", true);
         task->intent = INTENT_KILL;
     }
-    if (groundwork->loss)
-        tell_tasks(allocation, "Migration Failed", groundwork->loss->message);
-    allocation_touch(allocation);
+    if (dir_work->loss)
+        tell_tasks(allocation, "Migration Failed", dir_work->loss->message);
+    allocation_mark_changed(allocation);
 }
 
-void groundwork_prepare(Allocation *allocation)
+void dir_worker_prepare(Allocation *allocation)
 {
     /* A later agent must know of a directory that data is moving into. */
     if (!allocation->is_record_saved && *js_string(allocation->record, "PreviousAllocation")) {
@@ -132,28 +135,28 @@ void groundwork_prepare(Allocation *allocation)
 
 static void clear(void *data)
 {
-    Groundwork *groundwork = data;
-    const Allocation *allocation = groundwork->allocation;
-    if (!alloc_dir_remove(allocation->directory, allocation->state_directory, &groundwork->error))
+    DirWork *dir_work = data;
+    const Allocation *allocation = dir_work->allocation;
+    if (!alloc_dir_remove(allocation->directory, allocation->state_directory, &dir_work->error))
         log_warn("an allocation's files stay", "alloc", allocation->id.text, "cause",
-                 groundwork->error->message);
+                 dir_work->error->message);
 }
 
 static void on_cleared(void *data)
 {
-    g_autoptr(Groundwork) groundwork = data;
-    Allocation *allocation = finish(groundwork);
+    g_autoptr(DirWork) dir_work = data;
+    Allocation *allocation = finish(dir_work);
     if (allocation)
         allocation_close(allocation);
 }
 
-void groundwork_remove(Allocation *allocation)
+void dir_worker_remove(Allocation *allocation)
 {
     begin(allocation, clear, on_cleared);
 }
 
-void groundwork_cancel(const Allocation *allocation)
+void dir_worker_cancel(const Allocation *allocation)
 {
-    if (allocation->groundwork)
-        cancel_raise(allocation->groundwork->cancel);
+    if (allocation->dir_work)
+        cancel_raise(allocation->dir_work->cancel);
 }

@@ -13,9 +13,9 @@ enum { PERIOD_MILLISECONDS = 1000 };
 /* However full the disk, there is time to read why it ended. */
 #define SHORTEST_STAY (10 * SECOND)
 
-struct Collector {
+struct Gc {
     uv_timer_t timer;
-    Trouble trouble;
+    RetryLog retries;
 
     /* The thread's, while `asked` is set. */
     char **asked;
@@ -48,7 +48,7 @@ static void collect(Allocation *allocation)
     allocation_discard(allocation);
 }
 
-char **collector_list(const Agent *agent)
+char **gc_list(const Agent *agent)
 {
     g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
     g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
@@ -73,14 +73,14 @@ static GList *list_collectable(const Agent *agent, const Json *verdicts)
     return g_list_sort(collectable, compare_ends);
 }
 
-void collector_collect(Agent *agent, const Json *verdicts)
+void gc_collect(Agent *agent, const Json *verdicts)
 {
     g_autoptr(GList) collectable = list_collectable(agent, verdicts);
     for (const GList *link = collectable; link; link = link->next)
         collect(link->data);
 }
 
-bool collector_is_busy(const Agent *agent)
+bool gc_is_busy(const Agent *agent)
 {
     g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
     for (const GList *link = all; link; link = link->next) {
@@ -96,7 +96,7 @@ bool collector_is_busy(const Agent *agent)
 static bool is_disk_full(const Agent *agent)
 {
     struct statvfs disk = {0};
-    statvfs(agent->home->allocs, &disk);
+    statvfs(agent->data_dir->allocs, &disk);
     const double used = (double)(disk.f_blocks - disk.f_bfree);
     return 100 * used > (used + (double)disk.f_bavail) * agent->options->gc_disk_percent;
 }
@@ -104,20 +104,20 @@ static bool is_disk_full(const Agent *agent)
 static void ask_server(void *data)
 {
     const Agent *agent = data;
-    Collector *collector = agent->collector;
+    Gc *gc = agent->gc;
     g_autoptr(GError) error = NULL;
-    collector->verdicts = inventory_find_collectable(collector->uplink, collector->asked, &error);
+    gc->verdicts = inventory_find_collectable(gc->uplink, gc->asked, &error);
     if (!error)
-        trouble_end(&collector->trouble);
+        retry_log_success(&gc->retries);
     else if (!cancel_is_raised(agent->stopping))
-        trouble_note(&collector->trouble, error);
+        retry_log_failure(&gc->retries, error);
 }
 
 static void on_answer(void *data)
 {
     Agent *agent = data;
-    g_autoptr(Json) verdicts = g_steal_pointer(&agent->collector->verdicts);
-    g_clear_pointer(&agent->collector->asked, g_strfreev);
+    g_autoptr(Json) verdicts = g_steal_pointer(&agent->gc->verdicts);
+    g_clear_pointer(&agent->gc->asked, g_strfreev);
     g_autoptr(GList) collectable = list_collectable(agent, verdicts);
     const GList *oldest = collectable;
     for (int64_t count = g_list_length(collectable); count > agent->options->gc_max_allocs;
@@ -125,7 +125,7 @@ static void on_answer(void *data)
         collect(oldest->data);
         oldest = oldest->next;
     }
-    if (oldest && clock_now() > end_of(oldest->data) + SHORTEST_STAY && !collector_is_busy(agent) &&
+    if (oldest && clock_now() > end_of(oldest->data) + SHORTEST_STAY && !gc_is_busy(agent) &&
         is_disk_full(agent))
         collect(oldest->data);
 }
@@ -146,34 +146,33 @@ static void on_due(uv_timer_t *timer)
 {
     Agent *agent = timer->data;
     forget_cleared(agent);
-    g_auto(GStrv) finished = collector_list(agent);
-    if (agent->collector->asked || !*finished ||
+    g_auto(GStrv) finished = gc_list(agent);
+    if (agent->gc->asked || !*finished ||
         ((int64_t)g_strv_length(finished) <= agent->options->gc_max_allocs && !is_disk_full(agent)))
         return;
-    agent->collector->asked = g_steal_pointer(&finished);
+    agent->gc->asked = g_steal_pointer(&finished);
     mailbox_spawn(agent->mailbox, ask_server, on_answer, agent);
 }
 
-void collector_start(Agent *agent)
+void gc_start(Agent *agent)
 {
     agent->collected = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Collector *collector = agent->collector = g_new(Collector, 1);
-    *collector = (Collector){
-        .trouble = {"cannot ask which files may go; trying on", "collecting files again"},
-        .uplink = uplink_new(agent, agent->stopping)};
-    uv_timer_init(agent->loop, &collector->timer);
-    collector->timer.data = agent;
-    uv_timer_start(&collector->timer, on_due, PERIOD_MILLISECONDS, PERIOD_MILLISECONDS);
+    Gc *gc = agent->gc = g_new(Gc, 1);
+    *gc = (Gc){.retries = {"cannot ask which files may go; trying on", "collecting files again"},
+               .uplink = uplink_new(agent, agent->stopping)};
+    uv_timer_init(agent->loop, &gc->timer);
+    gc->timer.data = agent;
+    uv_timer_start(&gc->timer, on_due, PERIOD_MILLISECONDS, PERIOD_MILLISECONDS);
 }
 
-void collector_close(Agent *agent)
+void gc_close(Agent *agent)
 {
-    uv_close((uv_handle_t *)&agent->collector->timer, NULL);
+    uv_close((uv_handle_t *)&agent->gc->timer, NULL);
 }
 
-void collector_free(Agent *agent)
+void gc_free(Agent *agent)
 {
     g_hash_table_unref(agent->collected);
-    uplink_free(agent->collector->uplink);
-    g_free(agent->collector);
+    uplink_free(agent->gc->uplink);
+    g_free(agent->gc);
 }

@@ -4,17 +4,17 @@
 #include "agent/context.h"
 
 /* From then on it collects by itself: the oldest first, past a count or a share of the disk. */
-void collector_start(Agent *agent);
-void collector_close(Agent *agent);
+void gc_start(Agent *agent);
+void gc_close(Agent *agent);
 
 /* After the loop has ended. */
-void collector_free(Agent *agent);
+void gc_free(Agent *agent);
 
 /* The ids of those that have finished, to ask the server about: see link/inventory.h. */
-char **collector_list(const Agent *agent);
+char **gc_list(const Agent *agent);
 
 /* Collects all that the server's answer allows. */
-void collector_collect(Agent *agent, const Json *verdicts);
+void gc_collect(Agent *agent, const Json *verdicts);
 
 /* Whether files are being removed, or the server is yet to hear that an allocation has ended. */
-bool collector_is_busy(const Agent *agent);
+bool gc_is_busy(const Agent *agent);

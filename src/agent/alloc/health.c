@@ -28,7 +28,7 @@ static int64_t decide(Allocation *allocation, bool healthy, int64_t now)
     allocation->health = json_object_new_object();
     js_set_bool(allocation->health, "Healthy", healthy);
     task_state_set_time(allocation->health, "Timestamp", now);
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
     return INT64_MAX;
 }
 

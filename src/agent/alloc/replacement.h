@@ -7,16 +7,16 @@ typedef struct {
     const Agent *agent;
     const Cancel *cancel;
     const char *alloc_id, *directory;
-    char **roots; /* see migration.h */
+    char **roots; /* see data_migration.h */
 
     /* Called, on the same thread, with each new cause of a delay. */
     void (*on_delay)(void *data, const char *cause);
     void *data;
-} Succession;
+} Replacement;
 
 /* False if it was cancelled. */
-G_GNUC_WARN_UNUSED_RESULT bool succession_await_leave(const Succession *succession);
+G_GNUC_WARN_UNUSED_RESULT bool replacement_await_start(const Replacement *replacement);
 
 /* False if it was cancelled. `loss` is set if the data cannot be had any more. */
 G_GNUC_WARN_UNUSED_RESULT
-bool succession_take_data(const Succession *succession, bool expects_data, GError **loss);
+bool replacement_take_data(const Replacement *replacement, bool expects_data, GError **loss);

@@ -17,13 +17,13 @@ static bool awaits_predecessor(const Allocation *allocation)
     return previous && !allocation_has_ended(previous);
 }
 
-static void stir_successors(const Allocation *allocation)
+static void wake_successors(const Allocation *allocation)
 {
     GHashTableIter each;
     g_hash_table_iter_init(&each, allocation->agent->allocations);
     for (void *other; g_hash_table_iter_next(&each, NULL, &other);)
         if (!((Allocation *)other)->is_prepared && !((Allocation *)other)->is_ending)
-            allocation_stir(other);
+            allocation_wake(other);
 }
 
 static void consider_ending(Allocation *allocation, int64_t now)
@@ -35,14 +35,14 @@ static void consider_ending(Allocation *allocation, int64_t now)
     allocation->is_ending = true;
     if (lifecycle_count(allocation->tasks, "running"))
         allocation->kill_at = now + js_int(alloc_group(allocation->record), "ShutdownDelay");
-    groundwork_cancel(allocation);
-    allocation_touch(allocation);
+    dir_worker_cancel(allocation);
+    allocation_mark_changed(allocation);
 }
 
 static int64_t kill_tasks(Allocation *allocation, int64_t now)
 {
     /* It ends only once it is known whether it has taken its predecessor's data. */
-    if (allocation->groundwork)
+    if (allocation->dir_work)
         return INT64_MAX;
     if (now < allocation->kill_at && !allocation_is_hurried(allocation) &&
         lifecycle_count(allocation->tasks, "running"))
@@ -75,7 +75,7 @@ static int64_t make_moves(Allocation *allocation, int64_t now)
 {
     consider_ending(allocation, now);
     if (!allocation->is_prepared && !allocation->is_ending && !awaits_predecessor(allocation))
-        groundwork_prepare(allocation);
+        dir_worker_prepare(allocation);
 
     const int64_t killing = allocation->is_ending ? kill_tasks(allocation, now) : INT64_MAX;
     const int64_t tasks = advance_tasks(allocation, now);
@@ -92,7 +92,7 @@ static int64_t make_moves(Allocation *allocation, int64_t now)
 /* What is under way in a thread is soon overtaken, and is simply done again after a crash. */
 static bool is_worth_saving(const Allocation *allocation)
 {
-    return allocation->saved != allocation->revision && !allocation->groundwork;
+    return allocation->saved != allocation->revision && !allocation->dir_work;
 }
 
 static void advance(uv_timer_t *timer)
@@ -112,11 +112,11 @@ static void advance(uv_timer_t *timer)
         next = MIN(next, now + SAVE_AGAIN);
     }
     if (allocation->reported != allocation->revision)
-        reporter_stir(allocation->agent->reporter);
+        reporter_wake(allocation->agent->reporter);
     if (allocation_has_ended(allocation)) {
-        stir_successors(allocation);
+        wake_successors(allocation);
         if (allocation->is_discarded)
-            groundwork_remove(allocation);
+            dir_worker_remove(allocation);
     }
 
     uv_timer_stop(timer);
@@ -125,14 +125,14 @@ static void advance(uv_timer_t *timer)
         uv_timer_start(timer, advance, (uint64_t)(MAX(next - clock_now(), 0) / MILLISECOND + 1), 0);
 }
 
-void allocation_stir(Allocation *allocation)
+void allocation_wake(Allocation *allocation)
 {
     if (!allocation->is_closed)
         uv_timer_start(&allocation->timer, advance, 0, 0);
 }
 
-void allocation_touch(Allocation *allocation)
+void allocation_mark_changed(Allocation *allocation)
 {
     allocation->revision++;
-    allocation_stir(allocation);
+    allocation_wake(allocation);
 }

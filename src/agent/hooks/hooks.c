@@ -61,7 +61,7 @@ static bool find_account(Setup *setup, GError **error)
 
 static bool build_directory(Setup *setup, GError **error)
 {
-    if (!alloc_access_restrict(setup->directory, alloc_group(setup->alloc), error))
+    if (!dir_access_restrict(setup->directory, alloc_group(setup->alloc), error))
         return false;
     setup->task_directory = alloc_dir_build_task(setup->directory, js_string(setup->task, "Name"),
                                                  setup->account, error);

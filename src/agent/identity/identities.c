@@ -50,8 +50,8 @@ static void call_server(void *data)
     g_autoptr(Uplink) uplink = uplink_new(agent, agent->stopping);
     g_autoptr(Json) body = signer_request(identities->names);
     g_autoptr(GError) error = NULL;
-    g_autoptr(Json) reply = uplink_ask(
-        uplink, (Question){identities->path, js_text(body), .timeout = 7 * SECOND}, &error);
+    g_autoptr(Json) reply = uplink_call(
+        uplink, (UplinkCall){identities->path, js_text(body), .timeout = 7 * SECOND}, &error);
     identities->results = signer_match(identities->names, reply, "the server does not answer");
 }
 
@@ -117,7 +117,7 @@ static void revoke_tokens(Identities *identities, const Json *keys)
 {
     Allocation *allocation = identities->allocation;
     if (identities->doubted_until)
-        allocation_stir(allocation);
+        allocation_wake(allocation);
     identities->doubted_until = 0;
     if (!manager_revoke(identities->manager, keys))
         return;
@@ -125,7 +125,7 @@ static void revoke_tokens(Identities *identities, const Json *keys)
     for (guint i = 0; i < identities->deliveries->len; i++)
         tell_of_dead_variable(identities, &g_array_index(identities->deliveries, Delivery, i),
                               keys);
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
 }
 
 static void on_keys_checked(Agent *agent, const Json *gone)
@@ -221,7 +221,7 @@ static void deliver(Delivery *delivery)
     g_autoptr(GError) error = NULL;
     if (!identities_write_file(directory, delivery->block, token, &error)) {
         task_state_add_text(task->state, "Identity", error->message);
-        allocation_touch(task->allocation);
+        allocation_mark_changed(task->allocation);
     } else if (delivery->has_had_one && task->phase == PHASE_RUNNING) {
         announce(delivery);
     }
@@ -243,7 +243,7 @@ static void tell_rejections(Identities *identities, int64_t now)
     }
     g_free(identities->told);
     identities->told = g_steal_pointer(&text);
-    allocation_touch(allocation);
+    allocation_mark_changed(allocation);
 }
 
 bool identities_are_void(const Identities *identities)

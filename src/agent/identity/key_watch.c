@@ -31,7 +31,7 @@ static bool check(KeyWatch *watch, Uplink *uplink, int64_t *index, GError **erro
 {
     g_autoptr(Json) keys = watch->keys = json_object_new_object();
     mailbox_call(watch->agent->mailbox, gather, watch);
-    g_autoptr(Json) ids = uplink_ask(uplink, (Question){"keys", .index = index}, error);
+    g_autoptr(Json) ids = uplink_call(uplink, (UplinkCall){"keys", .index = index}, error);
     if (!js_is_array(ids))
         return ids && fail(error, ERR_UNAVAILABLE, "the reply is no list of keys");
     JS_EACH_ITEM (ids, id)
@@ -45,7 +45,7 @@ static bool await_change(Uplink *uplink, int64_t index, GError **error)
 {
     g_autofree char *path = g_strdup_printf("keys?index=%" PRId64 "&wait=%ds", index, WAIT_SECONDS);
     g_autoptr(Json) ids =
-        uplink_ask(uplink, (Question){path, .timeout = (WAIT_SECONDS + 15) * SECOND}, error);
+        uplink_call(uplink, (UplinkCall){path, .timeout = (WAIT_SECONDS + 15) * SECOND}, error);
     return ids != NULL;
 }
 

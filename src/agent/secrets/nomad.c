@@ -13,7 +13,7 @@ static Json *read_variable(const Setup *setup, const Json *block, void **session
         *session = uplink_new(setup->agent, setup->cancel);
 
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Json) variable = uplink_ask(*session, (Question){route, .token = token}, &failure);
+    g_autoptr(Json) variable = uplink_call(*session, (UplinkCall){route, .token = token}, &failure);
     if (js_is_object(js_member(variable, "Items")))
         return json_object_get(js_member(variable, "Items"));
 

@@ -52,7 +52,7 @@ static void add_event(void *data)
 {
     const Note *note = data;
     task_state_add_text(note->task->state, note->subject, note->text);
-    allocation_touch(note->task->allocation);
+    allocation_mark_changed(note->task->allocation);
 }
 
 void setup_tell(const Setup *setup, const char *type, const char *text)

@@ -41,7 +41,7 @@ static void move(Task *task, Phase phase)
     } else {
         js_set(task->state, "FinishedAt", NULL);
     }
-    allocation_touch(task->allocation);
+    allocation_mark_changed(task->allocation);
 }
 
 bool task_has_hook(const Task *task, const char *hook)
@@ -146,7 +146,7 @@ static void on_driver_news(void *data)
 {
     Task *task = data;
     task->has_news = true;
-    allocation_stir(task->allocation);
+    allocation_wake(task->allocation);
 }
 
 /* The launch is on disk before it happens, so that no later agent can make it a second time. */
@@ -265,7 +265,7 @@ void task_kill(Task *task)
     task_state_add_killing(task->state, js_int(task->spec, "KillTimeout"));
     if (task->setup)
         cancel_raise(task->setup->cancel);
-    allocation_touch(task->allocation);
+    allocation_mark_changed(task->allocation);
 }
 
 void task_restart(Task *task, const char *reason)
@@ -275,7 +275,7 @@ void task_restart(Task *task, const char *reason)
         follow_verdict(task, (Restart){RESTART_AGAIN});
     else
         task->intent = INTENT_RESTART;
-    allocation_touch(task->allocation);
+    allocation_mark_changed(task->allocation);
 }
 
 void task_signal(Task *task, const char *signal, const char *reason)
@@ -283,7 +283,7 @@ void task_signal(Task *task, const char *signal, const char *reason)
     task_state_add_signal(task->state, signal, reason);
     g_byte_array_append(task->signals, &(guint8){(guint8)signal_number(signal)}, 1);
     give_orders(task);
-    allocation_touch(task->allocation);
+    allocation_mark_changed(task->allocation);
 }
 
 Json *task_save(const Task *task)
@@ -306,7 +306,7 @@ static void secure_directory(const Task *task)
     const Allocation *allocation = task->allocation;
     g_autoptr(GError) error = NULL;
     if (allocation->is_prepared &&
-        !alloc_access_restrict(allocation->directory, alloc_group(allocation->record), &error))
+        !dir_access_restrict(allocation->directory, alloc_group(allocation->record), &error))
         log_error("cannot close an allocation's directory", "alloc", allocation->id.text, "cause",
                   error->message);
     if (task->phase == PHASE_DEAD)

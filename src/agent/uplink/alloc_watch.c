@@ -15,10 +15,10 @@ typedef struct {
     Agent *agent;
     Uplink *uplink;
     int64_t index;
-    Json *known;            /* by id, the AllocModifyIndex that the roster has */
-    GHashTable *unreadable; /* id to Trouble, for the records that the server does not give */
+    Json *known; /* by id, the AllocModifyIndex that the agent's set of allocations has */
+    GHashTable *unreadable; /* id to RetryLog, for the records that the server does not give */
     bool owes_inventory;
-    Trouble trouble;
+    RetryLog retries;
 
     /* What passes between this thread and the loop. */
     Json *listed, *changed, *removed;
@@ -29,17 +29,17 @@ typedef struct {
 static void tell_changes(void *data)
 {
     Watch *watch = data;
-    roster_update(watch->agent, watch->changed, watch->listed);
+    alloc_set_update(watch->agent, watch->changed, watch->listed);
     /* The allocations now share parts of it, so it must end on their thread. */
     g_clear_pointer(&watch->changed, json_object_put);
     if (watch->owes_inventory)
-        watch->held = roster_list(watch->agent);
+        watch->held = alloc_set_list(watch->agent);
 }
 
 static void tell_removals(void *data)
 {
     Watch *watch = data;
-    watch->went_back |= roster_settle_unlisted(watch->agent, watch->listed, watch->removed);
+    watch->went_back |= alloc_set_settle_unlisted(watch->agent, watch->listed, watch->removed);
 }
 
 static void forget_collected(void *agent)
@@ -60,14 +60,14 @@ static bool fetch_batch(Watch *watch, char **ids, GError **error)
 {
     g_autofree char *list = g_strjoinv(",", ids);
     g_autofree char *path = g_strconcat("batch?ids=", list, NULL);
-    g_autoptr(Json) batch = uplink_ask(watch->uplink, (Question){path}, error);
+    g_autoptr(Json) batch = uplink_call(watch->uplink, (UplinkCall){path}, error);
     JS_EACH_ITEM (batch, record)
         if (record.value)
             js_append(watch->changed, json_object_get(record.value));
     for (char **id = ids; batch && *id; id++) {
-        Trouble *trouble = g_hash_table_lookup(watch->unreadable, *id);
-        if (trouble)
-            trouble_end(trouble);
+        RetryLog *retries = g_hash_table_lookup(watch->unreadable, *id);
+        if (retries)
+            retry_log_success(retries);
         g_hash_table_remove(watch->unreadable, *id);
         js_set_int(watch->known, *id, js_int(watch->listed, *id));
     }
@@ -81,12 +81,12 @@ static bool fetch_alone(Watch *watch, char *id, GError **error)
         return true;
     if (!g_hash_table_contains(watch->unreadable, id)) {
         char *key = g_strdup(id);
-        const Trouble trouble = {"cannot fetch an allocation; trying on", "fetched an allocation",
-                                 key};
-        g_hash_table_insert(watch->unreadable, key, g_memdup2(&trouble, sizeof trouble));
+        const RetryLog retries = {"cannot fetch an allocation; trying on", "fetched an allocation",
+                                  key};
+        g_hash_table_insert(watch->unreadable, key, g_memdup2(&retries, sizeof retries));
     }
     if (!cancel_is_raised(watch->agent->stopping))
-        trouble_note(g_hash_table_lookup(watch->unreadable, id), failure);
+        retry_log_failure(g_hash_table_lookup(watch->unreadable, id), failure);
     g_propagate_error(error, g_steal_pointer(&failure));
     return false;
 }
@@ -150,7 +150,8 @@ static void forget_unlisted(Watch *watch)
         js_length(watch->known) < js_length(before);
 }
 
-/* Only this thread gives the roster allocations, so none arrives while the server reads the list.
+/* Only this thread gives the agent's set of allocations allocations, so none arrives while the
+ * server reads the list.
  */
 static bool take_inventory(Watch *watch, GError **error)
 {
@@ -166,14 +167,14 @@ static bool take_inventory(Watch *watch, GError **error)
 
 static bool catch_up(Watch *watch, GError **error)
 {
-    const int64_t index = watch->trouble.failures ? 0 : watch->index;
+    const int64_t index = watch->retries.failures ? 0 : watch->index;
     g_autofree char *path =
         g_strdup_printf("allocations?index=%" PRId64 "&wait=%ds", index,
                         g_hash_table_size(watch->unreadable) ? RETRY_SECONDS : WAIT_SECONDS);
     int64_t reached = 0;
-    g_autoptr(Json) listed = uplink_ask(
-        watch->uplink, (Question){path, .timeout = (WAIT_SECONDS + 15) * SECOND, .index = &reached},
-        error);
+    g_autoptr(Json) listed = uplink_call(
+        watch->uplink,
+        (UplinkCall){path, .timeout = (WAIT_SECONDS + 15) * SECOND, .index = &reached}, error);
     if (!js_is_object(listed))
         return listed && fail(error, ERR_INTERNAL, "the answer is %s", js_type_name(listed));
 
@@ -204,22 +205,22 @@ static void follow(void *data)
     g_autoptr(GHashTable) unreadable =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     Watch watch = {agent, uplink, .unreadable = unreadable,
-                   .trouble = {"cannot watch the node's allocations; trying on",
+                   .retries = {"cannot watch the node's allocations; trying on",
                                "watching the node's allocations again"}};
     for (int64_t pause = 0; cancel_pause(agent->stopping, pause);) {
         g_autoptr(GError) error = NULL;
         if (catch_up(&watch, &error))
-            trouble_end(&watch.trouble);
+            retry_log_success(&watch.retries);
         else if (!cancel_is_raised(agent->stopping))
-            trouble_note(&watch.trouble, error);
+            retry_log_failure(&watch.retries, error);
         if (watch.went_back)
             start_over(&watch);
-        pause = error ? backoff_after(watch.trouble.failures, UPLINK_MOST_PAUSE) : 0;
+        pause = error ? backoff_after(watch.retries.failures, UPLINK_MOST_PAUSE) : 0;
     }
     json_object_put(watch.known);
 }
 
-void watch_start(Agent *agent)
+void alloc_watch_start(Agent *agent)
 {
     mailbox_spawn(agent->mailbox, follow, NULL, agent);
 }

@@ -12,87 +12,90 @@ typedef struct {
     Registered registered; /* NULL once it is called */
     void *data;
     GError *refusal;
-} Presence;
+} Heartbeat;
 
 static void tell(void *data)
 {
-    Presence *presence = data;
-    g_steal_pointer (&presence->registered)(presence->data, presence->refusal);
+    Heartbeat *heartbeat = data;
+    g_steal_pointer (&heartbeat->registered)(heartbeat->data, heartbeat->refusal);
 }
 
 /* The server may have come back from a backup. */
 static void repeat_reports(void *data)
 {
-    reporter_repeat_all(((Presence *)data)->agent->reporter);
+    reporter_repeat_all(((Heartbeat *)data)->agent->reporter);
 }
 
 /* A node that the server knows needs no token. */
-static Json *enrol(const Presence *presence, Uplink *uplink, GError **error)
+static Json *register_node(const Heartbeat *heartbeat, Uplink *uplink, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    Json *terms = uplink_ask(uplink, (Question){"", presence->description}, &failure);
-    const char *token = presence->agent->options->token;
+    Json *terms = uplink_call(uplink, (UplinkCall){"", heartbeat->description}, &failure);
+    const char *token = heartbeat->agent->options->token;
     if (!terms && error_status(failure) == ERR_DENIED)
-        return uplink_ask(
-            uplink, (Question){"/v1/internal/register", presence->description, token ? token : ""},
+        return uplink_call(
+            uplink,
+            (UplinkCall){"/v1/internal/register", heartbeat->description, token ? token : ""},
             error);
     if (!terms)
         g_propagate_error(error, g_steal_pointer(&failure));
     return terms;
 }
 
-static void keep_present(void *data)
+static void keep_beating(void *data)
 {
-    Presence *presence = data;
-    g_autoptr(Uplink) uplink = uplink_new(presence->agent, presence->agent->stopping);
+    Heartbeat *heartbeat = data;
+    g_autoptr(Uplink) uplink = uplink_new(heartbeat->agent, heartbeat->agent->stopping);
     bool known = false;
-    Trouble trouble = {"no contact with the server; trying on", "the server answers"};
-    for (int64_t pause = 0, ttl = 0; cancel_pause(presence->agent->stopping, pause);) {
+    RetryLog retries = {"no contact with the server; trying on", "the server answers"};
+    for (int64_t pause = 0, ttl = 0; cancel_pause(heartbeat->agent->stopping, pause);) {
         g_autoptr(GError) error = NULL;
         g_autoptr(Json) terms =
-            known ? uplink_ask(uplink, (Question){"heartbeat", "", .timeout = MAX(ttl / 3, SECOND)},
-                               &error)
-                  : enrol(presence, uplink, &error);
+            known ? uplink_call(uplink,
+                                (UplinkCall){"heartbeat", "", .timeout = MAX(ttl / 3, SECOND)},
+                                &error)
+                  : register_node(heartbeat, uplink, &error);
         if (terms) {
-            if (trouble.failures)
-                mailbox_call(presence->agent->mailbox, repeat_reports, presence);
-            trouble_end(&trouble);
+            if (retries.failures)
+                mailbox_call(heartbeat->agent->mailbox, repeat_reports, heartbeat);
+            retry_log_success(&retries);
             known = true;
             ttl = js_int(terms, "HeartbeatTTL");
             pause = MAX(ttl, SECOND) / BEATS_IN_TTL;
-        } else if (presence->registered && error_status(error) < ERR_INTERNAL) {
-            fail(&presence->refusal, ERR_DENIED, "the server did not register this node: %s%s",
+        } else if (heartbeat->registered && error_status(error) < ERR_INTERNAL) {
+            fail(&heartbeat->refusal, ERR_DENIED, "the server did not register this node: %s%s",
                  error->message,
                  error_status(error) == ERR_DENIED
                      ? "; set ALLOCD_TOKEN to a token whose policy has node { policy = \"write\" }"
                      : "");
         } else {
-            if (!cancel_is_raised(presence->agent->stopping))
-                trouble_note(&trouble, error);
+            if (!cancel_is_raised(heartbeat->agent->stopping))
+                retry_log_failure(&retries, error);
             known &= error_status(error) != ERR_DENIED;
-            pause = backoff_after(trouble.failures, ttl ? MIN(ttl / BEATS_IN_TTL, UPLINK_MOST_PAUSE)
+            pause = backoff_after(retries.failures, ttl ? MIN(ttl / BEATS_IN_TTL, UPLINK_MOST_PAUSE)
                                                         : UPLINK_MOST_PAUSE);
             continue;
         }
-        if (presence->registered)
-            mailbox_call(presence->agent->mailbox, tell, presence);
+        if (heartbeat->registered)
+            mailbox_call(heartbeat->agent->mailbox, tell, heartbeat);
     }
 }
 
-static void free_presence(void *data)
+static void free_heartbeat(void *data)
 {
-    Presence *presence = data;
-    secret_free(presence->description);
-    g_clear_error(&presence->refusal);
-    g_free(presence);
+    Heartbeat *heartbeat = data;
+    secret_free(heartbeat->description);
+    g_clear_error(&heartbeat->refusal);
+    g_free(heartbeat);
 }
 
-void presence_start(Agent *agent, Registered registered, void *data)
+void heartbeat_start(Agent *agent, Registered registered, void *data)
 {
     g_autoptr(Json) body = json_object_new_object();
-    js_set_string(js_set(body, "Node", js_copy(agent->node)), "SecretID", agent->home->node_secret);
+    js_set_string(js_set(body, "Node", js_copy(agent->node)), "SecretID",
+                  agent->data_dir->node_secret);
     js_set_string(body, "Address", agent->address);
-    Presence *presence = g_new(Presence, 1);
-    *presence = (Presence){agent, g_strdup(js_text(body)), registered, data};
-    mailbox_spawn(agent->mailbox, keep_present, free_presence, presence);
+    Heartbeat *heartbeat = g_new(Heartbeat, 1);
+    *heartbeat = (Heartbeat){agent, g_strdup(js_text(body)), registered, data};
+    mailbox_spawn(agent->mailbox, keep_beating, free_heartbeat, heartbeat);
 }

@@ -5,4 +5,4 @@
 /* Called once, on the loop: with NULL when the node is registered, or with the server's refusal. */
 typedef void (*Registered)(void *data, const GError *refusal);
 
-void presence_start(Agent *agent, Registered registered, void *data);
+void heartbeat_start(Agent *agent, Registered registered, void *data);

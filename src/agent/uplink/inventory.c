@@ -35,7 +35,7 @@ Json *inventory_find_removed(Uplink *uplink, char **held, GError **error)
         g_autofree char *path =
             g_strdup_printf("inventory?first=%s&last=%s&ids=%s", start ? sorted[start] : LOWEST_ID,
                             is_last ? HIGHEST_ID : sorted[start + PAGE - 1], ids);
-        g_autoptr(Json) answer = uplink_ask(uplink, (Question){path, ""}, error);
+        g_autoptr(Json) answer = uplink_call(uplink, (UplinkCall){path, ""}, error);
         JS_EACH_ITEM (js_member(answer, "Removed"), id)
             if (js_as_string(id.value))
                 js_set_bool(removed, js_as_string(id.value), true);
@@ -50,7 +50,8 @@ Json *inventory_find_collectable(Uplink *uplink, char **ids, GError **error)
     for (size_t start = 0, count = g_strv_length(ids); start < count; start += PAGE) {
         g_autofree char *page = join_page(ids + start);
         g_autofree char *path = g_strconcat("collectable?ids=", page, NULL);
-        g_autoptr(Json) answer = uplink_ask(uplink, (Question){path, .timeout = 2 * SECOND}, error);
+        g_autoptr(Json) answer =
+            uplink_call(uplink, (UplinkCall){path, .timeout = 2 * SECOND}, error);
         if (!answer)
             return NULL;
         JS_EACH_MEMBER (answer, verdict)

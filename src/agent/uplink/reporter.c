@@ -15,7 +15,7 @@ typedef struct {
 struct Reporter {
     Agent *agent;
     uv_timer_t timer;
-    Trouble outage;
+    RetryLog outage;
     bool was_alone; /* the last call was for a suspect, so the others have the next turn */
 
     /* The thread's, while `sent` has entries. */
@@ -28,8 +28,8 @@ struct Reporter {
 static void send_body(void *data)
 {
     Reporter *reporter = data;
-    json_object_put(
-        uplink_ask(reporter->uplink, (Question){"updates", reporter->body->str}, &reporter->error));
+    json_object_put(uplink_call(reporter->uplink, (UplinkCall){"updates", reporter->body->str},
+                                &reporter->error));
 }
 
 /* What a report leaves out after each refusal of its content, so that its status still arrives. */
@@ -41,9 +41,9 @@ static void note_refusal(Allocation *allocation, const GError *error, bool was_a
     refusal->is_suspect = true;
     if (!was_alone)
         return;
-    trouble_note(&refusal->trouble, error);
+    retry_log_failure(&refusal->retries, error);
     refusal->due =
-        clock_steady() + backoff_after(refusal->trouble.failures, MOST_PAUSE_AFTER_REFUSAL);
+        clock_steady() + backoff_after(refusal->retries.failures, MOST_PAUSE_AFTER_REFUSAL);
     if (error_status(error) == ERR_INVALID || error_status(error) == ERR_TOO_LARGE)
         refusal->left_out = MIN(refusal->left_out + 1, G_N_ELEMENTS(dispensable));
 }
@@ -53,7 +53,7 @@ static void note_taken(Allocation *allocation, int64_t revision)
     Refusal *refusal = &allocation->refusal;
     allocation_note_reported(allocation, revision);
     if (!refusal->left_out) {
-        trouble_end(&refusal->trouble);
+        retry_log_success(&refusal->retries);
         refusal->is_suspect = false;
     }
     refusal->left_out = 0;
@@ -65,9 +65,9 @@ static void on_sent(void *data)
     g_autoptr(GError) error = g_steal_pointer(&reporter->error);
     const bool is_out = error && uplink_is_out(error);
     if (!is_out)
-        trouble_end(&reporter->outage);
+        retry_log_success(&reporter->outage);
     else if (!reporter->agent->is_stopping)
-        trouble_note(&reporter->outage, error);
+        retry_log_failure(&reporter->outage, error);
 
     for (guint i = 0; i < reporter->sent->len && !is_out; i++) {
         const Sent *sent = &g_array_index(reporter->sent, Sent, i);
@@ -78,7 +78,7 @@ static void on_sent(void *data)
             note_taken(allocation, sent->revision);
     }
     g_array_set_size(reporter->sent, 0);
-    reporter_stir(reporter);
+    reporter_wake(reporter);
 }
 
 static bool has_room(const Reporter *reporter)
@@ -139,7 +139,7 @@ static void on_due(uv_timer_t *timer)
         uv_timer_start(timer, on_due, (uint64_t)(wait / MILLISECOND + 1), 0);
 }
 
-void reporter_stir(Reporter *reporter)
+void reporter_wake(Reporter *reporter)
 {
     const int failures = reporter->outage.failures;
     const uint64_t pause =
@@ -158,7 +158,7 @@ void reporter_repeat_all(Reporter *reporter)
     g_hash_table_iter_init(&each, reporter->agent->allocations);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);)
         ((Allocation *)value)->reported = -1;
-    reporter_stir(reporter);
+    reporter_wake(reporter);
 }
 
 Reporter *reporter_new(Agent *agent)

@@ -7,7 +7,7 @@
 Reporter *reporter_new(Agent *agent);
 
 /* Some allocation has news. */
-void reporter_stir(Reporter *reporter);
+void reporter_wake(Reporter *reporter);
 
 /* Reports every allocation again, since the server may have lost what it was told. */
 void reporter_repeat_all(Reporter *reporter);

@@ -12,22 +12,22 @@ static guint hash_cause(const GError *error)
     return g_string_hash(text) + (guint)error_status(error);
 }
 
-bool trouble_note(Trouble *trouble, const GError *error)
+bool retry_log_failure(RetryLog *retries, const GError *error)
 {
     const guint cause = hash_cause(error);
-    trouble->failures++;
-    for (size_t i = 0; i < MIN(trouble->cause_count, G_N_ELEMENTS(trouble->causes)); i++)
-        if (trouble->causes[i] == cause)
+    retries->failures++;
+    for (size_t i = 0; i < MIN(retries->cause_count, G_N_ELEMENTS(retries->causes)); i++)
+        if (retries->causes[i] == cause)
             return false;
-    trouble->causes[trouble->cause_count++ % G_N_ELEMENTS(trouble->causes)] = cause;
-    log_warn(trouble->failure, "alloc", trouble->alloc_id, "cause", error->message);
+    retries->causes[retries->cause_count++ % G_N_ELEMENTS(retries->causes)] = cause;
+    log_warn(retries->failure, "alloc", retries->alloc_id, "cause", error->message);
     return true;
 }
 
-void trouble_end(Trouble *trouble)
+void retry_log_success(RetryLog *retries)
 {
-    if (trouble->failures)
-        log_info(trouble->recovery, "alloc", trouble->alloc_id);
-    trouble->failures = 0;
-    trouble->cause_count = 0;
+    if (retries->failures)
+        log_info(retries->recovery, "alloc", retries->alloc_id);
+    retries->failures = 0;
+    retries->cause_count = 0;
 }

@@ -10,9 +10,9 @@ typedef struct {
 
     guint causes[8]; /* hashes of those that are logged */
     size_t cause_count;
-} Trouble;
+} RetryLog;
 
 /* True if the cause is new. */
-bool trouble_note(Trouble *trouble, const GError *error);
+bool retry_log_failure(RetryLog *retries, const GError *error);
 
-void trouble_end(Trouble *trouble);
+void retry_log_success(RetryLog *retries);

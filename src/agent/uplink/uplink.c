@@ -18,30 +18,29 @@ void uplink_free(Uplink *uplink)
     g_free(uplink);
 }
 
-Fetched *uplink_fetch(Uplink *uplink, Question question, Fetch fetch, GError **error)
+Fetched *uplink_fetch(Uplink *uplink, UplinkCall call, Fetch fetch, GError **error)
 {
-    const Home *home = uplink->agent->home;
+    const DataDir *data_dir = uplink->agent->data_dir;
     const char *server = uplink->agent->options->server;
-    g_autofree char *url = g_str_has_prefix(question.path, "/v1/")
-                               ? g_build_path("/", server, question.path, NULL)
-                               : g_build_path("/", server, "v1/internal/node", home->node_id.text,
-                                              question.path, NULL);
+    g_autofree char *url = g_str_has_prefix(call.path, "/v1/")
+                               ? g_build_path("/", server, call.path, NULL)
+                               : g_build_path("/", server, "v1/internal/node",
+                                              data_dir->node_id.text, call.path, NULL);
     g_autoptr(Secret) header =
-        g_strconcat("X-Nomad-Token: ", question.token ? question.token : home->node_secret, NULL);
+        g_strconcat("X-Nomad-Token: ", call.token ? call.token : data_dir->node_secret, NULL);
     fetch.url = url;
     fetch.headers = (const char *[]){header, NULL};
-    fetch.method = question.body ? "PUT" : NULL;
-    fetch.body = question.body;
+    fetch.method = call.body ? "PUT" : NULL;
+    fetch.body = call.body;
     return client_fetch(uplink->client, &fetch, error);
 }
 
-Json *uplink_ask(Uplink *uplink, Question question, GError **error)
+Json *uplink_call(Uplink *uplink, UplinkCall call, GError **error)
 {
-    g_autoptr(Fetched) reply =
-        uplink_fetch(uplink, question,
-                     (Fetch){.timeout = question.timeout ? question.timeout : 15 * SECOND}, error);
-    if (reply && question.index)
-        *question.index = fetched_index(reply);
+    g_autoptr(Fetched) reply = uplink_fetch(
+        uplink, call, (Fetch){.timeout = call.timeout ? call.timeout : 15 * SECOND}, error);
+    if (reply && call.index)
+        *call.index = fetched_index(reply);
     return reply ? fetched_json(reply, error) : NULL;
 }
 

@@ -20,14 +20,14 @@ typedef struct {
     const char *token; /* NULL for the node's secret */
     int64_t timeout;   /* 0 for 15 s */
     int64_t *index;    /* gets X-Nomad-Index; may be NULL */
-} Question;
+} UplinkCall;
 
 /* The body of a 200. Any other status is an error with that code. */
-G_GNUC_WARN_UNUSED_RESULT Json *uplink_ask(Uplink *uplink, Question question, GError **error);
+G_GNUC_WARN_UNUSED_RESULT Json *uplink_call(Uplink *uplink, UplinkCall call, GError **error);
 
 /* Whether the server gave no answer at all, so that the error says nothing of what was asked. */
 bool uplink_is_out(const GError *error);
 
-/* As client_fetch, with the question's path and token. */
+/* As client_fetch, with the call's path and token. */
 G_GNUC_WARN_UNUSED_RESULT
-Fetched *uplink_fetch(Uplink *uplink, Question question, Fetch fetch, GError **error);
+Fetched *uplink_fetch(Uplink *uplink, UplinkCall call, Fetch fetch, GError **error);

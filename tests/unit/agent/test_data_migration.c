@@ -67,7 +67,7 @@ static Fd pack(const Member *members)
 static bool unpack(Fd archive, GError **error)
 {
     g_auto(GStrv) roots = g_strsplit("alloc/data t/local", " ", -1);
-    const bool done = migration_unpack(archive, "in", roots, error);
+    const bool done = data_migration_unpack(archive, "in", roots, error);
     close(archive);
     struct stat out;
     cr_expect(stat("out", &out) == 0 && (out.st_mode & 07777) == 0700);
