@@ -90,8 +90,8 @@ Fd agent_request_open_directory(const AgentRequest *request, const char *task, G
 {
     if (!agent_request_on_loop(request, require_task, (char *)task, error))
         return -1;
-    g_autofree char *path =
-        g_build_filename(request->agent->home->allocs, js_string(request->terms, "AllocID"), NULL);
+    g_autofree char *path = g_build_filename(request->agent->data_dir->allocs,
+                                             js_string(request->terms, "AllocID"), NULL);
     const Fd root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         fail(error, ERR_NOT_FOUND, "the allocation has no directory yet");
@@ -101,8 +101,8 @@ Fd agent_request_open_directory(const AgentRequest *request, const char *task, G
 static Json *ask(const AgentRequest *request, const char *path, Json *body, GError **error)
 {
     js_set_string(body, "Ticket", js_string(request->terms, "Ticket"));
-    return uplink_ask(request->uplink, (Question){path, js_text(body), .timeout = 2 * SECOND},
-                      error);
+    return uplink_call(request->uplink, (UplinkCall){path, js_text(body), .timeout = 2 * SECOND},
+                       error);
 }
 
 bool agent_request_recheck(AgentRequest *request, GError **error)

@@ -67,7 +67,7 @@ static bool admit(Exchange *exchange, struct MHD_Connection *connection, GError 
     Agent *agent = exchange->server->agent;
     const char *grant = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-Node-Grant");
     g_autoptr(Json) terms =
-        grant_verify(grant, exchange->uri, agent->home->node_secret, clock_now(), error);
+        grant_verify(grant, exchange->uri, agent->data_dir->node_secret, clock_now(), error);
     if (!terms || !spend_nonce(exchange->server, terms, error))
         return false;
     g_autofree char *uri = g_strconcat("REQUEST_URI=", exchange->uri, NULL);

@@ -103,7 +103,7 @@ static void look(void *data)
     Collection *collection = data;
     const Allocation *named = g_hash_table_lookup(collection->agent->allocations, collection->id);
     collection->is_running = named && !named->is_discarded && !allocation_has_ended(named);
-    collection->is_busy = collector_is_busy(collection->agent);
+    collection->is_busy = gc_is_busy(collection->agent);
 }
 
 static void await_collector(Collection *collection, int64_t deadline)
@@ -118,13 +118,13 @@ static void list_finished(void *data)
 {
     Collection *collection = data;
     collection->finished = *collection->id ? g_strdupv((char *[]){(char *)collection->id, NULL})
-                                           : collector_list(collection->agent);
+                                           : gc_list(collection->agent);
 }
 
 static void collect(void *data)
 {
     Collection *collection = data;
-    collector_collect(collection->agent, collection->verdicts);
+    gc_collect(collection->agent, collection->verdicts);
 }
 
 /* It answers when the files are gone, or before nginx would give up. */

@@ -37,7 +37,7 @@ static Json *describe_disk(const char *path, const char *device, const char *mou
 static Json *describe_disks(const char *allocs)
 {
     Json *disks = json_object_new_array();
-    js_append(disks, describe_disk(allocs, MACHINE_VOLUME, allocs));
+    js_append(disks, describe_disk(allocs, FINGERPRINT_VOLUME, allocs));
     FILE *mounts = setmntent("/proc/mounts", "re");
     char buffer[3 * PATH_MAX];
     for (struct mntent mount; mounts && getmntent_r(mounts, &mount, buffer, sizeof buffer);)
@@ -50,7 +50,7 @@ static Json *describe_disks(const char *allocs)
 
 static int64_t memory_bytes(const char *key)
 {
-    g_autofree char *kilobytes = machine_fact("/proc/meminfo", key);
+    g_autofree char *kilobytes = fingerprint_proc_value("/proc/meminfo", key);
     return g_ascii_strtoll(kilobytes, NULL, 10) * 1024;
 }
 
@@ -101,7 +101,7 @@ Json *host_stats(const Agent *agent)
     g_auto(GStrv) after = read_times();
 
     Json *stats = js_parse("{\"CPU\":[],\"DeviceStats\":null}");
-    const double megahertz = machine_core_megahertz();
+    const double megahertz = fingerprint_core_megahertz();
     double ticks = 0;
     for (size_t i = 0; before[i] && after[i]; i++)
         if (g_str_has_prefix(after[i], "cpu") && g_ascii_isdigit(after[i][strlen("cpu")]))
@@ -112,8 +112,8 @@ Json *host_stats(const Agent *agent)
     struct timespec uptime = {0};
     clock_gettime(CLOCK_BOOTTIME, &uptime);
     js_set_double(stats, "CPUTicksConsumed", ticks);
-    js_set(stats, "AllocDirStats", describe_disk(agent->home->allocs, "", ""));
-    js_set(stats, "DiskStats", describe_disks(agent->home->allocs));
+    js_set(stats, "AllocDirStats", describe_disk(agent->data_dir->allocs, "", ""));
+    js_set(stats, "DiskStats", describe_disks(agent->data_dir->allocs));
     js_set(stats, "Memory", describe_memory());
     js_set_int(stats, "Timestamp", clock_now());
     js_set_int(stats, "Uptime", uptime.tv_sec);

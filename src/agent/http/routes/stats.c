@@ -114,7 +114,7 @@ static Json *measure(const Agent *agent, const Json *supervisors)
     cancel_pause(agent->stopping, is_measured ? STATS_WINDOW : 0);
     const int64_t span = MAX(clock_steady() - began, 1);
     g_autoptr(GArray) after = process_table_read();
-    const Samples samples = {before, after, span, machine_core_megahertz()};
+    const Samples samples = {before, after, span, fingerprint_core_megahertz()};
 
     Json *stats = json_object_new_object();
     Json *tasks = js_set(stats, "Tasks", json_object_new_object());
