@@ -24,6 +24,7 @@ unit_tests_SOURCES = \
 	tests/unit/model/test_acl.c \
 	tests/unit/model/test_alloc.c \
 	tests/unit/model/test_constraint.c \
+	tests/unit/model/test_contract.c \
 	tests/unit/model/test_filter.c \
 	tests/unit/model/test_hcl.c \
 	tests/unit/model/test_placement.c \

@@ -143,7 +143,7 @@ BEGIN
           FROM state.nodes AS n WHERE n.status = 'ready');
 END $$;
 
-CREATE FUNCTION api.eval_claim(OUT claimed uuid[], OUT situation json) LANGUAGE plpgsql
+CREATE FUNCTION api.eval_claim(OUT claimed uuid[], OUT placement_input json) LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     job state.jobs;
@@ -179,7 +179,7 @@ BEGIN
       FROM state.evals AS e
      WHERE namespace = job.namespace AND job_id = job.id AND (state.is_due(e) OR status = 'blocked');
 
-    situation := json_build_object(
+    placement_input := json_build_object(
         'EvalID', claimed[1], 'Now', state.now_ns(), 'Triggers', triggers, 'Job', job.document,
         'Allocs', state.allocs_to_plan(job), 'Nodes', state.nodes_to_plan(),
         'OldJobs', (SELECT json_object_agg(id, document) FROM state.job_copies
@@ -189,8 +189,8 @@ BEGIN
                                      AND job_version <> (job.document->'Version')::bigint)));
 END $$;
 COMMENT ON FUNCTION api.eval_claim IS
-    'The due evaluations of one job, and what src/model/placement/placement.h needs; NULL if there are none. '
-    'The same transaction must go on to api.eval_apply.';
+    'The due evaluations of one job, and the input of src/model/placement/input.h; NULL if there '
+    'are none. The same transaction must go on to api.eval_apply.';
 
 CREATE FUNCTION state.store_plan(job state.jobs, plan jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

@@ -79,12 +79,20 @@ liballocd_a_SOURCES += \
 	src/model/placement/draft.h \
 	src/model/placement/fleet.c \
 	src/model/placement/fleet.h \
+	src/model/placement/input.c \
+	src/model/placement/input.h \
+	src/model/placement/placement.c \
 	src/model/placement/placement.h \
+	src/model/placement/plan.c \
+	src/model/placement/plan.h \
 	src/model/placement/planner.c \
 	src/model/placement/planner.h \
-	src/model/placement/reconcile.c \
 	src/model/placement/reschedule.c \
 	src/model/placement/reschedule.h \
+	src/model/placement/usage.c \
+	src/model/placement/usage.h \
+	src/model/schema/contract.c \
+	src/model/schema/contract.h \
 	src/model/schema/keys.c \
 	src/model/schema/keys.h \
 	src/model/schema/shape.c \

@@ -5,11 +5,23 @@
 
 #include <stdatomic.h>
 
-/* Evaluations that have no job are finished many to a claim, and a claim holds up every write. So
- * after one that had nothing to place, they are left to gather. */
+/* A claim holds up every write, and completes many evaluations at once if their job is gone. So
+ * after a claim that had nothing to place, the scheduler pauses to let more of those gather. */
 #define REST (25 * MILLISECOND)
 
-/* `evals` gets those that were claimed, if any. */
+static bool plan_and_apply(Db *db, const char *evals, const char *input_text, GError **error)
+{
+    g_autoptr(Json) input_json = js_parse(input_text);
+    g_auto(PlacementInput) input = {0};
+    if (!placement_input_decode(input_json, &input, error))
+        return false;
+    g_autoptr(GRand) chance = g_rand_new_with_seed(g_random_int());
+    g_auto(Plan) plan = placement_plan(&input, chance);
+    g_autoptr(Json) plan_json = plan_encode(&plan);
+    return db_perform(db, "api.eval_apply", DB_ARGS(evals, js_text(plan_json)), error);
+}
+
+/* `evals` gets the evaluations that were claimed, if any. */
 static bool evaluate_one_job(Db *db, char **evals, GError **error)
 {
     g_autoptr(DbTransaction) transaction = db_begin(db, DB_WRITE, error);
@@ -17,13 +29,9 @@ static bool evaluate_one_job(Db *db, char **evals, GError **error)
     if (!claim)
         return false;
 
-    if ((*evals = g_strdup(rows_text(claim, 0, "claimed")))) {
-        g_autoptr(Json) situation = js_parse(rows_text(claim, 0, "situation"));
-        g_autoptr(GRand) chance = g_rand_new_with_seed(g_random_int());
-        g_autoptr(Json) plan = placement_plan(situation, chance);
-        if (!db_perform(db, "api.eval_apply", DB_ARGS(*evals, js_text(plan)), error))
-            return false;
-    }
+    *evals = g_strdup(rows_text(claim, 0, "claimed"));
+    if (*evals && !plan_and_apply(db, *evals, rows_text(claim, 0, "placement_input"), error))
+        return false;
     return db_commit(transaction, error);
 }
 

@@ -1,4 +1,5 @@
-/* The chore that answers pending evaluations. Every worker runs it; see sql/scheduler/plans.sql. */
+/* The periodic work that plans pending evaluations. Every worker runs it; see
+ * sql/scheduler/plans.sql. */
 #pragma once
 #include "db/db.h"
 

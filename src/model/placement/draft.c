@@ -25,7 +25,7 @@ static Json *assign_network(const Fleet *fleet, const Host *host, const Json *gr
 }
 
 /* Also lists their numbers in `numbers`. */
-static Json *port_mappings(const Json *network, Json *numbers)
+static Json *port_mappings(const Json *network, GArray *numbers)
 {
     static const char *const kinds[] = {"ReservedPorts", "DynamicPorts"};
     g_autoptr(Json) mappings = json_object_new_array();
@@ -34,13 +34,13 @@ static Json *port_mappings(const Json *network, Json *numbers)
             Json *mapping = js_append(mappings, js_copy(port.value));
             js_remove(mapping, "HostNetwork");
             js_set_string(mapping, "HostIP", js_string(network, "IP"));
-            js_append(numbers, json_object_new_int64(js_int(port.value, "Value")));
+            g_array_append_vals(numbers, &(int64_t){js_int(port.value, "Value")}, 1);
         }
     }
     return js_length(mappings) ? g_steal_pointer(&mappings) : NULL;
 }
 
-/* The older form, which the CLI still reads. */
+/* Resources in the form that came before AllocatedResources, which the CLI still reads. */
 static Json *old_resources(int64_t cpu, int64_t memory, int64_t disk, Json *networks)
 {
     Json *resources =
@@ -74,13 +74,11 @@ static void add_tasks(Json *alloc, Json *allocated, const Json *group)
     }
 }
 
-static void add_resources(Json *placed, const Json *group, Json *networks)
+static Usage add_resources(Json *alloc, const Json *group, Json *networks)
 {
-    Json *alloc = js_member(placed, "Document");
     const int64_t cpu = group_needs(group, "CPU"), memory = group_needs(group, "MemoryMB");
     const int64_t disk = js_int(js_member(group, "EphemeralDisk"), "SizeMB");
-    js_set_int(placed, "CPU", cpu);
-    js_set_int(placed, "MemoryMB", memory);
+    const Usage usage = {cpu, memory, g_array_new(FALSE, FALSE, sizeof(int64_t))};
     js_set(alloc, "Resources", old_resources(cpu, memory, disk, networks));
     js_set(alloc, "SharedResources", old_resources(0, 0, disk, networks));
 
@@ -88,16 +86,15 @@ static void add_resources(Json *placed, const Json *group, Json *networks)
     Json *shared = js_set(allocated, "Shared", json_object_new_object());
     js_set_int(shared, "DiskMB", disk);
     js_set(shared, "Networks", js_copy(networks));
-    js_set(shared, "Ports",
-           port_mappings(js_item(networks, 0), js_set(placed, "Ports", json_object_new_array())));
+    js_set(shared, "Ports", port_mappings(js_item(networks, 0), usage.ports));
     add_tasks(alloc, allocated, group);
+    return usage;
 }
 
-Json *draft_allocation(const Fleet *fleet, const Host *host, const Json *job, const Json *group,
-                       Json *metrics, GRand *chance)
+NewAlloc draft_allocation(const Fleet *fleet, const Host *host, const Json *job, const Json *group,
+                          Json *metrics, GRand *chance)
 {
-    Json *placed = json_object_new_object();
-    Json *alloc = js_set(placed, "Document", json_object_new_object());
+    Json *alloc = json_object_new_object();
     const Id id = id_random();
     js_set_string(alloc, "ID", id.text);
     js_set_string(alloc, "Namespace", js_string(job, "Namespace"));
@@ -110,6 +107,5 @@ Json *draft_allocation(const Fleet *fleet, const Host *host, const Json *job, co
     js_set(alloc, "Metrics", metrics);
 
     g_autoptr(Json) networks = assign_network(fleet, host, group, chance);
-    add_resources(placed, group, networks);
-    return placed;
+    return (NewAlloc){alloc, add_resources(alloc, group, networks)};
 }

@@ -6,7 +6,8 @@
 #include <fnmatch.h>
 
 struct Fleet {
-    const Json *job, *allocs, *group;
+    const Json *job, *group;
+    const GArray *allocs; /* of InputAlloc */
     GPtrArray *hosts;
     GHashTable *by_id;
     int64_t cpu, memory; /* that one of the group needs */
@@ -31,13 +32,12 @@ static int holders_of(const Host *host, int64_t port)
     return GPOINTER_TO_INT(g_hash_table_lookup(host->ports, GINT_TO_POINTER(port)));
 }
 
-void host_charge(Host *host, const Json *holdings, int sign)
+void host_charge(Host *host, const Usage *usage, int sign)
 {
-    host->free_cpu -= sign * js_int(holdings, "CPU");
-    host->free_memory -= sign * js_int(holdings, "MemoryMB");
-    JS_EACH_ITEM (js_member(holdings, "Ports"), item) {
-        int64_t port = 0;
-        js_as_int(item.value, &port);
+    host->free_cpu -= sign * usage->cpu;
+    host->free_memory -= sign * usage->memory_mb;
+    for (guint i = 0; i < usage->ports->len; i++) {
+        const int64_t port = g_array_index(usage->ports, int64_t, i);
         const int holders = holders_of(host, port) + sign;
         if (holders > 0)
             g_hash_table_insert(host->ports, GINT_TO_POINTER(port), GINT_TO_POINTER(holders));
@@ -86,31 +86,33 @@ static bool wants_distinct_hosts(const Json *owner)
     return false;
 }
 
-Fleet *fleet_new(const Json *nodes, const Json *job, const Json *allocs)
+Fleet *fleet_new(const PlacementInput *input)
 {
     Fleet *fleet = g_new(Fleet, 1);
-    *fleet = (Fleet){.job = job,
-                     .allocs = allocs,
+    *fleet = (Fleet){.job = input->job,
+                     .allocs = input->allocs,
                      .hosts = g_ptr_array_new_with_free_func(free_host),
                      .by_id = g_hash_table_new(g_str_hash, g_str_equal),
-                     .distinct_in_job = wants_distinct_hosts(job)};
+                     .distinct_in_job = wants_distinct_hosts(input->job)};
 
-    JS_EACH_ITEM (nodes, node) {
+    for (guint i = 0; i < input->nodes->len; i++) {
+        const InputNode *node = &g_array_index(input->nodes, InputNode, i);
         Host *host = g_new(Host, 1);
-        *host = (Host){.node = node.value,
-                       .id = js_string(node.value, "ID"),
-                       .free_cpu = capacity(node.value, "Cpu", "CpuShares"),
-                       .free_memory = capacity(node.value, "Memory", "MemoryMB"),
+        *host = (Host){.node = node->document,
+                       .id = js_string(node->document, "ID"),
+                       .free_cpu = capacity(node->document, "Cpu", "CpuShares"),
+                       .free_memory = capacity(node->document, "Memory", "MemoryMB"),
                        .ports = g_hash_table_new(NULL, NULL)};
-        host_charge(host, js_member(node.value, "Used"), 1);
+        host_charge(host, &node->used, 1);
         g_ptr_array_add(fleet->hosts, host);
         g_hash_table_insert(fleet->by_id, (char *)host->id, host);
     }
-    JS_EACH_ITEM (allocs, alloc) {
-        Host *host = fleet_host_of(fleet, alloc.value);
+    for (guint i = 0; i < fleet->allocs->len; i++) {
+        const Json *alloc = g_array_index(fleet->allocs, InputAlloc, i).document;
+        Host *host = fleet_host_of(fleet, alloc);
         if (host) {
             host->present.of_job++;
-            host->staying.of_job += alloc_is_staying(alloc.value);
+            host->staying.of_job += alloc_is_staying(alloc);
         }
     }
     return fleet;
@@ -182,11 +184,12 @@ void fleet_turn_to(Fleet *fleet, const Json *group)
         host->unsuitable = why_unsuitable(fleet, host->node);
         host->present.of_group = host->staying.of_group = 0;
     }
-    JS_EACH_ITEM (fleet->allocs, alloc) {
-        Host *host = fleet_host_of(fleet, alloc.value);
-        if (host && g_str_equal(js_string(alloc.value, "TaskGroup"), js_string(group, "Name"))) {
+    for (guint i = 0; i < fleet->allocs->len; i++) {
+        const Json *alloc = g_array_index(fleet->allocs, InputAlloc, i).document;
+        Host *host = fleet_host_of(fleet, alloc);
+        if (host && g_str_equal(js_string(alloc, "TaskGroup"), js_string(group, "Name"))) {
             host->present.of_group++;
-            host->staying.of_group += alloc_is_staying(alloc.value);
+            host->staying.of_group += alloc_is_staying(alloc);
         }
     }
 }
@@ -289,18 +292,18 @@ static bool admits(const Fleet *fleet, const Host *host, Json *metrics)
 }
 
 /* A group is spread over the nodes, so that losing one costs it least. */
-static bool is_better(const Host *host, const Host *other, Wishes wishes)
+static bool is_better(const Host *host, const Host *other, HostPreference preference)
 {
-    if (host == wishes.preferred || other == wishes.avoided)
+    if (host == preference.preferred || other == preference.avoided)
         return true;
-    if (other == wishes.preferred || host == wishes.avoided)
+    if (other == preference.preferred || host == preference.avoided)
         return false;
     return host->staying.of_group != other->staying.of_group
                ? host->staying.of_group < other->staying.of_group
                : host->free_memory > other->free_memory;
 }
 
-Host *fleet_choose(const Fleet *fleet, Wishes wishes, Json **metrics)
+Host *fleet_choose(const Fleet *fleet, HostPreference preference, Json **metrics)
 {
     *metrics = js_parse(
         "{\"AllocationTime\":0,\"ClassExhausted\":null,\"ClassFiltered\":null,"
@@ -313,8 +316,8 @@ Host *fleet_choose(const Fleet *fleet, Wishes wishes, Json **metrics)
     Host *best = NULL;
     for (guint i = 0; i < fleet->hosts->len; i++) {
         Host *host = fleet->hosts->pdata[i];
-        if ((!wishes.only || host == wishes.only) && admits(fleet, host, *metrics) &&
-            (!best || is_better(host, best, wishes)))
+        if ((!preference.only || host == preference.only) && admits(fleet, host, *metrics) &&
+            (!best || is_better(host, best, preference)))
             best = host;
     }
     return best;

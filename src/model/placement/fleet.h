@@ -1,6 +1,6 @@
 /* The nodes, as one task group sees them: which may run it, which have room, and why not. */
 #pragma once
-#include "base/json/tree.h"
+#include "model/placement/input.h"
 
 /* A count of the job's allocations on a node, and of those that are the current group's. */
 typedef struct {
@@ -15,25 +15,26 @@ typedef struct {
     GHashTable *ports; /* a port to how many allocations hold it */
 
     /* For the current group. */
-    char *unsuitable; /* the constraint that it fails, "" if out of reach, or NULL */
+    char *unsuitable; /* the constraint that it fails, "" if it is in another datacenter or pool, or
+                         NULL */
     Tally present;    /* those that have not finished */
     Tally staying;    /* those of them that are not to stop or move */
 } Host;
 
 typedef struct Fleet Fleet;
 
-/* Borrows its arguments. `allocs` are the job's. */
-Fleet *fleet_new(const Json *nodes, const Json *job, const Json *allocs);
+/* Borrows the input. */
+Fleet *fleet_new(const PlacementInput *input);
 void fleet_free(Fleet *fleet);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Fleet, fleet_free)
 
 /* Makes a group the current one. */
 void fleet_turn_to(Fleet *fleet, const Json *group);
 
-/* The node whose room it takes; NULL once it has finished. */
+/* The node whose room an allocation takes; NULL once it has finished. */
 Host *fleet_host_of(const Fleet *fleet, const Json *alloc);
 
-/* Whether it runs more than distinct_hosts allows. */
+/* Whether the host runs more of the job's allocations than distinct_hosts allows. */
 bool fleet_is_crowded(const Fleet *fleet, const Host *host);
 
 /* Of Host. */
@@ -42,8 +43,8 @@ GPtrArray *fleet_hosts(const Fleet *fleet);
 /* NULL if that node is not ready. */
 Host *fleet_host(const Fleet *fleet, const char *node_id);
 
-/* Takes (+1) or gives back (-1) the CPU, MemoryMB and Ports that an allocation holds. */
-void host_charge(Host *host, const Json *holdings, int sign);
+/* Takes (+1) or gives back (-1) what an allocation uses. */
+void host_charge(Host *host, const Usage *usage, int sign);
 
 void tally_add(Tally *tally, int change);
 bool alloc_is_staying(const Json *alloc);
@@ -52,17 +53,17 @@ typedef struct {
     const Host *only; /* may be NULL, as may the others */
     const Host *preferred;
     const Host *avoided;
-} Wishes;
+} HostPreference;
 
 /* The best host with room for one more of the group, or NULL. `metrics` gets Nomad's AllocMetric.
  */
-Host *fleet_choose(const Fleet *fleet, Wishes wishes, Json **metrics);
+Host *fleet_choose(const Fleet *fleet, HostPreference preference, Json **metrics);
 
 /* A dynamic port that is free on the host, and not one of the group's static ones. */
 int fleet_pick_port(const Fleet *fleet, const Host *host, const Json *picked, GRand *chance);
 
-/* The sum of a member of its tasks' Resources, such as "CPU". */
+/* The sum of a member of a group's tasks' Resources, such as "CPU". */
 int64_t group_needs(const Json *group, const char *resource);
 
-/* Its one network; NULL if it has none. */
+/* A group's one network; NULL if it has none. */
 Json *group_network(const Json *group);

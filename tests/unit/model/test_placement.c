@@ -17,10 +17,10 @@ G_GNUC_PRINTF(1, 2) static Json *json(const char *format, ...)
     return js_parse(g_strdelimit(text, "'", '"'));
 }
 
-/* A situation, which the functions below keep as the database would. */
+/* A placement input, which the functions below keep as the database would. */
 static Json *new_world(void)
 {
-    return json("{'EvalID':'e','Now':1,'Allocs':[],'Nodes':[],'OldJobs':{}}");
+    return json("{'EvalID':'e','Now':1,'Triggers':[],'Allocs':[],'Nodes':[],'OldJobs':{}}");
 }
 
 static void add_node(Json *world, int cpu, int memory, int ports)
@@ -94,7 +94,7 @@ typedef bool Selector(const Json *world, const Json *alloc);
 
 static Json *holdings(const Json *world, const Json *node, Selector *selects)
 {
-    Json *used = json("{'Ports':[]}");
+    Json *used = json("{'CPU':0,'MemoryMB':0,'Ports':[]}");
     JS_EACH_ITEM (js_member(world, "Allocs"), alloc) {
         if (!g_str_equal(js_string(alloc.value, "NodeID"), js_string(node, "ID")) ||
             !selects(world, alloc.value))
@@ -121,7 +121,10 @@ static Json *evaluate(Json *world)
     JS_EACH_ITEM (js_member(world, "Nodes"), node)
         js_set(node.value, "Used", holdings(world, node.value, counts_as_used));
     g_autoptr(GRand) chance = g_rand_new_with_seed(js_length(js_member(world, "Allocs")));
-    Json *plan = placement_plan(world, chance);
+    g_auto(PlacementInput) input = {0};
+    cr_assert(placement_input_decode(world, &input, NULL));
+    g_auto(Plan) made = placement_plan(&input, chance);
+    Json *plan = plan_encode(&made);
 
     JS_EACH_MEMBER (js_member(plan, "Changes"), change)
         JS_EACH_MEMBER (change.value, member)
@@ -134,6 +137,8 @@ static Json *evaluate(Json *world)
         JS_EACH_MEMBER (item.value, member)
             js_set(alloc, member.name, js_copy(member.value));
         js_set_int(alloc, "CreateIndex", js_int(js_member(world, "Job"), "JobModifyIndex"));
+        js_set(alloc, "FinishedAt", NULL);
+        js_set_bool(alloc, "AwaitsFollowup", false);
         set_version(world, alloc);
     }
     return plan;
@@ -164,6 +169,20 @@ Test(placement, a_successor_may_take_the_only_dynamic_port)
     ask_to_migrate(alloc_at(world, 0));
     cr_assert_eq(placed_by_evaluating(world), 1);
     EXPECT_TEXT(js_text(js_member(alloc_at(world, 1), "Ports")), "[20000]");
+}
+
+Test(placement, an_input_that_lacks_a_member_is_refused_by_name)
+{
+    g_autoptr(Json) world = new_world();
+    add_node(world, 100, 100, 1);
+    submit(world, (Spec){.count = 2, .cpu = 10});
+    cr_assert_eq(placed_by_evaluating(world), 2);
+    js_remove(alloc_at(world, 1), "MemoryMB");
+
+    g_auto(PlacementInput) input = {0};
+    g_autoptr(GError) error = NULL;
+    cr_expect_not(placement_input_decode(world, &input, &error));
+    EXPECT_ERROR(error, ERR_INTERNAL, "input is malformed: Allocs: item 1: MemoryMB is missing");
 }
 
 Test(placement, a_full_node_does_not_hold_up_the_update_of_a_system_job)

@@ -1,4 +1,4 @@
-/* Brings each slot of each group to what the job asks for. */
+/* Compares each slot of each task group with what the job asks for, and plans the difference. */
 #include "model/placement/placement.h"
 
 #include "base/clock.h"
@@ -13,17 +13,17 @@
 
 static bool is_type(const Planner *planner, const char *type)
 {
-    return g_str_equal(js_string(planner->job, "Type"), type);
+    return g_str_equal(js_string(planner->input->job, "Type"), type);
 }
 
-static bool is_current(const Planner *planner, const Json *alloc)
+static bool is_current(const Planner *planner, const InputAlloc *alloc)
 {
-    return js_int(alloc, "JobVersion") == js_int(planner->job, "Version");
+    return alloc->job_version == js_int(planner->input->job, "Version");
 }
 
-static bool is_asked_to(const Json *alloc, const char *transition)
+static bool is_asked_to(const InputAlloc *alloc, const char *transition)
 {
-    return js_bool(js_member(alloc, "DesiredTransition"), transition);
+    return js_bool(js_member(alloc->document, "DesiredTransition"), transition);
 }
 
 static bool agree(const Json *one, const Json *other, const char *member)
@@ -32,28 +32,29 @@ static bool agree(const Json *one, const Json *other, const char *member)
 }
 
 /* Whether an allocation of an older version runs just what the current one would. */
-static bool runs_the_same(const Planner *planner, const Json *alloc)
+static bool runs_the_same(const Planner *planner, const InputAlloc *alloc)
 {
     static const char *const members[] = {"Tasks",         "Networks", "Services",
                                           "EphemeralDisk", "Meta",     "Consul"};
     const Json *old_job =
-        js_member(js_member(planner->situation, "OldJobs"), js_string(alloc, "JobCopy"));
-    const Json *old_group = job_group(old_job, js_string(alloc, "TaskGroup"));
+        alloc->job_copy ? js_member(planner->input->old_jobs, alloc->job_copy) : NULL;
+    const Json *old_group = job_group(old_job, js_string(alloc->document, "TaskGroup"));
     for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
         if (!agree(old_group, planner->group, members[i]))
             return false;
 
-    const Host *host = fleet_host(planner->fleet, js_string(alloc, "NodeID"));
-    return agree(old_job, planner->job, "Meta") && host && !host->unsuitable &&
+    const Host *host = fleet_host(planner->fleet, js_string(alloc->document, "NodeID"));
+    return agree(old_job, planner->input->job, "Meta") && host && !host->unsuitable &&
            !fleet_is_crowded(planner->fleet, host);
 }
 
-/* Whether its replacement is due. If that is later, makes sure that an evaluation comes then. */
+/* Whether `time`, at which the allocation is to be replaced, has come. If not, makes sure that an
+ * evaluation comes then. */
 static bool is_due(Planner *planner, const Json *alloc, int64_t time)
 {
-    if (time > planner->now && !*js_string(alloc, "FollowupEvalID"))
-        plan_follow_up(planner, alloc, time);
-    return time <= planner->now;
+    if (time > planner->input->now && !*js_string(alloc, "FollowupEvalID"))
+        planner_follow_up(planner, alloc, time);
+    return time <= planner->input->now;
 }
 
 static const Json *reschedule_policy(const Planner *planner)
@@ -63,24 +64,24 @@ static const Json *reschedule_policy(const Planner *planner)
 
 static void reschedule(Planner *planner, const Slot *slot)
 {
-    const Json *failed = slot->last;
-    const int64_t failed_at = js_int(failed, "FinishedAt");
-    const int64_t delay = is_asked_to(failed, "ForceReschedule")
+    const Json *failed = slot->last->document;
+    const int64_t failed_at = slot->last->finished_at;
+    const int64_t delay = is_asked_to(slot->last, "ForceReschedule")
                               ? 0
                               : reschedule_delay(reschedule_policy(planner), failed, failed_at);
     if (delay < 0 || !is_due(planner, failed, failed_at + delay))
         return;
 
-    Json *alloc = plan_place(planner, slot, true);
+    Json *alloc = planner_place(planner, slot, true);
     if (alloc) {
         js_set(alloc, "RescheduleTracker",
-               reschedule_tracker(reschedule_policy(planner), failed, delay, planner->now));
-        plan_stop(planner, failed, NULL);
+               reschedule_tracker(reschedule_policy(planner), failed, delay, planner->input->now));
+        planner_stop(planner, failed, NULL);
     }
 }
 
 /* A stop with `reschedule` puts a batch allocation's replacement off by the policy's delay. */
-static bool is_put_off(const Planner *planner, const Json *alloc)
+static bool is_put_off(const Planner *planner, const InputAlloc *alloc)
 {
     return is_type(planner, "batch") && is_asked_to(alloc, "Migrate") &&
            is_asked_to(alloc, "Reschedule");
@@ -88,51 +89,54 @@ static bool is_put_off(const Planner *planner, const Json *alloc)
 
 static void migrate(Planner *planner, const Slot *slot)
 {
-    plan_stop(planner, slot->last, slot->host ? TAINTED : MIGRATED);
+    planner_stop(planner, slot->last->document, slot->host ? TAINTED : MIGRATED);
     if (is_put_off(planner, slot->last))
-        plan_follow_up(planner, slot->last,
-                       planner->now + MIN(js_int(reschedule_policy(planner), "Delay"), 24 * HOUR));
+        planner_follow_up(planner, slot->last->document,
+                          planner->input->now +
+                              MIN(js_int(reschedule_policy(planner), "Delay"), 24 * HOUR));
     else if (!slot->host || !is_current(planner, slot->last))
-        plan_place(planner, slot, true);
+        planner_place(planner, slot, true);
 }
 
 /* A system job gets another try on a node when it is run again, or the node comes back. */
 static bool is_retried_on(const Planner *planner, const Host *host)
 {
-    JS_EACH_ITEM (js_member(planner->situation, "Triggers"), trigger)
-        if (g_str_equal(js_string(trigger.value, "TriggeredBy"), "job-register") ||
-            g_str_equal(js_string(trigger.value, "NodeID"), host->id))
+    for (guint i = 0; i < planner->input->triggers->len; i++) {
+        const EvalTrigger *trigger = &g_array_index(planner->input->triggers, EvalTrigger, i);
+        if (!g_strcmp0(trigger->triggered_by, "job-register") ||
+            !g_strcmp0(trigger->node_id, host->id))
             return true;
+    }
     return false;
 }
 
 static void retry(Planner *planner, const Slot *slot)
 {
     if (is_asked_to(slot->last, "ForceReschedule"))
-        plan_place(planner, slot, true);
-    else if (is_retried_on(planner, slot->host) && !plan_place(planner, slot, true))
-        plan_owe_successor(planner, slot->last);
+        planner_place(planner, slot, true);
+    else if (is_retried_on(planner, slot->host) && !planner_place(planner, slot, true))
+        planner_owe_successor(planner, slot->last->document);
 }
 
 /* For a slot whose last allocation has finished, or is told to stop. */
 static void refill(Planner *planner, const Slot *slot)
 {
-    const Json *last = slot->last;
-    const char *status = js_string(last, "ClientStatus");
-    const bool ended_itself = g_str_equal(js_string(last, "DesiredStatus"), "run");
+    const InputAlloc *last = slot->last;
+    const char *status = js_string(last->document, "ClientStatus");
+    const bool ended_itself = g_str_equal(js_string(last->document, "DesiredStatus"), "run");
 
     if (!is_current(planner, last) || g_str_equal(status, "lost")) {
-        if (plan_place(planner, slot, true) && ended_itself && g_str_equal(status, "failed"))
-            plan_stop(planner, last, NULL);
+        if (planner_place(planner, slot, true) && ended_itself && g_str_equal(status, "failed"))
+            planner_stop(planner, last->document, NULL);
     } else if (slot->host) {
         retry(planner, slot);
     } else if (!ended_itself) {
-        if (!js_bool(last, "AwaitsFollowup"))
-            plan_place(planner, slot, !is_put_off(planner, last));
+        if (!last->awaits_followup)
+            planner_place(planner, slot, !is_put_off(planner, last));
     } else if (g_str_equal(status, "failed")) {
         reschedule(planner, slot);
     } else if (!is_type(planner, "batch")) {
-        plan_place(planner, slot, true);
+        planner_place(planner, slot, true);
     }
 }
 
@@ -141,12 +145,13 @@ static void refill(Planner *planner, const Slot *slot)
  */
 static bool is_unsettled(const Planner *planner, const Slot *slot)
 {
-    const Json *last = slot->last;
+    const InputAlloc *last = slot->last;
     if (!last || is_asked_to(last, "Migrate"))
         return !slot->host;
-    if (js_int(last, "CreateIndex") < js_int(planner->job, "JobModifyIndex"))
-        return !alloc_is_live(last);
-    return !alloc_is_live(last) || !js_bool(js_member(last, "DeploymentStatus"), "Healthy");
+    if (js_int(last->document, "CreateIndex") < js_int(planner->input->job, "JobModifyIndex"))
+        return !alloc_is_live(last->document);
+    return !alloc_is_live(last->document) ||
+           !js_bool(js_member(last->document, "DeploymentStatus"), "Healthy");
 }
 
 static int64_t replacements_allowed(const Planner *planner, const GArray *slots)
@@ -161,22 +166,22 @@ static int64_t replacements_allowed(const Planner *planner, const GArray *slots)
 
 static void settle(Planner *planner, const Slot *slot, int64_t *replacements)
 {
-    const Json *last = slot->last;
+    const InputAlloc *last = slot->last;
     if (!last) {
-        plan_place(planner, slot, false);
-    } else if (!alloc_is_live(last)) {
+        planner_place(planner, slot, false);
+    } else if (!alloc_is_live(last->document)) {
         refill(planner, slot);
     } else if (is_asked_to(last, "Migrate")) {
         migrate(planner, slot);
     } else if (is_current(planner, last)) {
         return;
     } else if (runs_the_same(planner, last)) {
-        plan_refresh(planner, last);
+        planner_refresh(planner, last->document);
     } else if (*replacements > 0) {
         /* It keeps running for as long as its replacement has no room. */
         --*replacements;
-        if (plan_place(planner, slot, true))
-            plan_stop(planner, last, UPDATED);
+        if (planner_place(planner, slot, true))
+            planner_stop(planner, last->document, UPDATED);
     }
 }
 
@@ -199,22 +204,23 @@ static GArray *empty_slots(const Planner *planner, GHashTable *by_node)
 }
 
 /* Gives each slot its newest allocation, and stops those that are left without one. */
-static GArray *seat_allocations(Planner *planner, const GPtrArray *allocs)
+static GArray *assign_slots(Planner *planner, const GPtrArray *allocs)
 {
     g_autoptr(GHashTable) by_node = g_hash_table_new(g_str_hash, g_str_equal);
     GArray *slots = empty_slots(planner, by_node);
 
     for (guint i = allocs ? allocs->len : 0; i-- > 0;) {
-        const Json *alloc = allocs->pdata[i];
+        const InputAlloc *candidate = allocs->pdata[i];
+        const Json *alloc = candidate->document;
         const int64_t place =
             is_type(planner, "system")
                 ? GPOINTER_TO_INT(g_hash_table_lookup(by_node, js_string(alloc, "NodeID"))) - 1
                 : alloc_number(alloc);
         Slot *slot = place >= 0 && place < slots->len ? &g_array_index(slots, Slot, place) : NULL;
         if (slot && !slot->last && !*js_string(alloc, "NextAllocation"))
-            slot->last = alloc;
+            slot->last = candidate;
         else if (alloc_is_live(alloc))
-            plan_stop(planner, alloc, NOT_NEEDED);
+            planner_stop(planner, alloc, NOT_NEEDED);
     }
     return slots;
 }
@@ -223,14 +229,14 @@ static void reconcile_group(Planner *planner, const Json *group, const GPtrArray
 {
     planner->group = group;
     fleet_turn_to(planner->fleet, group);
-    js_set_int(js_member(planner->plan, "Queued"), js_string(group, "Name"), 0);
+    js_set_int(planner->plan.queued, js_string(group, "Name"), 0);
 
-    g_autoptr(GArray) slots = seat_allocations(planner, allocs);
+    g_autoptr(GArray) slots = assign_slots(planner, allocs);
     int64_t replacements = replacements_allowed(planner, slots);
     for (guint i = 0; i < slots->len; i++)
         settle(planner, &g_array_index(slots, Slot, i), &replacements);
     if (slots->len == 0 && js_int(group, "Count") > 0)
-        plan_fail(planner);
+        planner_fail(planner);
 }
 
 static bool wants_allocations(const Json *job)
@@ -239,36 +245,31 @@ static bool wants_allocations(const Json *job)
            (!js_member(job, "ParameterizedJob") || js_bool(job, "Dispatched"));
 }
 
-/* Stops those that belong to no group. */
+/* The job's allocations by the name of their group. Stops those whose group is not to run. */
 static GHashTable *sort_by_group(Planner *planner)
 {
     GHashTable *groups =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
-    JS_EACH_ITEM (js_member(planner->job, "TaskGroups"), group)
-        if (wants_allocations(planner->job))
+    JS_EACH_ITEM (js_member(planner->input->job, "TaskGroups"), group)
+        if (wants_allocations(planner->input->job))
             g_hash_table_insert(groups, (char *)js_string(group.value, "Name"), g_ptr_array_new());
 
-    JS_EACH_ITEM (js_member(planner->situation, "Allocs"), alloc) {
-        GPtrArray *allocs = g_hash_table_lookup(groups, js_string(alloc.value, "TaskGroup"));
+    for (guint i = 0; i < planner->input->allocs->len; i++) {
+        InputAlloc *alloc = &g_array_index(planner->input->allocs, InputAlloc, i);
+        GPtrArray *allocs = g_hash_table_lookup(groups, js_string(alloc->document, "TaskGroup"));
         if (allocs)
-            g_ptr_array_add(allocs, alloc.value);
-        else if (alloc_is_live(alloc.value))
-            plan_stop(planner, alloc.value, NOT_NEEDED);
+            g_ptr_array_add(allocs, alloc);
+        else if (alloc_is_live(alloc->document))
+            planner_stop(planner, alloc->document, NOT_NEEDED);
     }
     return groups;
 }
 
-Json *placement_plan(const Json *situation, GRand *chance)
+Plan placement_plan(const PlacementInput *input, GRand *chance)
 {
-    const Json *job = js_member(situation, "Job");
-    g_autoptr(Fleet) fleet =
-        fleet_new(js_member(situation, "Nodes"), job, js_member(situation, "Allocs"));
-    Planner planner = {.situation = situation,
-                       .job = job,
-                       .now = js_int(situation, "Now"),
-                       .fleet = fleet,
-                       .chance = chance,
-                       .plan = plan_new()};
+    const Json *job = input->job;
+    g_autoptr(Fleet) fleet = fleet_new(input);
+    Planner planner = {.input = input, .fleet = fleet, .chance = chance, .plan = plan_empty()};
 
     g_autoptr(GHashTable) groups = sort_by_group(&planner);
     JS_EACH_ITEM (js_member(job, "TaskGroups"), group)
