@@ -29,12 +29,15 @@ liballocd_a_SOURCES += \
 	src/agent/data_dir.h \
 	src/agent/drivers/driver.c \
 	src/agent/drivers/driver.h \
+	src/agent/drivers/exec_process.c \
+	src/agent/drivers/exec_process.h \
+	src/agent/drivers/handle.c \
+	src/agent/drivers/handle.h \
+	src/agent/drivers/raw_exec.c \
 	src/agent/fingerprint.c \
 	src/agent/fingerprint.h \
 	src/agent/hooks/hooks.c \
 	src/agent/hooks/hooks.h \
-	src/agent/http/exec_process.c \
-	src/agent/http/exec_process.h \
 	src/agent/http/file_reader.c \
 	src/agent/http/file_reader.h \
 	src/agent/http/media_type.c \
@@ -71,8 +74,14 @@ liballocd_a_SOURCES += \
 	src/agent/secrets/nomad.c \
 	src/agent/secrets/provider.h \
 	src/agent/secrets/vault.c \
+	src/agent/supervisor/control.c \
+	src/agent/supervisor/control.h \
+	src/agent/supervisor/launch_spec.c \
+	src/agent/supervisor/launch_spec.h \
 	src/agent/supervisor/log_file.c \
 	src/agent/supervisor/log_file.h \
+	src/agent/supervisor/status.c \
+	src/agent/supervisor/status.h \
 	src/agent/supervisor/supervisor.c \
 	src/agent/supervisor/supervisor.h \
 	src/agent/task/secrets_dir.c \

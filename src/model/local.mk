@@ -56,12 +56,15 @@ liballocd_a_SOURCES += \
 	src/model/job/cost.c \
 	src/model/job/defaults.c \
 	src/model/job/dispatch.c \
+	src/model/job/driver_rules.c \
+	src/model/job/driver_rules.h \
 	src/model/job/job.c \
 	src/model/job/job.h \
 	src/model/job/job_spec.c \
 	src/model/job/job_spec.h \
 	src/model/job/node_reach.c \
 	src/model/job/node_reach.h \
+	src/model/job/raw_exec_rules.c \
 	src/model/job/semver.c \
 	src/model/job/semver.h \
 	src/model/job/steps.h \

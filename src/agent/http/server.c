@@ -264,7 +264,7 @@ static bool listen_at(Server *server, const AgentOptions *options, GError **erro
     return fail_errno(error, "cannot listen on %s, port %d", options->address, options->port);
 }
 
-char *door_open(Agent *agent, GError **error)
+char *agent_server_start(Agent *agent, GError **error)
 {
     Server *server = g_new(Server, 1);
     *server =

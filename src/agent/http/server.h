@@ -3,4 +3,4 @@
 #include "agent/context.h"
 
 /* Listens, and serves until the agent stops. Gives the address at which nginx can reach it. */
-G_GNUC_WARN_UNUSED_RESULT char *door_open(Agent *agent, GError **error);
+G_GNUC_WARN_UNUSED_RESULT char *agent_server_start(Agent *agent, GError **error);

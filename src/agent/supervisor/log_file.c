@@ -10,7 +10,7 @@
 
 struct LogFile {
     Fd directory, file;
-    char *stem;
+    char *name_prefix;
     int64_t number, size, most_files, most_bytes;
 };
 
@@ -22,15 +22,15 @@ static int compare_numbers(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-GArray *log_file_numbers(Fd directory, const char *stem)
+GArray *log_file_numbers(Fd directory, const char *name_prefix)
 {
     GArray *numbers = g_array_new(FALSE, FALSE, sizeof(int64_t));
     g_autoptr(DIR) entries = fdopendir(safe_path_open(directory, ".", O_RDONLY | O_DIRECTORY, 0));
     int64_t number = 0;
     for (const struct dirent *entry; entries && (entry = readdir(entries));)
-        if (g_str_has_prefix(entry->d_name, stem) &&
-            g_ascii_string_to_signed(entry->d_name + strlen(stem), 10, 0, INT64_MAX / 2, &number,
-                                     NULL))
+        if (g_str_has_prefix(entry->d_name, name_prefix) &&
+            g_ascii_string_to_signed(entry->d_name + strlen(name_prefix), 10, 0, INT64_MAX / 2,
+                                     &number, NULL))
             g_array_append_val(numbers, number);
     g_array_sort(numbers, compare_numbers);
     return numbers;
@@ -38,10 +38,11 @@ GArray *log_file_numbers(Fd directory, const char *stem)
 
 static char *name_of(const LogFile *log, int64_t number)
 {
-    return g_strdup_printf("%s%" PRId64, log->stem, number);
+    return g_strdup_printf("%s%" PRId64, log->name_prefix, number);
 }
 
-/* Anything but a plain file of its own, such as a link, is replaced. False for a directory. */
+/* Opens the file of the current number. A link, or anything else that the task has put under that
+ * name, is replaced. False for a directory, which cannot be. */
 static bool try_number(LogFile *log)
 {
     g_autofree char *name = name_of(log, log->number);
@@ -65,10 +66,10 @@ static void open_current(LogFile *log)
         log->number++;
 }
 
-/* Numbers may have been skipped, so there can be several. */
+/* More than one file may be too old at once, since numbers can be skipped. */
 static void remove_old_files(const LogFile *log)
 {
-    g_autoptr(GArray) numbers = log_file_numbers(log->directory, log->stem);
+    g_autoptr(GArray) numbers = log_file_numbers(log->directory, log->name_prefix);
     for (guint i = 0; i < numbers->len; i++) {
         const int64_t number = g_array_index(numbers, int64_t, i);
         g_autofree char *name = name_of(log, number);
@@ -85,9 +86,9 @@ static void rotate(LogFile *log)
     remove_old_files(log);
 }
 
-LogFile *log_file_open(const Json *settings, const char *stream, GError **error)
+LogFile *log_file_open(const LogSpec *spec, const char *stream, GError **error)
 {
-    g_auto(Fd) root = open(js_string(settings, "Root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    g_auto(Fd) root = open(spec->alloc_directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     const Fd directory = root < 0 ? -1 : safe_path_make_directory(root, "alloc/logs", 0755, NULL);
     if (directory < 0) {
         fail_errno(error, "cannot open alloc/logs");
@@ -95,10 +96,10 @@ LogFile *log_file_open(const Json *settings, const char *stream, GError **error)
     }
     LogFile *log = g_new(LogFile, 1);
     *log = (LogFile){.directory = directory,
-                     .stem = g_strconcat(js_string(settings, "Name"), ".", stream, ".", NULL),
-                     .most_files = js_int(settings, "MaxFiles"),
-                     .most_bytes = js_int(settings, "MaxBytes")};
-    g_autoptr(GArray) numbers = log_file_numbers(directory, log->stem);
+                     .name_prefix = g_strconcat(spec->task_name, ".", stream, ".", NULL),
+                     .most_files = spec->max_files,
+                     .most_bytes = spec->max_bytes};
+    g_autoptr(GArray) numbers = log_file_numbers(directory, log->name_prefix);
     log->number = numbers->len ? g_array_index(numbers, int64_t, numbers->len - 1) : 0;
     open_current(log);
     return log;
@@ -131,6 +132,6 @@ void log_file_close(LogFile *log)
 {
     G_GNUC_UNUSED g_auto(Fd) directory = log->directory;
     G_GNUC_UNUSED g_auto(Fd) file = log->file;
-    g_free(log->stem);
+    g_free(log->name_prefix);
     g_free(log);
 }

@@ -2,6 +2,7 @@
 
 #include "agent/data_dir.h"
 #include "agent/supervisor/log_file.h"
+#include "agent/supervisor/status.h"
 #include "base/clock.h"
 #include "base/os/process_table.h"
 #include "base/os/safe_path.h"
@@ -11,17 +12,17 @@
 #include <grp.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { MAX_BRIEF_BYTES = 64 << 20, SIGNALLED = 128, SAVE_AGAIN_MILLISECONDS = 500 };
+enum { MAX_SPEC_BYTES = 64 << 20, SIGNALLED = 128, SAVE_AGAIN_MILLISECONDS = 500 };
 enum { STDOUT, STDERR, SIGNALS, ORDERS, SOURCES };
 
 typedef struct {
-    Json *brief, *status;
+    const LaunchSpec *spec;
+    SupervisorStatus status;
     pid_t task;
     bool ended;
     bool is_unsaved; /* its status has changed */
@@ -30,51 +31,29 @@ typedef struct {
     LogFile *logs[2];
 } Supervisor;
 
-Launch *supervisor_launch(Json *brief, GError **error)
-{
-    g_auto(Fd) file = memfd_create("brief", MFD_CLOEXEC);
-    const char *text = js_text(brief);
-    if (file < 0 || !fd_write_all(file, text, strlen(text))) {
-        fail_errno(error, "cannot brief a supervisor");
-        return NULL;
-    }
-    /* This very build, even after the file is replaced. */
-    Launch *launch = launch_new("/proc/self/exe", "allocd", "supervise", NULL);
-    launch->has_title = true;
-    launch->passed = fd_steal(&file);
-    g_strfreev(launch->environment);
-    launch->environment = g_new0(char *, 1);
-    return launch;
-}
-
-Json *supervisor_read_brief(pid_t holder, Fd descriptor)
+Json *supervisor_read_descriptor(pid_t holder, Fd descriptor)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", holder, descriptor);
-    g_autoptr(Secret) text = file_read_text(path, MAX_BRIEF_BYTES, NULL);
+    g_autoptr(Secret) text = file_read_text(path, MAX_SPEC_BYTES, NULL);
     return text ? js_parse(text) : NULL;
-}
-
-static bool is_attached(const Supervisor *supervisor)
-{
-    return js_bool(supervisor->brief, "Attached");
 }
 
 static bool save_status(const Supervisor *supervisor)
 {
-    const char *text = js_text(supervisor->status);
-    if (is_attached(supervisor))
-        return ftruncate(SUPERVISOR_BRIEF_FD, 0) == 0 &&
-               pwrite(SUPERVISOR_BRIEF_FD, text, strlen(text), 0) > 0;
-    return state_overwrite(js_string(supervisor->brief, "StatusFile"), supervisor->status);
+    g_autoptr(Json) status = supervisor_status_encode(&supervisor->status);
+    const char *text = js_text(status);
+    if (supervisor->spec->is_attached)
+        return ftruncate(SUPERVISOR_SPEC_FD, 0) == 0 &&
+               pwrite(SUPERVISOR_SPEC_FD, text, strlen(text), 0) > 0;
+    return state_overwrite(supervisor->spec->status_file, status);
 }
 
-/* A file system that copies on write can refuse even that when it is full. The agent must not take
- * a task that has ended for a lost one, so the supervisor stays for as long as room may come. */
+/* A full file system that copies on write can refuse even a write in place. The agent must not take
+ * a task that has ended for a lost one, so the supervisor tries for as long as the file exists. */
 static bool save_last_status(const Supervisor *supervisor)
 {
-    const char *path = js_string(supervisor->brief, "StatusFile");
     while (!save_status(supervisor)) {
-        if (is_attached(supervisor) || access(path, W_OK) != 0)
+        if (supervisor->spec->is_attached || access(supervisor->spec->status_file, W_OK) != 0)
             return false;
         poll(NULL, 0, SAVE_AGAIN_MILLISECONDS);
     }
@@ -84,67 +63,57 @@ static bool save_last_status(const Supervisor *supervisor)
 static void publish_status(Supervisor *supervisor)
 {
     supervisor->is_unsaved = !save_status(supervisor);
-    if (!supervisor->is_unsaved && !is_attached(supervisor))
+    if (!supervisor->is_unsaved && !supervisor->spec->is_attached)
         fd_write_all(STDOUT_FILENO, "", 1);
 }
 
-static Account read_account(const Json *given)
+static Launch *describe_task(const LaunchSpec *spec)
 {
-    Account account = {(uid_t)js_int(given, "Uid"), (gid_t)js_int(given, "Gid")};
-    JS_EACH_ITEM (js_member(given, "Groups"), group)
-        if (account.group_count < G_N_ELEMENTS(account.groups))
-            account.groups[account.group_count++] = (gid_t)json_object_get_int64(group.value);
-    return account;
-}
-
-static Launch *describe_task(const Json *brief)
-{
-    g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
-    JS_EACH_ITEM (js_member(brief, "Arguments"), word)
-        g_strv_builder_add(arguments, js_as_string(word.value));
-
     Launch *launch = launch_new(NULL, NULL);
     g_strfreev(launch->arguments);
-    launch->arguments = g_strv_builder_end(arguments);
-    JS_EACH_MEMBER (js_member(brief, "Environment"), variable)
+    launch->arguments = g_strdupv(spec->arguments);
+    JS_EACH_MEMBER (spec->environment, variable)
         if (*variable.name)
             launch_setenv(launch, variable.name, js_as_string(variable.value));
+    launch->account = spec->account;
     launch->directory = ".";
+    launch->takes_terminal = spec->has_terminal;
     return launch;
 }
 
-static Fd open_directory(const Json *brief)
+static Fd open_directory(const LaunchSpec *spec)
 {
-    return open(js_string(brief, "Directory"), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return open(spec->directory, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* Were root to enter the WorkDir, a job could start its task inside any other allocation. */
-static bool enter_directory(const Json *brief, const Account *account)
+/* The work_dir is entered with the task's rights. With root's, a job could start its task inside
+ * any other allocation. */
+static bool enter_directory(const LaunchSpec *spec)
 {
-    const char *chosen = js_string(brief, "WorkDir");
-    g_auto(Fd) own = open_directory(brief);
+    const Account *account = spec->account;
+    g_auto(Fd) own = open_directory(spec);
     if (own < 0 || fchdir(own) != 0)
         return false;
-    if (!*chosen || !account)
-        return !*chosen || chdir(chosen) == 0;
+    if (!spec->work_dir || !account)
+        return !spec->work_dir || chdir(spec->work_dir) == 0;
 
-    /* A change of user clears the parent's death signal, and hides the brief in /proc. */
+    /* A change of user clears the parent's death signal, and hides the spec in /proc. */
     int death_signal = 0;
     prctl(PR_GET_PDEATHSIG, &death_signal);
     const gid_t group = getegid();
     const bool entered = setgroups(account->group_count, account->groups) == 0 &&
                          setegid(account->gid) == 0 && seteuid(account->uid) == 0 &&
-                         chdir(chosen) == 0;
+                         chdir(spec->work_dir) == 0;
     return seteuid(0) == 0 && setegid(group) == 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 &&
            prctl(PR_SET_DUMPABLE, 1) == 0 && entered;
 }
 
-/* Gives the end that the task writes to. */
+/* Gives the descriptor that the task is to have as that stream. */
 static Fd open_output(Supervisor *supervisor, int stream, GError **error)
 {
-    const Json *logs = js_member(supervisor->brief, "Logs");
+    const LogSpec *logs = supervisor->spec->logs;
     int ends[2] = {-1, -1};
-    if (is_attached(supervisor))
+    if (supervisor->spec->is_attached)
         return fcntl(stream == STDOUT ? STDOUT_FILENO : STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     if (logs && !(supervisor->logs[stream] =
                       log_file_open(logs, stream == STDOUT ? "stdout" : "stderr", error)))
@@ -157,7 +126,8 @@ static Fd open_output(Supervisor *supervisor, int stream, GError **error)
     return ends[1];
 }
 
-/* With no reader left but the command, its caller learns when it stops reading. */
+/* Hands standard input over to an exec's command. The supervisor keeps no copy, so that the writer
+ * gets an error once the command has closed it. */
 static Fd take_input(void)
 {
     const Fd input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -168,37 +138,32 @@ static Fd take_input(void)
 
 static bool start_task(Supervisor *supervisor, GError **error)
 {
-    const Json *given = js_member(supervisor->brief, "Account");
-    const Account account = read_account(given);
-    g_autoptr(Launch) launch = describe_task(supervisor->brief);
-    launch->account = given ? &account : NULL;
-
-    launch->takes_terminal = js_bool(supervisor->brief, "Terminal");
-    g_auto(Fd) input = launch->input = is_attached(supervisor) ? take_input() : -1;
+    const LaunchSpec *spec = supervisor->spec;
+    g_autoptr(Launch) launch = describe_task(spec);
+    g_auto(Fd) input = launch->input = spec->is_attached ? take_input() : -1;
     g_auto(Fd) output = launch->output = open_output(supervisor, STDOUT, error);
     g_auto(Fd) errors = launch->errors = output < 0 ? -1 : open_output(supervisor, STDERR, error);
     if (errors < 0)
         return false;
 
-    /* So that it can open /dev/stdout and its like. */
+    /* The task must own its streams to open them again as /dev/stdout and the like. */
     const Fd streams[] = {input, output, errors};
-    for (size_t i = 0; i < G_N_ELEMENTS(streams) && given; i++)
-        if (streams[i] >= 0 && fchown(streams[i], account.uid, (gid_t)-1) != 0)
+    for (size_t i = 0; i < G_N_ELEMENTS(streams) && spec->account; i++)
+        if (streams[i] >= 0 && fchown(streams[i], spec->account->uid, (gid_t)-1) != 0)
             return fail_errno(error, "cannot hand the task its streams");
 
-    /* The arguments and the directory may hold secrets, and GLib's message quotes them. */
-    const char *written = js_string(supervisor->brief, "Command");
-    g_autofree char *program =
-        text_excerpt(is_attached(supervisor) ? launch->arguments[0] : written);
-    if (!enter_directory(supervisor->brief, launch->account))
+    g_autofree char *program = text_excerpt(spec->command);
+    if (!enter_directory(spec))
         return fail_errno(error, "binary %s could not be started in its directory", program);
 
     g_autoptr(GError) cause = NULL;
     if ((supervisor->task = process_start(launch, SIGKILL, &cause)))
         return true;
-    const char *reason = strrchr(cause->message, '(');
     if (g_error_matches(cause, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT))
         return fail(error, ERR_INVALID, "binary %s could not be found", program);
+
+    /* GLib's message quotes the program, which may hold a secret, and ends in "(<strerror>)". */
+    const char *reason = strrchr(cause->message, '(');
     return fail(error, ERR_INVALID, "binary %s could not be started %s", program,
                 reason ? reason : "");
 }
@@ -207,16 +172,16 @@ static void stop(Supervisor *supervisor, bool interrupted)
 {
     if (supervisor->kill_at)
         return;
-    js_set_bool(supervisor->status, "Interrupted", interrupted);
-    supervisor->kill_at = clock_steady() + js_int(supervisor->brief, "KillTimeout");
-    kill(supervisor->task, (int)js_int(supervisor->brief, "KillSignal"));
+    supervisor->status.is_interrupted = interrupted;
+    supervisor->kill_at = clock_steady() + supervisor->spec->kill_timeout;
+    kill(supervisor->task, supervisor->spec->kill_signal);
 }
 
 static void take_orders(Supervisor *supervisor)
 {
     for (unsigned char order[2]; read(STDIN_FILENO, order, sizeof order) == sizeof order;) {
         if (order[0] == ORDER_STOP) {
-            js_set_int(supervisor->status, "Motive", order[1]);
+            supervisor->status.stop_reason = order[1];
             supervisor->is_unsaved = true;
         }
         if (order[0] == ORDER_SIGNAL)
@@ -226,7 +191,7 @@ static void take_orders(Supervisor *supervisor)
     }
 }
 
-/* As a subreaper it also gets the task's orphans. */
+/* Reaps the task, and also its orphans, since the supervisor is their subreaper. */
 static void take_signals(Supervisor *supervisor)
 {
     for (struct signalfd_siginfo info;
@@ -239,8 +204,8 @@ static void take_signals(Supervisor *supervisor)
         if (pid != supervisor->task)
             continue;
         const int signal = WIFSIGNALED(how) ? WTERMSIG(how) : 0;
-        js_set_int(supervisor->status, "Signal", signal);
-        js_set_int(supervisor->status, "ExitCode", signal ? SIGNALLED + signal : WEXITSTATUS(how));
+        supervisor->status.signal = signal;
+        supervisor->status.exit_code = signal ? SIGNALLED + signal : WEXITSTATUS(how);
         supervisor->ended = true;
     }
 }
@@ -258,7 +223,7 @@ static bool copy_output(Supervisor *supervisor, int stream)
     return size > 0;
 }
 
-static void attend(Supervisor *supervisor)
+static void wait_for_task(Supervisor *supervisor)
 {
     while (!supervisor->ended) {
         if (supervisor->is_unsaved)
@@ -279,7 +244,8 @@ static void attend(Supervisor *supervisor)
     }
 }
 
-/* Whatever is killed leaves its children to us, so the rounds end only when all are gone. */
+/* Kills the task's whole process tree. A killed process leaves its children to the supervisor, so
+ * this repeats until the supervisor has no child. */
 static void end_descendants(void)
 {
     while (waitpid(-1, NULL, WNOHANG) >= 0) {
@@ -296,12 +262,13 @@ static void end_descendants(void)
     }
 }
 
-/* No agent may be there to do it. The rest of secrets/ must last if the task is to restart. */
-static void remove_identity_files(const Json *brief)
+/* The supervisor removes the tokens, since no agent may be running when the task ends. The rest of
+ * secrets/ stays, in case the task restarts. */
+static void remove_identity_files(const LaunchSpec *spec)
 {
-    g_auto(Fd) own = open_directory(brief);
-    JS_EACH_ITEM (js_member(brief, "IdentityFiles"), path)
-        safe_path_remove(own, js_as_string(path.value));
+    g_auto(Fd) own = open_directory(spec);
+    for (char **path = spec->identity_files; *path; path++)
+        safe_path_remove(own, *path);
 }
 
 static Fd catch_signals(void)
@@ -318,39 +285,40 @@ static Fd catch_signals(void)
 
 static bool supervise(Supervisor *supervisor)
 {
-    js_set_int(supervisor->status, "Run", js_int(supervisor->brief, "Run"));
-    js_set_int(supervisor->status, "Supervisor", getpid());
+    supervisor->status.run = supervisor->spec->run;
+    supervisor->status.pid = getpid();
     if (!save_status(supervisor))
         return false;
 
     g_autoptr(GError) error = NULL;
     if (!start_task(supervisor, &error)) {
         g_assert(error);
-        g_autofree char *cause = g_utf8_make_valid(error->message, -1);
-        js_set_string(supervisor->status, "Error", cause);
+        supervisor->status.error = g_utf8_make_valid(error->message, -1);
         return save_last_status(supervisor);
     }
-    js_set_int(supervisor->status, "StartedAt", clock_now());
+    supervisor->status.started_at = clock_now();
     publish_status(supervisor);
 
-    attend(supervisor);
+    wait_for_task(supervisor);
     end_descendants();
-    if (!is_attached(supervisor))
-        remove_identity_files(supervisor->brief);
+    if (!supervisor->spec->is_attached)
+        remove_identity_files(supervisor->spec);
     for (int stream = STDOUT; stream <= STDERR; stream++)
         while (copy_output(supervisor, stream))
             continue;
-    js_set_int(supervisor->status, "FinishedAt", clock_now());
+    supervisor->status.finished_at = clock_now();
     return save_last_status(supervisor);
 }
 
 int supervisor_main(void)
 {
-    g_autoptr(Json) brief = supervisor_read_brief(getpid(), SUPERVISOR_BRIEF_FD);
-    g_autoptr(Json) status = json_object_new_object();
-    if (!brief)
+    Json *encoded = supervisor_read_descriptor(getpid(), SUPERVISOR_SPEC_FD);
+    g_autoptr(LaunchSpec) spec = launch_spec_decode(encoded);
+    json_object_put(encoded);
+    if (!spec)
         return EXIT_FAILURE;
-    /* The agent raised it, which a program that uses select() cannot bear. */
+
+    /* The agent has raised the limit on descriptors, which breaks a task that uses select(). */
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     descriptors.rlim_cur = MIN(descriptors.rlim_cur, (rlim_t)FD_SETSIZE);
@@ -358,13 +326,13 @@ int supervisor_main(void)
     prctl(PR_SET_NAME, "allocd-task");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    Supervisor supervisor = {brief, status,
-                             .sources = {{-1},
-                                         {-1},
-                                         {catch_signals(), POLLIN},
-                                         {js_bool(brief, "Attached") ? -1 : STDIN_FILENO, POLLIN}}};
+    Supervisor supervisor = {spec, .sources = {{-1},
+                                               {-1},
+                                               {catch_signals(), POLLIN},
+                                               {spec->is_attached ? -1 : STDIN_FILENO, POLLIN}}};
     const bool done = supervise(&supervisor);
     for (int stream = STDOUT; stream <= STDERR; stream++)
         g_clear_pointer(&supervisor.logs[stream], log_file_close);
+    supervisor_status_clear(&supervisor.status);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,8 +1,11 @@
 #include "model/job/node_reach.h"
 
+#include "model/job/driver_rules.h"
+
 static bool task_reaches_node(const Json *task)
 {
-    return g_str_equal(js_string(task, "Driver"), "raw_exec");
+    const DriverRules *driver = driver_rules_of_task(task);
+    return driver && driver->reaches_node(js_member(task, "Config"));
 }
 
 bool job_reaches_node(const Json *job)

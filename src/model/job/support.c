@@ -1,6 +1,7 @@
 /* What Nomad takes in a job and allocd lacks. A need is refused; a preference gets a warning. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "model/job/driver_rules.h"
 #include "model/job/steps.h"
 
 typedef struct {
@@ -92,7 +93,8 @@ static void refuse_in_networks(const JobPart *part)
 
 static void refuse_in_task(const JobPart *part)
 {
-    refuse_others(part, "driver", js_string(part->task, "Driver"), CHOICES("raw_exec"));
+    g_auto(GStrv) drivers = driver_rules_names();
+    refuse_others(part, "driver", js_string(part->task, "Driver"), (const char *const *)drivers);
     refuse(part, part->task,
            FEATURES({"Templates", "template"}, {"Artifacts", "artifact"},
                     {"VolumeMounts", "volume_mount"}, {"CSIPluginConfig", "csi_plugin"},
@@ -101,10 +103,10 @@ static void refuse_in_task(const JobPart *part)
            FEATURES({"Cores", "resources.cores"}, {"Devices", "device"}, {"NUMA", "numa"},
                     {"Networks", "a network inside resources"}));
 
-    if (g_str_equal(js_string(part->task, "Driver"), "raw_exec"))
+    const DriverRules *driver = driver_rules_of_task(part->task);
+    if (driver)
         JS_EACH_MEMBER (js_member(part->task, "Config"), option)
-            refuse_others(part, "config option", option.name,
-                          CHOICES("command", "args", "work_dir"));
+            refuse_others(part, "config option", option.name, driver->options);
 }
 
 static void refuse_in_group(const JobPart *part)

@@ -4,6 +4,7 @@
 #include "base/os/signals.h"
 #include "base/text.h"
 #include "model/job/constraint.h"
+#include "model/job/driver_rules.h"
 #include "model/job/job.h"
 #include "model/job/steps.h"
 #include "model/schema/keys.h"
@@ -188,28 +189,6 @@ static void check_group(const JobPart *part)
                          "prestart or poststart task that is no sidecar will do");
 }
 
-/* The CLI passes numbers and booleans on as they were typed. */
-static bool is_word(const Json *value)
-{
-    return value && !js_is_object(value) && !js_is_array(value) &&
-           !strstr(json_object_get_string((Json *)value), JS_NUL_STAND_IN);
-}
-
-static void check_command(const JobPart *part)
-{
-    const Json *config = js_member(part->task, "Config"), *args = js_member(config, "args");
-    if (!*js_string(config, "command") || !is_word(js_member(config, "command")))
-        part_fault(part, "config needs a command");
-    bool are_words = !args || js_is_array(args);
-    JS_EACH_ITEM (args, arg)
-        are_words &= is_word(arg.value);
-    if (!are_words)
-        part_fault(part, "config.args must be a list of strings without NUL");
-    const Json *directory = js_member(config, "work_dir");
-    if (directory && (!js_as_string(directory) || strcspn(js_as_string(directory), "/$") > 0))
-        part_fault(part, "config.work_dir must be an absolute path");
-}
-
 static void check_task(const JobPart *part)
 {
     const Json *task = part->task, *logs = js_member(task, "LogConfig");
@@ -220,8 +199,9 @@ static void check_task(const JobPart *part)
                          "\"..\", or include slashes");
     if (!*js_string(task, "Driver"))
         part_fault(part, "Missing task driver");
-    if (g_str_equal(js_string(task, "Driver"), "raw_exec"))
-        check_command(part);
+    const DriverRules *driver = driver_rules_of_task(task);
+    if (driver)
+        driver->validate(part);
     if (*signal && !signal_number(signal))
         part_fault(part, "kill_signal is not the name of a signal");
     if (js_member(task, "Lifecycle"))

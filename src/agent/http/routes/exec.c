@@ -1,6 +1,6 @@
 /* An exec session: between a WebSocket and a command, each side only as fast as the other. */
 #include "agent/alloc/allocation.h"
-#include "agent/http/exec_process.h"
+#include "agent/drivers/exec_process.h"
 #include "agent/http/routes/routes.h"
 #include "agent/http/websocket.h"
 #include "base/text.h"
@@ -20,8 +20,8 @@ typedef struct {
     AgentRequest *request;
     WebSocket *websocket;
     const char *task;
-    pid_t supervisor; /* the task's */
-    int64_t run, looked_at;
+    TaskRun *run; /* of the task, when the command started */
+    int64_t looked_at;
 
     ExecProcess *process;
     GString *input; /* that the command has not taken yet */
@@ -70,10 +70,11 @@ static bool find_task(Allocation *allocation, void *data, GError **error)
         return fail(error, ERR_NOT_FOUND, "task not found") || refuse(session, CLOSE_ERROR);
     if (!js_member(task->state, "StartedAt"))
         return fail(error, ERR_CONFLICT, "task %s not started yet.", name);
-    if (!task->supervisor || (session->run && session->run != task->run))
+    g_autoptr(TaskRun) run = driver_handle_live_run(task->handle);
+    if (!run || (session->run && session->run != run))
         return fail(error, ERR_CONFLICT, "task %s is not running.", name);
-    session->supervisor = task->supervisor;
-    session->run = task->run;
+    if (!session->run)
+        session->run = g_steal_pointer(&run);
     return true;
 }
 
@@ -97,8 +98,7 @@ static bool start(Session *session, GError **error)
         return fail(error, ERR_INVALID, "command is not present");
     if (!agent_request_on_loop(request, find_task, session, error))
         return false;
-    session->process =
-        exec_process_start(session->supervisor, session->run, words, with_terminal, error);
+    session->process = exec_process_start(session->run, words, with_terminal, error);
     return session->process || refuse(session, CLOSE_ERROR);
 }
 
@@ -213,6 +213,7 @@ void serve_exec(AgentRequest *request, WebSocket *websocket)
     const int code =
         start(&session, &error) && converse(&session, &error) ? await_exit(&session, &error) : -1;
     g_clear_pointer(&session.process, exec_process_free);
+    g_clear_pointer(&session.run, task_run_unref);
 
     g_autofree char *outcome = error ? g_strdup(error->message) : g_strdup_printf("exit %d", code);
     agent_request_audit(request, outcome);

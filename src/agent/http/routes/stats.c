@@ -1,4 +1,4 @@
-/* The CPU and memory that each task's process tree uses. */
+/* The CPU and memory that an allocation's tasks use, from two samples of each by its driver. */
 #include "agent/alloc/allocation.h"
 #include "agent/fingerprint.h"
 #include "agent/http/routes/routes.h"
@@ -11,16 +11,17 @@ typedef struct {
 
 typedef struct {
     const char *wanted; /* "" for all */
-    Json *supervisors;  /* task to pid */
+    GPtrArray *runs;    /* of TaskRun */
 } Query;
 
-static bool find_supervisors(Allocation *allocation, void *data, G_GNUC_UNUSED GError **error)
+static bool find_runs(Allocation *allocation, void *data, G_GNUC_UNUSED GError **error)
 {
     const Query *query = data;
     for (guint i = 0; i < allocation->tasks->len; i++) {
         const Task *task = allocation->tasks->pdata[i];
-        if (task->supervisor && (!*query->wanted || g_str_equal(query->wanted, task->name)))
-            js_set_int(query->supervisors, task->name, task->supervisor);
+        g_autoptr(TaskRun) run = driver_handle_live_run(task->handle);
+        if (run && (!*query->wanted || g_str_equal(query->wanted, task->name)))
+            g_ptr_array_add(query->runs, g_steal_pointer(&run));
     }
     return true;
 }
@@ -45,84 +46,88 @@ static Json *describe(Usage usage, double megahertz, bool is_measured)
     return json;
 }
 
-/* A process that ends leaves its time to its parent, so a family's sum only grows. The first is the
- * supervisor, whose memory is not the task's. */
-static ProcessInfo sum_of(const GArray *family)
+static void clear_sample(void *sample)
 {
-    ProcessInfo sum = {0};
-    for (guint i = 0; i < family->len; i++) {
-        const ProcessInfo *info = &g_array_index(family, ProcessInfo, i);
-        sum.user_time += info->user_time;
-        sum.system_time += info->system_time;
-        sum.resident += i > 0 ? info->resident : 0;
+    g_array_unref(((TaskUsage *)sample)->processes);
+}
+
+/* A TaskUsage for each run. */
+static GArray *take_samples(const GPtrArray *runs)
+{
+    g_autoptr(GArray) table = process_table_read();
+    GArray *samples = g_array_new(FALSE, FALSE, sizeof(TaskUsage));
+    g_array_set_clear_func(samples, clear_sample);
+    for (guint i = 0; i < runs->len; i++) {
+        const TaskRun *run = runs->pdata[i];
+        const TaskUsage sample = run->driver->stats(run, table);
+        g_array_append_val(samples, sample);
     }
-    return sum;
+    return samples;
 }
 
-static Usage usage_between(const ProcessInfo *before, const ProcessInfo *after, int64_t span)
-{
-    return (Usage){100.0 * (double)MAX(after->user_time - before->user_time, 0) / (double)span,
-                   100.0 * (double)MAX(after->system_time - before->system_time, 0) / (double)span,
-                   after->resident};
-}
-
+/* What turns CPU time between two samples into a rate. */
 typedef struct {
-    GArray *before, *after;
     int64_t span;
     double megahertz;
-} Samples;
+} Scale;
 
-static Json *describe_processes(const GArray *before, const GArray *after, const Samples *samples)
+static double percent(int64_t before, int64_t after, Scale scale)
+{
+    return 100.0 * (double)MAX(after - before, 0) / (double)scale.span;
+}
+
+static Json *describe_processes(const GArray *before, const GArray *after, Scale scale)
 {
     g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < before->len; i++)
         g_hash_table_insert(earlier, GINT_TO_POINTER(g_array_index(before, ProcessInfo, i).pid),
                             &g_array_index(before, ProcessInfo, i));
     Json *pids = json_object_new_object();
-    for (guint i = 1; i < after->len; i++) {
+    for (guint i = 0; i < after->len; i++) {
         const ProcessInfo *now = &g_array_index(after, ProcessInfo, i);
         const ProcessInfo *then = g_hash_table_lookup(earlier, GINT_TO_POINTER(now->pid));
+        const Usage usage = {percent(then ? then->user_time : 0, now->user_time, scale),
+                             percent(then ? then->system_time : 0, now->system_time, scale),
+                             now->resident};
         g_autofree char *pid = g_strdup_printf("%d", now->pid);
-        js_set(pids, pid,
-               describe(usage_between(then ? then : &(ProcessInfo){0}, now, samples->span),
-                        samples->megahertz, true));
+        js_set(pids, pid, describe(usage, scale.megahertz, true));
     }
     return pids;
 }
 
-static Json *describe_task(pid_t supervisor, const Samples *samples, Usage *total)
+static Json *describe_task(const TaskUsage *before, const TaskUsage *after, Scale scale,
+                           Usage *total)
 {
-    g_autoptr(GArray) before = process_table_family(samples->before, supervisor);
-    g_autoptr(GArray) after = process_table_family(samples->after, supervisor);
-    const ProcessInfo first = sum_of(before), last = sum_of(after);
-    const Usage usage = usage_between(&first, &last, samples->span);
+    const Usage usage = {percent(before->user_time, after->user_time, scale),
+                         percent(before->system_time, after->system_time, scale), after->resident};
     *total = (Usage){total->user + usage.user, total->system + usage.system,
                      total->resident + usage.resident};
 
     Json *task = json_object_new_object();
-    js_set(task, "Pids", describe_processes(before, after, samples));
-    js_set(task, "ResourceUsage", describe(usage, samples->megahertz, true));
+    js_set(task, "Pids", describe_processes(before->processes, after->processes, scale));
+    js_set(task, "ResourceUsage", describe(usage, scale.megahertz, true));
     js_set_int(task, "Timestamp", clock_now());
     return task;
 }
 
-static Json *measure(const Agent *agent, const Json *supervisors)
+static Json *measure(const Agent *agent, const GPtrArray *runs)
 {
-    const bool is_measured = js_length(supervisors) > 0;
+    const bool is_measured = runs->len > 0;
     const int64_t began = clock_steady();
-    g_autoptr(GArray) before = process_table_read();
+    g_autoptr(GArray) before = take_samples(runs);
     cancel_pause(agent->stopping, is_measured ? STATS_WINDOW : 0);
     const int64_t span = MAX(clock_steady() - began, 1);
-    g_autoptr(GArray) after = process_table_read();
-    const Samples samples = {before, after, span, fingerprint_core_megahertz()};
+    g_autoptr(GArray) after = take_samples(runs);
+    const Scale scale = {span, fingerprint_core_megahertz()};
 
     Json *stats = json_object_new_object();
     Json *tasks = js_set(stats, "Tasks", json_object_new_object());
     Usage total = {0};
-    JS_EACH_MEMBER (supervisors, task)
-        js_set(tasks, task.name,
-               describe_task((pid_t)js_int(supervisors, task.name), &samples, &total));
-    js_set(stats, "ResourceUsage", describe(total, samples.megahertz, is_measured));
+    for (guint i = 0; i < runs->len; i++)
+        js_set(tasks, ((const TaskRun *)runs->pdata[i])->task_name,
+               describe_task(&g_array_index(before, TaskUsage, i),
+                             &g_array_index(after, TaskUsage, i), scale, &total));
+    js_set(stats, "ResourceUsage", describe(total, scale.megahertz, is_measured));
     js_set_int(stats, "Timestamp", is_measured ? clock_now() : 0);
     return stats;
 }
@@ -130,12 +135,11 @@ static Json *measure(const Agent *agent, const Json *supervisors)
 bool serve_stats(AgentRequest *request, GError **error)
 {
     const bool of_host = !*js_string(request->terms, "AllocID");
-    g_autoptr(Json) supervisors = json_object_new_object();
-    Query query = {request_text(request->http, "task", ""), supervisors};
-    if (!of_host && !agent_request_on_loop(request, find_supervisors, &query, error))
+    g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)task_run_unref);
+    Query query = {request_text(request->http, "task", ""), runs};
+    if (!of_host && !agent_request_on_loop(request, find_runs, &query, error))
         return false;
-    g_autoptr(Json) stats =
-        of_host ? host_stats(request->agent) : measure(request->agent, supervisors);
+    g_autoptr(Json) stats = of_host ? host_stats(request->agent) : measure(request->agent, runs);
     agent_request_reply_json(request, stats);
     return true;
 }

@@ -1,6 +1,6 @@
-#include "agent/http/exec_process.h"
+#include "agent/drivers/exec_process.h"
 
-#include "agent/supervisor/supervisor.h"
+#include "agent/supervisor/control.h"
 #include "base/clock.h"
 
 #include <fcntl.h>
@@ -11,23 +11,28 @@
 
 enum { PIPE_SIZE = 256 << 10 };
 
-static Json *brief_like_task(pid_t task, int64_t run, Json *words, bool with_terminal)
+static LaunchSpec *spec_in_task(const TaskRun *run, const Json *words, bool with_terminal,
+                                GError **error)
 {
-    g_autoptr(Json) brief = supervisor_read_brief(task, SUPERVISOR_BRIEF_FD);
-    if (js_int(brief, "Run") != run)
+    g_autoptr(LaunchSpec) spec = supervisor_read_spec(run->path_prefix, run->number);
+    if (!spec) {
+        fail(error, ERR_CONFLICT, "the task has just ended");
         return NULL;
-    js_set(brief, "Arguments", json_object_get(words));
-    js_set_int(brief, "KillSignal", SIGHUP);
-    js_set_int(brief, "KillTimeout", SECOND);
-    js_set_bool(brief, "Attached", true);
-    js_set_bool(brief, "Terminal", with_terminal);
-    Json *environment = js_member(brief, "Environment");
-    if (with_terminal && !js_has(environment, "TERM"))
-        js_set_string(environment, "TERM", "xterm");
-    return g_steal_pointer(&brief);
+    }
+    g_strfreev(spec->arguments);
+    g_free(spec->command);
+    spec->arguments = launch_spec_list(words);
+    spec->command = g_strdup(spec->arguments[0]);
+    spec->kill_signal = SIGHUP;
+    spec->kill_timeout = SECOND;
+    spec->is_attached = true;
+    spec->has_terminal = with_terminal;
+    if (with_terminal && !js_has(spec->environment, "TERM"))
+        js_set_string(spec->environment, "TERM", "xterm");
+    return run->driver->exec(run, spec, error) ? g_steal_pointer(&spec) : NULL;
 }
 
-/* These fill in the command's ends, and the other three. */
+/* This and open_pipes put the agent's ends in `process`, and the command's in `theirs`. */
 static bool open_terminal(ExecProcess *process, Fd theirs[3])
 {
     const Fd master = process->outputs[0] =
@@ -55,13 +60,11 @@ static bool open_pipes(ExecProcess *process, Fd theirs[3])
     return true;
 }
 
-ExecProcess *exec_process_start(pid_t task, int64_t run, Json *words, bool with_terminal,
+ExecProcess *exec_process_start(const TaskRun *run, const Json *words, bool with_terminal,
                                 GError **error)
 {
-    g_autoptr(Json) brief = brief_like_task(task, run, words, with_terminal);
-    if (!brief)
-        fail(error, ERR_CONFLICT, "the task has just ended");
-    g_autoptr(Launch) launch = brief ? supervisor_launch(brief, error) : NULL;
+    g_autoptr(LaunchSpec) spec = spec_in_task(run, words, with_terminal, error);
+    g_autoptr(Launch) launch = spec ? supervisor_launch(spec, error) : NULL;
     if (!launch)
         return NULL;
 
@@ -94,17 +97,18 @@ void exec_process_wait(ExecProcess *process)
 
 int exec_process_exit_code(const ExecProcess *process, GError **error)
 {
-    g_autoptr(Json) status = supervisor_read_brief(getpid(), process->brief);
-    if (js_has(status, "ExitCode"))
-        return (int)js_int(status, "ExitCode");
+    g_autoptr(Json) json = supervisor_read_descriptor(getpid(), process->status);
+    g_auto(SupervisorStatus) status = supervisor_status_decode(json);
+    if (status.finished_at)
+        return status.exit_code;
     fail(error, ERR_INTERNAL, "failed to start command: %s",
-         js_has(status, "Error") ? js_string(status, "Error") : "its supervisor was killed");
+         status.error ? status.error : "its supervisor was killed");
     return -1;
 }
 
 void exec_process_free(ExecProcess *process)
 {
-    const Fd owned[] = {process->brief, process->input, process->outputs[0], process->outputs[1]};
+    const Fd owned[] = {process->status, process->input, process->outputs[0], process->outputs[1]};
     if (process->supervisor)
         kill(process->supervisor, SIGTERM);
     for (size_t i = 0; i < G_N_ELEMENTS(owned); i++)
