@@ -3,9 +3,9 @@
 #include "agent/alloc/alloc_dir.h"
 #include "agent/alloc/alloc_set.h"
 #include "agent/alloc/gc.h"
-#include "agent/drivers/driver.h"
 #include "agent/fingerprint.h"
 #include "agent/http/server.h"
+#include "agent/supervisor/control.h"
 #include "agent/uplink/alloc_watch.h"
 #include "agent/uplink/heartbeat.h"
 #include "agent/uplink/reporter.h"
@@ -68,7 +68,7 @@ static void live(Life *life)
     }
     agent->reporter = reporter_new(agent);
     gc_start(agent);
-    if ((agent->address = door_open(agent, &life->failure)) &&
+    if ((agent->address = agent_server_start(agent, &life->failure)) &&
         alloc_set_restore(agent, &life->failure))
         heartbeat_start(agent, on_registration, life);
     else
@@ -118,16 +118,12 @@ bool agent_end_tasks(const char *directory, GError **error)
     g_autoptr(DataDir) data_dir = data_dir_open(directory, error);
     if (!data_dir)
         return false;
-    g_autoptr(GPtrArray) stems = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) states = g_ptr_array_new_with_free_func(g_free);
     g_auto(GStrv) ids = data_dir_list_allocations(data_dir);
-    for (char **id = ids; *id; id++) {
-        g_autofree char *state = g_build_filename(data_dir->state, *id, NULL);
-        driver_find_stems(state, stems);
-    }
-    for (guint i = 0; i < stems->len; i++)
-        driver_order(stems->pdata[i], ORDER_INTERRUPT, 0);
-    for (guint i = 0; i < stems->len; i++)
-        driver_await_end(stems->pdata[i]);
+    for (char **id = ids; *id; id++)
+        g_ptr_array_add(states, g_build_filename(data_dir->state, *id, NULL));
+    g_ptr_array_add(states, NULL);
+    supervisor_interrupt_all((char **)states->pdata);
     for (char **id = ids; *id; id++) {
         g_autofree char *files = g_build_filename(data_dir->allocs, *id, NULL);
         g_autofree char *state = g_build_filename(data_dir->state, *id, NULL);

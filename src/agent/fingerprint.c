@@ -1,5 +1,6 @@
 #include "agent/fingerprint.h"
 
+#include "agent/drivers/driver.h"
 #include "base/clock.h"
 #include "base/config/key_values.h"
 #include "http/uri.h"
@@ -121,11 +122,9 @@ static bool describe_secret_providers(Json *attributes, const AgentOptions *opti
 
 Json *fingerprint_node(const AgentOptions *options, const DataDir *data_dir, GError **error)
 {
-    g_autoptr(Json) node = js_parse(
-        "{\"Attributes\":{\"driver.raw_exec\":\"1\",\"nomad.service_discovery\":\"true\","
-        "\"nomad.version\":\"" NOMAD_VERSION "\",\"allocd.version\":\"" PACKAGE_VERSION "\"},"
-        "\"Drivers\":{\"raw_exec\":{\"Attributes\":{\"driver.raw_exec\":\"true\"},"
-        "\"Detected\":true,\"Healthy\":true,\"HealthDescription\":\"Healthy\"}}}");
+    g_autoptr(Json) node = js_parse("{\"Attributes\":{\"nomad.service_discovery\":\"true\","
+                                    "\"nomad.version\":\"" NOMAD_VERSION
+                                    "\",\"allocd.version\":\"" PACKAGE_VERSION "\"}}");
     if (!g_hostname_is_ip_address(options->address)) {
         fail(error, ERR_INVALID, "address must be an IP address");
         return NULL;
@@ -141,8 +140,7 @@ Json *fingerprint_node(const AgentOptions *options, const DataDir *data_dir, GEr
     if (!describe_secret_providers(js_member(node, "Attributes"), options, error))
         return NULL;
 
-    g_autofree char *now = clock_format(clock_now());
-    js_set_string(js_member(js_member(node, "Drivers"), "raw_exec"), "UpdateTime", now);
+    drivers_fingerprint(node);
     js_set_string(node, "ID", data_dir->node_id.text);
     js_set_string(node, "Name", options->name ? options->name : g_get_host_name());
     js_set_string(node, "Datacenter", options->datacenter);

@@ -2,6 +2,7 @@
 
 #include "agent/alloc/alloc_dir.h"
 #include "agent/alloc/dir_access.h"
+#include "agent/drivers/driver.h"
 #include "agent/identity/identities.h"
 #include "agent/secrets/hook.h"
 #include "agent/task/secrets_dir.h"
@@ -9,7 +10,6 @@
 #include "base/text.h"
 #include "model/identity/identity.h"
 #include "model/job/job.h"
-#include "model/task/task_config.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -109,68 +109,27 @@ static bool build_environment(Setup *setup, G_GNUC_UNUSED GError **error)
     return true;
 }
 
-/* As in Nomad, the task's own files come before PATH. */
-static char *locate(const char *task_directory, const char *command)
+static bool build_launch_spec(Setup *setup, GError **error)
 {
-    static const char *const places[] = {"local", ""};
-    for (size_t i = 0; i < G_N_ELEMENTS(places) && *command != '/'; i++) {
-        g_autofree char *path = g_build_filename(task_directory, places[i], command, NULL);
-        if (g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, X_OK) == 0)
-            return g_steal_pointer(&path);
-    }
-    return g_strdup(command);
-}
-
-static void brief_command(Json *brief, Setup *setup)
-{
-    const Names names = names_of(setup, setup->environment);
-    const Json *config = js_member(setup->task, "Config");
-    g_autofree char *own = g_build_filename(setup->directory, js_string(setup->task, "Name"), NULL);
-    g_autofree char *command = task_config_expand(&names, js_string(config, "command"));
-    g_autofree char *program = locate(own, command);
-    g_autofree char *chosen = task_config_expand(&names, js_string(config, "work_dir"));
-    js_set_string(brief, "Command", js_string(config, "command"));
-    js_set_string(brief, "Directory", own);
-    js_set_string(brief, "WorkDir", chosen);
-
-    Json *arguments = js_set(brief, "Arguments", json_object_new_array());
-    js_append(arguments, json_object_new_string(program));
-    JS_EACH_ITEM (js_member(config, "args"), given) {
-        g_autoptr(Secret) word = task_config_expand(&names, json_object_get_string(given.value));
-        js_append(arguments, json_object_new_string(word));
-    }
-}
-
-static void brief_account(Json *brief, const Account *account)
-{
-    Json *given = js_set(brief, "Account", json_object_new_object());
-    js_set_int(given, "Uid", account->uid);
-    js_set_int(given, "Gid", account->gid);
-    Json *groups = js_set(given, "Groups", json_object_new_array());
-    for (size_t i = 0; i < account->group_count; i++)
-        js_append(groups, json_object_new_int64(account->groups[i]));
-}
-
-static bool write_brief(Setup *setup, G_GNUC_UNUSED GError **error)
-{
-    const Json *config = js_member(setup->task, "LogConfig");
+    const char *name = js_string(setup->task, "Name");
+    const Json *logs = js_member(setup->task, "LogConfig");
     const int signal = signal_number(js_string(setup->task, "KillSignal"));
-    Json *brief = setup->brief = json_object_new_object();
-    brief_command(brief, setup);
-    js_set(brief, "Environment", json_object_get(setup->environment));
-    js_set_int(brief, "KillSignal", signal ? signal : SIGINT);
-    js_set_int(brief, "KillTimeout", js_int(setup->task, "KillTimeout"));
-    js_set(brief, "IdentityFiles", secrets_dir_identity_files(setup->task));
-    if (setup->account)
-        brief_account(brief, setup->account);
-    if (!js_bool(config, "Disabled")) {
-        Json *logs = js_set(brief, "Logs", json_object_new_object());
-        js_set_string(logs, "Root", setup->directory);
-        js_set_string(logs, "Name", js_string(setup->task, "Name"));
-        js_set_int(logs, "MaxFiles", js_int(config, "MaxFiles"));
-        js_set_int(logs, "MaxBytes", js_int(config, "MaxFileSizeMB") << 20);
+    g_autoptr(Json) identity_files = secrets_dir_identity_files(setup->task);
+    LaunchSpec *spec = setup->launch_spec = g_new(LaunchSpec, 1);
+    *spec = (LaunchSpec){.environment = js_copy(setup->environment),
+                         .directory = g_build_filename(setup->directory, name, NULL),
+                         .account = g_memdup2(setup->account, sizeof(Account)),
+                         .identity_files = launch_spec_list(identity_files),
+                         .kill_signal = signal ? signal : SIGINT,
+                         .kill_timeout = js_int(setup->task, "KillTimeout")};
+    if (!js_bool(logs, "Disabled")) {
+        spec->logs = g_new(LogSpec, 1);
+        *spec->logs = (LogSpec){g_strdup(setup->directory), g_strdup(name),
+                                js_int(logs, "MaxFiles"), js_int(logs, "MaxFileSizeMB") << 20};
     }
-    return true;
+    const Names names = names_of(setup, setup->environment);
+    const Driver *driver = driver_of_task(setup->task, error);
+    return driver && driver->start(js_member(setup->task, "Config"), &names, spec, error);
 }
 
 static bool check_references(Setup *setup, GError **error)
@@ -183,8 +142,8 @@ static bool check_references(Setup *setup, GError **error)
 }
 
 static bool (*const hooks[])(Setup *setup, GError **error) = {
-    inherit_locale,     find_account,      build_directory, write_payload,    secrets_hook,
-    deliver_identities, build_environment, write_brief,     check_references,
+    inherit_locale,     find_account,      build_directory,   write_payload,    secrets_hook,
+    deliver_identities, build_environment, build_launch_spec, check_references,
 };
 
 void hooks_run(Setup *setup)

@@ -2,7 +2,7 @@
  * of their own, and this is all that they share. */
 #pragma once
 #include "agent/context.h"
-#include "base/os/process.h"
+#include "agent/supervisor/launch_spec.h"
 
 typedef struct Task Task;
 
@@ -23,7 +23,7 @@ typedef struct {
     Json *tokens;    /* by the identity's name */
     Json *unmet;     /* see Names */
     size_t inserted; /* see Names */
-    Json *brief;     /* for the supervisor */
+    LaunchSpec *launch_spec;
     GError *error;
 } Setup;
 
@@ -45,5 +45,5 @@ bool setup_is_stopped(const Setup *setup);
 /* Fills in `tokens`, as late as can be: a wait for secrets may outlast them. */
 void setup_take_tokens(Setup *setup);
 
-/* Leaves `brief` or `error`. An error that may pass is ERR_UNAVAILABLE. */
+/* Leaves `launch_spec` or `error`. An error that may pass is ERR_UNAVAILABLE. */
 void hooks_run(Setup *setup);

@@ -28,7 +28,7 @@ void setup_free(Setup *setup)
     json_object_put(setup->alloc);
     json_object_put(setup->node);
     json_object_put(setup->environment);
-    json_object_put(setup->brief);
+    g_clear_pointer(&setup->launch_spec, launch_spec_free);
     json_object_put(setup->tokens);
     json_object_put(setup->secrets);
     json_object_put(setup->unmet);

@@ -9,8 +9,6 @@
 #include "base/os/signals.h"
 #include "model/job/job.h"
 
-#define ORDER_AGAIN (100 * MILLISECOND)
-
 #define TO(phase) (1U << (phase))
 #define TO_ANY_END (TO(PHASE_WAITING) | TO(PHASE_DEAD))
 
@@ -88,58 +86,56 @@ static void fail_to_start(Task *task, const char *event, const char *cause, Task
 }
 
 /* An end that the task did not cause does not count against its policy. */
-static void end_run(Task *task, const Json *status)
+static void end_run(Task *task, const SupervisorStatus *status)
 {
-    const bool lost = !js_has(status, "FinishedAt");
-    if (lost)
-        driver_kill_strays(task->allocation->id.text, task->name);
-    g_autoptr(Json) unknown = js_parse("{\"ExitCode\":-1}");
-    task_state_add_exit(task->state, lost ? unknown : status,
+    const bool lost = !status->finished_at;
+    task_state_add_exit(task->state, lost ? &(SupervisorStatus){.exit_code = -1} : status,
                         lost ? "its supervisor was killed, or the machine restarted" : NULL);
     if (task->intent == INTENT_KILL)
         task_state_add(task->state, "Killed");
 
-    if (task->intent == INTENT_RUN && (lost || js_bool(status, "Interrupted")))
+    if (task->intent == INTENT_RUN && (lost || status->is_interrupted))
         follow_verdict(task, (Restart){RESTART_AGAIN, lost ? SECOND : 0, "Task was interrupted"});
     else
-        conclude(task, js_int(status, "ExitCode") == 0 ? END_SUCCESS : END_FAILURE);
+        conclude(task, status->exit_code == 0 ? END_SUCCESS : END_FAILURE);
 }
 
 /* On a full disk, an earlier agent may have ordered a stop and been unable to save why. */
-static void recall_intent(Task *task, const Json *status)
+static void recall_intent(Task *task, const SupervisorStatus *status)
 {
-    if (js_int(status, "Motive") == INTENT_KILL)
+    if (status->stop_reason == INTENT_KILL)
         task_kill(task);
-    else if (js_int(status, "Motive") == INTENT_RESTART && task->intent == INTENT_RUN)
+    else if (status->stop_reason == INTENT_RESTART && task->intent == INTENT_RUN)
         task->intent = INTENT_RESTART;
 }
 
 static void observe(Task *task)
 {
-    const bool alive = driver_is_alive(task->driver);
-    g_autoptr(Json) status = driver_status(task->stem, task->run);
+    const RunState *state = driver_handle_state(task->handle);
+    const SupervisorStatus *status = &state->status;
     task->has_news = false;
-    task->supervisor = alive ? (pid_t)js_int(status, "Supervisor") : 0;
-    if (task->phase == PHASE_LAUNCHING && js_has(status, "StartedAt")) {
-        task_state_add_at(task->state, "Started", js_int(status, "StartedAt"));
-        task_state_set_time(task->state, "StartedAt", js_int(status, "StartedAt"));
+    if (task->phase == PHASE_LAUNCHING && status->started_at) {
+        task_state_add_at(task->state, "Started", status->started_at);
+        task_state_set_time(task->state, "StartedAt", status->started_at);
         move(task, PHASE_RUNNING);
     }
     recall_intent(task, status);
-    if (alive)
+    if (!state->has_ended)
         return;
 
-    g_byte_array_set_size(task->signals, 0);
-    g_clear_pointer(&task->driver, driver_free);
-    if (js_has(status, "Error"))
-        fail_to_start(task, "Driver Failure", js_string(status, "Error"), END_HOPELESS);
-    else if (status || task->phase != PHASE_LAUNCHING)
+    DriverHandle *handle = g_steal_pointer(&task->handle);
+    if (state->launch_error)
+        fail_to_start(task, "Driver Failure", state->launch_error, END_FAILURE);
+    else if (status->error)
+        fail_to_start(task, "Driver Failure", status->error, END_HOPELESS);
+    else if (status->run || task->phase != PHASE_LAUNCHING)
         end_run(task, status);
     else if (task->inherited)
         move(task, PHASE_WAITING);
     else
         fail_to_start(task, "Driver Failure", "the supervisor could not start; is the disk full?",
                       END_FAILURE);
+    driver_handle_free(handle);
 }
 
 static void on_driver_news(void *data)
@@ -149,17 +145,29 @@ static void on_driver_news(void *data)
     allocation_wake(task->allocation);
 }
 
+static RunOwner owner_of(Task *task)
+{
+    const Agent *agent = task->allocation->agent;
+    return (RunOwner){agent->loop, agent->mailbox, on_driver_news, task};
+}
+
+static TaskRun *current_run(const Task *task)
+{
+    return task_run_new(driver_of_task(task->spec, NULL), task->allocation->id.text, task->name,
+                        task->path_prefix, task->run);
+}
+
 /* The launch is on disk before it happens, so that no later agent can make it a second time. */
-static void launch(Task *task, Json *brief)
+static void launch(Task *task, Setup *setup)
 {
     g_autoptr(GError) error = NULL;
-    js_set_int(brief, "Run", ++task->run);
+    task->run++;
     task->inherited = false;
-    task->ordered = INTENT_RUN;
     move(task, PHASE_LAUNCHING);
-    if (!allocation_save(task->allocation, &error) ||
-        !(task->driver = driver_launch(task->allocation->agent->loop, task->stem, brief,
-                                       on_driver_news, task, &error)))
+    if (allocation_save(task->allocation, &error))
+        task->handle = driver_handle_start(owner_of(task), current_run(task),
+                                           g_steal_pointer(&setup->launch_spec));
+    else
         fail_to_start(task, "Driver Failure", error->message, END_FAILURE);
 }
 
@@ -181,7 +189,7 @@ static void on_prepared(void *data)
         fail_to_start(task, "Setup Failure", setup->error->message,
                       error_status(setup->error) == ERR_UNAVAILABLE ? END_FAILURE : END_HOPELESS);
     else
-        launch(task, setup->brief);
+        launch(task, setup);
 }
 
 /* An earlier agent may have been stopped in the middle of it. */
@@ -204,21 +212,6 @@ static void prepare(Task *task)
     task->setup = setup_new(task);
     allocation_hold(allocation);
     mailbox_spawn(allocation->agent->mailbox, run_hooks, on_prepared, task);
-}
-
-/* Hands the supervisor what it has yet to hear. False if that has to be tried again. */
-static bool give_orders(Task *task)
-{
-    for (; task->signals->len; g_byte_array_remove_index(task->signals, 0))
-        if (!driver_order(task->stem, ORDER_SIGNAL, task->signals->data[0]))
-            return false;
-    const bool may_stop = task->phase == PHASE_LAUNCHING || task->phase == PHASE_STOPPING;
-    if (!may_stop || task->ordered == task->intent)
-        return true;
-    if (!driver_order(task->stem, ORDER_STOP, (int)task->intent))
-        return false;
-    task->ordered = task->intent;
-    return true;
 }
 
 static void drain(Task *task, int64_t now)
@@ -251,8 +244,9 @@ int64_t task_advance(Task *task, bool may_start, int64_t now)
              (now >= task->due || allocation_is_hurried(task->allocation)))
         move(task, PHASE_STOPPING);
 
-    if (!give_orders(task))
-        return now + ORDER_AGAIN;
+    if (task->intent != INTENT_RUN &&
+        (task->phase == PHASE_LAUNCHING || task->phase == PHASE_STOPPING))
+        driver_handle_stop(task->handle, (int)task->intent);
     const bool is_timed = task->phase == PHASE_WAITING || task->phase == PHASE_DRAINING;
     return is_timed && task->due > now ? task->due : INT64_MAX;
 }
@@ -281,8 +275,7 @@ void task_restart(Task *task, const char *reason)
 void task_signal(Task *task, const char *signal, const char *reason)
 {
     task_state_add_signal(task->state, signal, reason);
-    g_byte_array_append(task->signals, &(guint8){(guint8)signal_number(signal)}, 1);
-    give_orders(task);
+    driver_handle_signal(task->handle, signal_number(signal));
     allocation_mark_changed(task->allocation);
 }
 
@@ -330,8 +323,8 @@ static void resume(Task *task, Json *saved)
 
     if (task->phase == PHASE_WAITING || task->phase == PHASE_DEAD)
         return;
-    task->driver = driver_attach(task->allocation->agent->loop, task->stem, on_driver_news, task);
-    task->has_news = task->inherited = true;
+    task->handle = driver_handle_recover(owner_of(task), current_run(task));
+    task->inherited = true;
 }
 
 Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved)
@@ -339,8 +332,7 @@ Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved)
     Task *task = g_new(Task, 1);
     *task = (Task){.allocation = allocation,
                    .spec = js_copy(spec),
-                   .signals = g_byte_array_new(),
-                   .stem = g_strdup_printf("%s/%zu", allocation->state_directory, position)};
+                   .path_prefix = g_strdup_printf("%s/%zu", allocation->state_directory, position)};
     task->name = js_string(task->spec, "Name");
     if (js_is_object(js_member(saved, "State"))) {
         resume(task, saved);
@@ -353,7 +345,7 @@ Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved)
 
 void task_close(Task *task)
 {
-    g_clear_pointer(&task->driver, driver_free);
+    g_clear_pointer(&task->handle, driver_handle_free);
     if (task->setup)
         cancel_raise(task->setup->cancel);
 }
@@ -363,7 +355,6 @@ void task_free(Task *task)
     json_object_put(task->spec);
     json_object_put(task->state);
     json_object_put(task->secrets);
-    g_byte_array_unref(task->signals);
-    g_free(task->stem);
+    g_free(task->path_prefix);
     g_free(task);
 }

@@ -1,6 +1,6 @@
 /* One task of an allocation: a state machine that the allocation drives. On the loop. */
 #pragma once
-#include "agent/drivers/driver.h"
+#include "agent/drivers/handle.h"
 #include "agent/hooks/hooks.h"
 #include "model/task/restart.h"
 
@@ -17,14 +17,14 @@ typedef enum {
     PHASE_DEAD,
 } Phase;
 
-/* A stop order carries it as its Motive, so the numbers are a stored format. */
+/* A stop order carries it as its reason, so the numbers are a stored format. */
 typedef enum { INTENT_RUN, INTENT_RESTART, INTENT_KILL } Intent;
 
 struct Task {
     Allocation *allocation;
     Json *spec; /* from the job */
     const char *name;
-    char *stem; /* see driver.h */
+    char *path_prefix; /* see supervisor/control.h */
 
     /* These are saved. */
     Phase phase;
@@ -35,14 +35,11 @@ struct Task {
     RestartWindow window;
     Json *state;
 
-    Json *secrets;  /* read once, and kept in memory only */
-    Setup *setup;   /* the hooks' thread has it */
-    Driver *driver; /* from launching to stopping */
-    bool has_news;  /* from the driver */
-    bool inherited; /* an earlier agent launched this run */
-    pid_t supervisor;
-    Intent ordered;         /* what the supervisor has been told */
-    GByteArray *signals;    /* yet to be handed to the supervisor */
+    Json *secrets;          /* read once, and kept in memory only */
+    Setup *setup;           /* the hooks' thread has it */
+    DriverHandle *handle;   /* from launching to stopping */
+    bool has_news;          /* from the driver */
+    bool inherited;         /* an earlier agent launched this run */
     int64_t reported_until; /* the last event in the report that is on its way */
 };
 

@@ -87,15 +87,15 @@ void task_state_add_killing(Json *state, int64_t timeout)
     add(state, event, clock_now());
 }
 
-void task_state_add_exit(Json *state, const Json *status, const char *message)
+void task_state_add_exit(Json *state, const SupervisorStatus *status, const char *message)
 {
     Json *event = draft("Terminated");
-    set_number(event, "ExitCode", "exit_code", js_int(status, "ExitCode"));
-    set_number(event, "Signal", "signal", js_int(status, "Signal"));
+    set_number(event, "ExitCode", "exit_code", status->exit_code);
+    set_number(event, "Signal", "signal", status->signal);
     detail(event, "oom_killed", "false");
     if (message)
         set_text(event, "Message", "exit_message", message);
-    add(state, event, js_has(status, "FinishedAt") ? js_int(status, "FinishedAt") : clock_now());
+    add(state, event, status->finished_at ? status->finished_at : clock_now());
 }
 
 void task_state_add_signal(Json *state, const char *signal, const char *reason)

@@ -1,5 +1,6 @@
 /* A task's state as Nomad prints it, and the events in it. */
 #pragma once
+#include "agent/supervisor/status.h"
 #include "base/json/tree.h"
 #include "model/task/restart.h"
 
@@ -12,7 +13,7 @@ void task_state_set_time(Json *state, const char *name, int64_t time);
 void task_state_add(Json *state, const char *type);
 void task_state_add_at(Json *state, const char *type, int64_t time);
 void task_state_add_killing(Json *state, int64_t timeout);
-void task_state_add_exit(Json *state, const Json *status, const char *message);
+void task_state_add_exit(Json *state, const SupervisorStatus *status, const char *message);
 void task_state_add_signal(Json *state, const char *signal, const char *reason);
 void task_state_add_restart(Json *state, const Restart *restart);
 
