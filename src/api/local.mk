@@ -8,7 +8,12 @@ liballocd_a_SOURCES += \
 	src/api/auth/identity_verifier.c \
 	src/api/auth/identity_verifier.h \
 	src/api/auth/need.h \
+	src/api/auth/nomad_tokens.c \
+	src/api/auth/nomad_tokens.h \
 	src/api/background/maintenance.c \
+	src/api/background/maintenance.h \
+	src/api/background/metrics_report.c \
+	src/api/background/metrics_report.h \
 	src/api/background/retention.c \
 	src/api/background/retention.h \
 	src/api/background/scheduler.c \
@@ -47,9 +52,7 @@ liballocd_a_SOURCES += \
 	src/api/routes/job_reads.c \
 	src/api/routes/job_writes.c \
 	src/api/routes/keyring.c \
-	src/api/routes/keyring.h \
 	src/api/routes/monitoring.c \
-	src/api/routes/monitoring.h \
 	src/api/routes/namespaces.c \
 	src/api/routes/nodes.c \
 	src/api/routes/services.c \
@@ -67,5 +70,9 @@ liballocd_a_SOURCES += \
 	src/api/store/fragment_cache.h \
 	src/api/store/lookup.c \
 	src/api/store/lookup.h \
+	src/api/store/mirror_state.c \
+	src/api/store/mirror_state.h \
+	src/api/store/signing_keys.c \
+	src/api/store/signing_keys.h \
 	src/api/store/stubs.c \
 	src/api/store/stubs.h

@@ -30,6 +30,8 @@ liballocd_a_SOURCES += \
 	src/base/log.h \
 	src/base/lru.c \
 	src/base/lru.h \
+	src/base/memo.c \
+	src/base/memo.h \
 	src/base/metrics.c \
 	src/base/metrics.h \
 	src/base/os/cancel.c \

@@ -1,3 +1,4 @@
+#include "api/background/maintenance.h"
 #include "api/router.h"
 #include "base/clock.h"
 #include "base/config/key_values.h"
@@ -10,6 +11,9 @@
 #include <string.h>
 
 #define CENTURY (HOUR * 24 * 365 * 100)
+
+/* The bounds of each memo of tokens. */
+enum { MEMO_ENTRIES = 20000, MEMO_BYTES = 32 << 20 };
 
 static Fd open_socket(const char *path, GError **error)
 {
@@ -56,9 +60,15 @@ static bool serve(const Settings *settings, GError **error)
     /* The order keeps to its share by itself. */
     reply_memory_set_bound(7 * eighth_of_cache, (size_t)settings_number(settings, "reply-memory")
                                                     << 20);
+    g_autoptr(MirrorState) mirror = mirror_state_new();
+    g_autoptr(Memo) verified_identities = memo_new(MEMO_ENTRIES, MEMO_BYTES);
+    g_autoptr(Memo) nomad_tokens = memo_new(MEMO_ENTRIES, MEMO_BYTES);
     const ApiOptions api = {.nomad_tls = nomad_tls(),
                             .pieces = pieces,
                             .order = order,
+                            .mirror = mirror,
+                            .verified_identities = verified_identities,
+                            .nomad_tokens = nomad_tokens,
                             .retention = settings_number(settings, "history-retention"),
                             .identities = {issuer, claims},
                             .identity_secret = secret,
@@ -78,7 +88,8 @@ static bool serve(const Settings *settings, GError **error)
     if (socket < 0)
         return false;
 
-    const Application application = {&api, api_classify, api_run, api_check, api_lag, api_chores};
+    const Application application = {&api,    api_classify,    api_run, maintenance_check,
+                                     api_lag, maintenance_work};
     const ServerOptions options = {
         .socket = socket,
         .listen_database = settings_text(settings, "listen-database"),

@@ -1,8 +1,8 @@
 #include "api/auth/caller.h"
 
 #include "api/auth/identity_verifier.h"
-#include "api/proxy/to_nomad.h"
-#include "api/routes/keyring.h"
+#include "api/auth/nomad_tokens.h"
+#include "api/store/signing_keys.h"
 #include "base/clock.h"
 #include "model/identity/signed_token.h"
 
@@ -31,15 +31,15 @@ static Rows *fetch_facts(const Call *call, const char *token, const Question *qu
                          Json **claims, GError **error)
 {
     if (token_is_jwt(token)) {
-        if (!(*claims = verifier_check(call->options, call->db, token, error)))
+        if (!(*claims = identity_verify(call->options, call->db, token, error)))
             return NULL;
         g_autofree char *key_id = token_key_id(token);
-        return db_call(call->db, "api.workload_facts",
-                       DB_ARGS(keyring_stored_id(key_id), js_string(*claims, "nomad_allocation_id"),
-                               js_string(*claims, "nomad_job_id"), js_string(*claims, "nomad_task"),
-                               DB_BOOL(question->with_namespaces), question->object_kind,
-                               question->object_id),
-                       error);
+        return db_call(
+            call->db, "api.workload_facts",
+            DB_ARGS(signing_keys_stored_id(key_id), js_string(*claims, "nomad_allocation_id"),
+                    js_string(*claims, "nomad_job_id"), js_string(*claims, "nomad_task"),
+                    DB_BOOL(question->with_namespaces), question->object_kind, question->object_id),
+            error);
     }
     const Digest digest = token ? digest_of(token, strlen(token)) : (Digest){""};
     return db_call(call->db, "api.access_facts",
@@ -107,7 +107,7 @@ static bool identify_workload(Caller *caller, const char *token, const Json *cla
 
 static bool identify_by_nomad(Caller *caller, const Call *call, GError **error)
 {
-    g_autoptr(Json) answer = upstream_identify(call, error);
+    g_autoptr(Json) answer = nomad_token_identify(call, error);
     caller->rights.good_until = js_int(answer, "GoodUntil");
     return answer &&
            grant(caller, js_bool(answer, "Management"), js_member(answer, "Rules"), error);
@@ -118,7 +118,7 @@ Caller *caller_find(const Call *call, const Question *question, Rows **facts, GE
     const char *token = call->request->token;
     bool is_ours = true;
     g_autoptr(Json) claims = NULL;
-    if ((upstream_is_set() && !upstream_is_own_token(call, &is_ours, error)) ||
+    if ((mirror_state_is_mirror(call->options->mirror) && !token_is_own(call, &is_ours, error)) ||
         !(*facts = fetch_facts(call, is_ours ? token : NULL, question, &claims, error)))
         return NULL;
 

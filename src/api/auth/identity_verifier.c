@@ -4,32 +4,6 @@
 #include "base/metrics.h"
 #include "model/identity/signed_token.h"
 
-#include <string.h>
-
-enum { MOST_REMEMBERED = 20000 };
-
-/* A token's digest to its claims, as text. A signature that was right stays right, whatever becomes
- * of its key. */
-static GHashTable *verified;
-static GMutex verified_lock;
-
-static Json *recall(const Digest *digest)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&verified_lock);
-    const char *claims = verified ? g_hash_table_lookup(verified, digest->hex) : NULL;
-    return claims ? js_parse(claims) : NULL;
-}
-
-static void remember(const Digest *digest, Json *claims)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&verified_lock);
-    if (!verified)
-        verified = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    if (g_hash_table_size(verified) >= MOST_REMEMBERED)
-        g_hash_table_remove_all(verified);
-    g_hash_table_insert(verified, g_strdup(digest->hex), g_strdup(js_text(claims)));
-}
-
 /* Leaves `claims` NULL for a token that is not genuine. */
 static bool check_signature(const ApiOptions *options, Db *db, const char *token, Json **claims,
                             GError **error)
@@ -48,15 +22,15 @@ static bool check_signature(const ApiOptions *options, Db *db, const char *token
     return true;
 }
 
-Json *verifier_check(const ApiOptions *options, Db *db, const char *token, GError **error)
+Json *identity_verify(const ApiOptions *options, Db *db, const char *token, GError **error)
 {
-    const Digest digest = digest_of(token, strlen(token));
-    g_autoptr(Json) claims = recall(&digest);
+    /* A signature that was right stays right, whatever becomes of its key. */
+    g_autoptr(Json) claims = memo_recall(options->verified_identities, token);
     if (!claims) {
         if (!check_signature(options, db, token, &claims, error))
             return NULL;
         if (claims)
-            remember(&digest, claims);
+            memo_remember(options->verified_identities, token, claims, 0);
     }
     if (claims && token_is_current(claims, clock_now()) &&
         token_is_for(claims, IDENTITY_AUDIENCE) &&

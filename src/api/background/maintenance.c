@@ -1,11 +1,10 @@
-/* The upkeep that every worker shares in, and its check of each new connection. */
+#include "api/background/maintenance.h"
+
+#include "api/background/metrics_report.h"
 #include "api/background/retention.h"
 #include "api/background/scheduler.h"
 #include "api/background/shared_settings.h"
-#include "api/proxy/to_nomad.h"
-#include "api/router.h"
-#include "api/routes/keyring.h"
-#include "api/routes/monitoring.h"
+#include "api/store/signing_keys.h"
 #include "base/clock.h"
 
 #include <malloc.h>
@@ -32,7 +31,8 @@ static bool expire_nodes(const void *options, Db *db, G_GNUC_UNUSED int64_t *pau
                       error);
 }
 
-/* For a chore that works in batches. Takes its row, which is NULL after a failure. */
+/* Sets the pause of work that goes in batches: short if its row says there is `more`, else `rest`.
+ * Takes the row, which is NULL after a failure. */
 static bool pace(Rows *given, int64_t rest, int64_t *pause)
 {
     g_autoptr(Rows) row = given;
@@ -67,19 +67,22 @@ static bool analyze(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, G
     return pace(db_call(db, "api.analyze_grown", DB_NO_ARGS, error), *pause, pause);
 }
 
-static bool follow_mirror(G_GNUC_UNUSED const void *options, Db *db, int64_t *pause, GError **error)
+/* TOPIC_MIRROR tells when a mirror begins. Its lag changes with no write that is logged, so a
+ * mirror's workers also read that often. */
+static bool follow_mirror(const void *data, Db *db, int64_t *pause, GError **error)
 {
-    *pause = upstream_is_set() ? SECOND / 2 : *pause;
-    return upstream_refresh(db, error);
+    MirrorState *mirror = ((const ApiOptions *)data)->mirror;
+    *pause = mirror_state_is_mirror(mirror) ? SECOND / 2 : *pause;
+    return mirror_state_refresh(mirror, db, error);
 }
 
 static bool report(G_GNUC_UNUSED const void *options, Db *db, G_GNUC_UNUSED int64_t *pause,
                    GError **error)
 {
-    return monitoring_report(db, error);
+    return metrics_report(db, error);
 }
 
-/* Each thread allocates in an arena of its own, which keeps what the cache has let go of. */
+/* malloc gives each thread an arena, which keeps the memory that the cache frees until trimmed. */
 static bool trim(G_GNUC_UNUSED const void *options, G_GNUC_UNUSED Db *db,
                  G_GNUC_UNUSED int64_t *pause, G_GNUC_UNUSED GError **error)
 {
@@ -87,7 +90,7 @@ static bool trim(G_GNUC_UNUSED const void *options, G_GNUC_UNUSED Db *db,
     return true;
 }
 
-const PeriodicWork api_chores[] = {
+const PeriodicWork maintenance_work[] = {
     {"give back freed memory", 5 * SECOND, trim, .is_unordered = true},
     {"share settings", 5 * SECOND, share_settings, .is_unordered = true},
     {"prune history", SECOND, prune_history},
@@ -95,7 +98,7 @@ const PeriodicWork api_chores[] = {
     {"follow the mirror", 2 * SECOND, follow_mirror, TOPIC_MIRROR, .is_unordered = true},
     {"report metrics", 5 * SECOND, report, .is_unordered = true},
     {"prune old changes and expired tokens", MINUTE, prune},
-    {"rotate and retire signing keys", SECOND, keyring_maintain, .is_unordered = true},
+    {"rotate and retire signing keys", SECOND, signing_keys_maintain, .is_unordered = true},
     {"answer evaluations", SECOND, scheduler_run, TOPIC_EVALS_WITH_STATUS, "pending"},
     {"archive deleted namespaces", MINUTE, tend_archives, TOPIC_DELETED_NAMESPACES},
     {"find silent nodes", SECOND, expire_nodes},
@@ -103,13 +106,15 @@ const PeriodicWork api_chores[] = {
     {0},
 };
 
-bool api_check(const void *data, Db *db, GError **error)
+bool maintenance_check(const void *data, Db *db, GError **error)
 {
-    const SharedKey *key = ((const ApiOptions *)data)->key;
+    const ApiOptions *options = data;
+    const SharedKey *key = options->key;
     g_autofree char *offered = key ? shared_key_seal(key, KEY_CHECK, "allocd", NULL) : NULL;
-    g_autoptr(Rows) row = shared_settings_join(data, db, error) && upstream_refresh(db, error)
-                              ? db_call(db, "api.key_check", DB_ARGS(offered), error)
-                              : NULL;
+    g_autoptr(Rows) row =
+        shared_settings_join(options, db, error) && mirror_state_refresh(options->mirror, db, error)
+            ? db_call(db, "api.key_check", DB_ARGS(offered), error)
+            : NULL;
     if (!row || !rows_text(row, 0, "sealed"))
         return row != NULL;
     if (!key)
@@ -117,7 +122,7 @@ bool api_check(const void *data, Db *db, GError **error)
                     "this database has secrets under a shared key; name its file with --key-file");
 
     g_autoptr(Secret) opened = shared_key_open(key, KEY_CHECK, rows_text(row, 0, "sealed"), NULL);
-    return opened ? keyring_prepare(data, db, error)
+    return opened ? signing_keys_prepare(options, db, error)
                   : fail(error, ERR_CONFLICT,
                          "wrong shared key; --key-file must be the one that this database's "
                          "other workers have");

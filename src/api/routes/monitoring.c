@@ -1,32 +1,13 @@
-#include "api/routes/monitoring.h"
-
+/* The routes that monitoring asks: metrics, health and the leader. */
+#include "api/background/metrics_report.h"
 #include "api/route.h"
-#include "base/id.h"
-#include "base/metrics.h"
-
-bool monitoring_report(Db *db, GError **error)
-{
-    static Id worker;
-    static gsize named;
-    if (g_once_init_enter(&named)) {
-        worker = id_random();
-        g_once_init_leave(&named, 1);
-    }
-    /* While the database is away, the counts stay here. */
-    if (!db_connect(db, error))
-        return false;
-    g_autoptr(Json) counters = metrics_take_counters();
-    g_autoptr(Json) gauges = metrics_gauges();
-    return db_perform(db, "api.metrics_add",
-                      DB_ARGS(worker.text, js_text(counters), js_text(gauges)), error);
-}
 
 static bool get_metrics(Call *call, GError **error)
 {
     if (!g_str_equal(request_text(call->request, "format", ""), "prometheus"))
         return fail(error, ERR_INVALID,
                     "allocd does not support metrics in any format but ?format=prometheus");
-    g_autoptr(Rows) row = monitoring_report(call->db, error)
+    g_autoptr(Rows) row = metrics_report(call->db, error)
                               ? db_call(call->db, "api.metrics_text", DB_NO_ARGS, error)
                               : NULL;
     if (!row)
@@ -46,8 +27,8 @@ static bool get_health(Call *call, G_GNUC_UNUSED GError **error)
     return true;
 }
 
-/* Every worker is as good as a leader while it has the database, so it names the caller's own way
- * in. */
+/* Any worker that reaches the database is as good as a leader, so this names the host that the
+ * caller asked. */
 static bool get_leader(Call *call, GError **error)
 {
     g_autofree char *host =

@@ -1,67 +1,67 @@
 #include "worker/cache/topic_index.h"
 
-struct Parking {
-    GHashTable *topics_of;  /* waiter to GPtrArray */
-    GHashTable *waiters_on; /* topic to set of waiters */
+struct TopicIndex {
+    GHashTable *topics_of;   /* watcher to GPtrArray */
+    GHashTable *watchers_on; /* topic to set of watchers */
 };
 
-Parking *parking_new(void)
+TopicIndex *topic_index_new(void)
 {
-    Parking *parking = g_new(Parking, 1);
-    parking->topics_of = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-    parking->waiters_on =
+    TopicIndex *index = g_new(TopicIndex, 1);
+    index->topics_of = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    index->watchers_on =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_hash_table_unref);
-    return parking;
+    return index;
 }
 
-void parking_free(Parking *parking)
+void topic_index_free(TopicIndex *index)
 {
-    g_hash_table_unref(parking->topics_of);
-    g_hash_table_unref(parking->waiters_on);
-    g_free(parking);
+    g_hash_table_unref(index->topics_of);
+    g_hash_table_unref(index->watchers_on);
+    g_free(index);
 }
 
-void parking_add(Parking *parking, void *waiter, GPtrArray *topics)
+void topic_index_add(TopicIndex *index, void *watcher, GPtrArray *topics)
 {
-    g_hash_table_insert(parking->topics_of, waiter, g_ptr_array_ref(topics));
+    g_hash_table_insert(index->topics_of, watcher, g_ptr_array_ref(topics));
     for (guint i = 0; i < topics->len; i++) {
-        GHashTable *waiters = g_hash_table_lookup(parking->waiters_on, topics->pdata[i]);
-        if (!waiters) {
-            waiters = g_hash_table_new(NULL, NULL);
-            g_hash_table_insert(parking->waiters_on, g_strdup(topics->pdata[i]), waiters);
+        GHashTable *watchers = g_hash_table_lookup(index->watchers_on, topics->pdata[i]);
+        if (!watchers) {
+            watchers = g_hash_table_new(NULL, NULL);
+            g_hash_table_insert(index->watchers_on, g_strdup(topics->pdata[i]), watchers);
         }
-        g_hash_table_add(waiters, waiter);
+        g_hash_table_add(watchers, watcher);
     }
 }
 
-void parking_remove(Parking *parking, void *waiter)
+void topic_index_remove(TopicIndex *index, void *watcher)
 {
-    const GPtrArray *topics = g_hash_table_lookup(parking->topics_of, waiter);
+    const GPtrArray *topics = g_hash_table_lookup(index->topics_of, watcher);
     for (guint i = 0; topics && i < topics->len; i++) {
-        GHashTable *waiters = g_hash_table_lookup(parking->waiters_on, topics->pdata[i]);
-        if (waiters && g_hash_table_remove(waiters, waiter) && g_hash_table_size(waiters) == 0)
-            g_hash_table_remove(parking->waiters_on, topics->pdata[i]);
+        GHashTable *watchers = g_hash_table_lookup(index->watchers_on, topics->pdata[i]);
+        if (watchers && g_hash_table_remove(watchers, watcher) && g_hash_table_size(watchers) == 0)
+            g_hash_table_remove(index->watchers_on, topics->pdata[i]);
     }
-    g_hash_table_remove(parking->topics_of, waiter);
+    g_hash_table_remove(index->topics_of, watcher);
 }
 
-static void add_to_set(void *waiter, G_GNUC_UNUSED void *value, void *set)
+static void add_to_set(void *watcher, G_GNUC_UNUSED void *value, void *set)
 {
-    g_hash_table_add(set, waiter);
+    g_hash_table_add(set, watcher);
 }
 
-GList *parking_find(const Parking *parking, const Changes *changes)
+GList *topic_index_find(const TopicIndex *index, const Changes *changes)
 {
     if (!changes || changes_include(changes, TOPIC_ALL, NULL))
-        return g_hash_table_get_keys(parking->topics_of);
+        return g_hash_table_get_keys(index->topics_of);
 
     g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);
     GHashTableIter topics;
     g_hash_table_iter_init(&topics, changes->topics);
     for (void *topic; g_hash_table_iter_next(&topics, &topic, NULL);) {
-        GHashTable *waiters = g_hash_table_lookup(parking->waiters_on, topic);
-        if (waiters)
-            g_hash_table_foreach(waiters, add_to_set, found);
+        GHashTable *watchers = g_hash_table_lookup(index->watchers_on, topic);
+        if (watchers)
+            g_hash_table_foreach(watchers, add_to_set, found);
     }
     return g_hash_table_get_keys(found);
 }

@@ -1,14 +1,16 @@
-/* Who waits for which topics. On the loop. A waiter is only a pointer here. */
+/* An index from topics to their watchers, such as waiting requests or cached replies, for finding
+ * those that a change concerns. A watcher is only a pointer here. On the loop. */
 #pragma once
 #include "worker/cache/changes.h"
 
-typedef struct Parking Parking;
+typedef struct TopicIndex TopicIndex;
 
-Parking *parking_new(void);
-void parking_free(Parking *parking);
+TopicIndex *topic_index_new(void);
+void topic_index_free(TopicIndex *index);
 
-void parking_add(Parking *parking, void *waiter, GPtrArray *topics);
-void parking_remove(Parking *parking, void *waiter);
+/* `topics` holds full names, as topic_format gives them. The index keeps a reference to it. */
+void topic_index_add(TopicIndex *index, void *watcher, GPtrArray *topics);
+void topic_index_remove(TopicIndex *index, void *watcher);
 
-/* Those whom the changes touch, each once; with NULL, everyone. They stay parked. */
-GList *parking_find(const Parking *parking, const Changes *changes);
+/* The watchers that the changes touch, each once; with NULL, all. They stay in the index. */
+GList *topic_index_find(const TopicIndex *index, const Changes *changes);

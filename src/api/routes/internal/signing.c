@@ -1,7 +1,7 @@
 /* Signing workload identities for the node that runs them: docs/developing/node-protocol.md. */
 #include "api/body.h"
 #include "api/paging/listing.h"
-#include "api/routes/keyring.h"
+#include "api/store/signing_keys.h"
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "model/identity/signed_token.h"
@@ -82,7 +82,7 @@ static bool note_signed(const Signer *signer, const Json *names, GError **error)
             js_remove(js_append(noted, js_copy(name.value)), "JWT");
     return !js_length(noted) ||
            db_perform(signer->call->db, "api.identities_note",
-                      DB_ARGS(keyring_stored_id(signer->key_id), js_text(noted)), error);
+                      DB_ARGS(signing_keys_stored_id(signer->key_id), js_text(noted)), error);
 }
 
 static bool sign(Call *call, GError **error)
@@ -100,7 +100,7 @@ static bool sign(Call *call, GError **error)
 
     g_auto(Signer) signer = {call, .allocs = json_object_new_object()};
     if (!load_subjects(&signer, names, error) ||
-        !(signer.key = keyring_active(call->options, call->db, &signer.key_id, error)))
+        !(signer.key = signing_keys_active(call->options, call->db, &signer.key_id, error)))
         return false;
 
     /* It waits only for an allocation that may yet come. */
