@@ -2,7 +2,9 @@
 #pragma once
 #include "api/store/alloc_order.h"
 #include "api/store/fragment_cache.h"
+#include "api/store/mirror_state.h"
 #include "base/crypto/shared_key.h"
+#include "base/memo.h"
 #include "http/client.h"
 #include "model/acl/token.h"
 #include "model/identity/identity.h"
@@ -18,4 +20,7 @@ typedef struct {
     int64_t heartbeat_ttl, collect_after, retention;
     FragmentCache *pieces;
     AllocOrder *order;
+    MirrorState *mirror;
+    Memo *verified_identities; /* the claims of those whose signatures were right */
+    Memo *nomad_tokens;        /* what a mirrored Nomad said of them */
 } ApiOptions;

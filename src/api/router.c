@@ -2,6 +2,7 @@
 
 #include "api/auth/audit.h"
 #include "api/auth/authorize.h"
+#include "api/auth/nomad_tokens.h"
 #include "api/batch.h"
 #include "api/proxy/to_nomad.h"
 #include "api/routes/tables.h"
@@ -87,15 +88,15 @@ static bool check_region(const ApiOptions *options, const Request *request, GErr
 /* Only Nomad can check its workloads' identities, or reach its other regions. */
 static bool is_nomads(const ApiOptions *options, const Route *route, const Request *request)
 {
-    return upstream_is_set() &&
+    return mirror_state_is_mirror(options->mirror) &&
            (!route || route->in_mirror == MIRROR_FORWARDS ||
             (route->is_held && !route->is_held(request)) || token_is_jwt(request->token) ||
             !check_region(options, request, NULL));
 }
 
-int64_t api_lag(void)
+int64_t api_lag(const void *options)
 {
-    return upstream_lag();
+    return mirror_state_lag(((const ApiOptions *)options)->mirror);
 }
 
 bool api_classify(const void *options, const Request *request, RequestPolicy *policy,
@@ -110,7 +111,8 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
         return true;
     }
 
-    if (request->method == HTTP_OPTIONS && !upstream_is_set() &&
+    if (request->method == HTTP_OPTIONS &&
+        !mirror_state_is_mirror(((const ApiOptions *)options)->mirror) &&
         g_str_has_prefix(request->path, "/v1/client/")) {
         policy->route = &preflight;
         return true;
@@ -152,11 +154,11 @@ static bool serve(Call *call, const Route *route)
 {
     GError **error = &call->error;
     bool is_ours = !call->policy->is_forwarded;
-    if (is_ours && route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS && upstream_is_set() &&
-        !upstream_is_own_token(call, &is_ours, error))
+    if (is_ours && route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS &&
+        mirror_state_is_mirror(call->options->mirror) && !token_is_own(call, &is_ours, error))
         return false;
     if (!is_ours) {
-        upstream_forward(call, error);
+        to_nomad_forward(call, error);
     } else if (!authorize(call, &route->need, error)) {
         if (error_status(*error) == ERR_DENIED && route->on_refusal)
             route->on_refusal(call, error);

@@ -15,7 +15,7 @@ typedef struct {
 
     DbCheck check; /* of each new connection, once its schema is known to be right */
 
-    int64_t (*lag)(void); /* on the loop: how far behind a mirror is, in nanoseconds */
+    int64_t (*lag)(const void *data); /* on the loop: how far behind a mirror is, in nanoseconds */
 
     const PeriodicWork *chores; /* ends with a zeroed entry */
 } Application;

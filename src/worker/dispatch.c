@@ -18,7 +18,7 @@ struct Dispatcher {
     Runs *runs;
     Cache *cache;
     Barrier *barrier;
-    Parking *parking;
+    TopicIndex *parking;
     Bodies *bodies;
     GHashTable *waiters; /* a token to how many of its requests wait */
     uv_timer_t tick;
@@ -79,7 +79,8 @@ static void finish(Exchange *exchange, Reply *reply, int64_t index)
     const Application *application = exchange->dispatcher->application;
     metric_request(exchange->policy.name, reply->status,
                    exchange->is_waiter ? -1 : clock_steady() - exchange->began_at);
-    connection_reply(exchange->connection, reply, (Stamp){index, application->lag()});
+    connection_reply(exchange->connection, reply,
+                     (Stamp){index, application->lag(application->data)});
     end_exchange(exchange);
 }
 
@@ -104,7 +105,7 @@ static void wake(Exchange *exchange)
 {
     exchange->has_news = exchange->place == SENDING;
     if (exchange->place == PARKED) {
-        parking_remove(exchange->dispatcher->parking, exchange);
+        topic_index_remove(exchange->dispatcher->parking, exchange);
         submit(exchange);
     }
 }
@@ -150,7 +151,7 @@ static bool count_as_waiter(Exchange *exchange)
 static void park(Exchange *exchange, const Reply *reply)
 {
     exchange->place = PARKED;
-    parking_add(exchange->dispatcher->parking, exchange, reply->topics);
+    topic_index_add(exchange->dispatcher->parking, exchange, reply->topics);
 }
 
 /* A 404's index is its table's. A write to what is concealed from the caller raises it too, and an
@@ -343,13 +344,13 @@ static void on_hangup(void *holder)
     if (exchange->place == IN_RUN)
         runs_leave(dispatcher->runs, &exchange->seat);
     else
-        parking_remove(dispatcher->parking, exchange);
+        topic_index_remove(dispatcher->parking, exchange);
     end_exchange(exchange);
 }
 
 static void wake_touched(Dispatcher *dispatcher, const Changes *changes)
 {
-    g_autoptr(GList) touched = parking_find(dispatcher->parking, changes);
+    g_autoptr(GList) touched = topic_index_find(dispatcher->parking, changes);
     for (const GList *link = touched; link; link = link->next)
         wake(link->data);
 }
@@ -393,7 +394,7 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
                                .limits = limits,
                                .runs = runs_new(application, pool, cache, deliver),
                                .cache = cache,
-                               .parking = parking_new(),
+                               .parking = topic_index_new(),
                                .bodies = bodies_new(loop, on_body_turn),
                                .waiters = g_hash_table_new_full(g_str_hash, g_str_equal,
                                                                 (GDestroyNotify)secret_free, NULL)};
@@ -408,7 +409,7 @@ void dispatcher_free(Dispatcher *dispatcher)
     runs_free(dispatcher->runs);
     barrier_free(dispatcher->barrier);
     cache_free(dispatcher->cache);
-    parking_free(dispatcher->parking);
+    topic_index_free(dispatcher->parking);
     bodies_free(dispatcher->bodies);
     g_hash_table_unref(dispatcher->waiters);
     g_free(dispatcher);

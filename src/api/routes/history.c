@@ -1,7 +1,6 @@
 /* An allocation's history, and the stream of all allocations' events. */
 #include "api/paging/listing.h"
 #include "api/paging/page.h"
-#include "api/proxy/to_nomad.h"
 #include "model/schema/shapes.h"
 
 #include <string.h>
@@ -20,18 +19,17 @@ static bool list_states(Call *call, GError **error)
 }
 
 /* The keys that the topics name; NULL for all. `others` tells of a topic that is not ours. */
-static char *read_topics(const Request *request, bool *others)
+static char *read_topics(const Request *request, bool is_mirror, bool *others)
 {
     g_autoptr(GPtrArray) keys = g_ptr_array_new();
     bool wants_all = !request_param(request, "topic");
-    *others = wants_all && upstream_is_set();
+    *others = wants_all && is_mirror;
     for (char **pair = request->query; *pair; pair += 2) {
         if (!g_str_equal(pair[0], "topic"))
             continue;
         g_autofree char *topic = g_strndup(pair[1], strcspn(pair[1], ":"));
         char *key = pair[1] + strlen(topic);
-        *others |=
-            !g_str_equal(topic, "Allocation") && (!g_str_equal(topic, "*") || upstream_is_set());
+        *others |= !g_str_equal(topic, "Allocation") && (!g_str_equal(topic, "*") || is_mirror);
         wants_all |= !*key || g_str_equal(key, ":*");
         g_ptr_array_add(keys, *key ? key + 1 : key);
     }
@@ -42,7 +40,7 @@ static char *read_topics(const Request *request, bool *others)
 static bool events_are_ours(const Request *request)
 {
     bool others = false;
-    g_free(read_topics(request, &others));
+    g_free(read_topics(request, true, &others));
     return !others;
 }
 
@@ -73,7 +71,8 @@ static bool stream_events(Call *call, GError **error)
 {
     const RequestPolicy *policy = call->policy;
     bool others = false;
-    g_autofree char *keys = read_topics(call->request, &others);
+    g_autofree char *keys =
+        read_topics(call->request, mirror_state_is_mirror(call->options->mirror), &others);
     if (others)
         return fail(error, ERR_INVALID, "Invalid topic query: the one topic here is Allocation");
 

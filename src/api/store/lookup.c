@@ -1,7 +1,5 @@
 #include "api/store/lookup.h"
 
-#include "api/proxy/to_nomad.h"
-
 /* An imported record keeps Nomad's index, which may be below one that the client got from us before
  * the import, with a 404. That client has not seen the record, and must not wait. */
 static bool notice_import(Call *call, int64_t written_index, GError **error)
@@ -23,7 +21,7 @@ static bool notice_restore(Call *call, int64_t written_index, GError **error)
 {
     const int64_t given = call->policy->index;
     const bool is_imported = written_index > call->reply->index;
-    call->reply->is_mirrored = is_imported && upstream_is_set();
+    call->reply->is_mirrored = is_imported && mirror_state_is_mirror(call->options->mirror);
     if (!is_imported || call->reply->is_mirrored || given <= call->reply->index)
         return true;
 

@@ -29,7 +29,7 @@ struct Cache {
     Lru *kept;
     Lru *oversized;      /* entries of over half the bound; they are not counted, see cache_sweep */
     GHashTable *holders; /* a large fragment to how many kept entries hold it */
-    Parking *by_topic;
+    TopicIndex *by_topic;
     GHashTable *table_indexes; /* name to int64_t */
 };
 
@@ -76,7 +76,7 @@ static void free_entry(void *freed, void *data)
 {
     Cache *cache = data;
     Entry *entry = freed;
-    parking_remove(cache->by_topic, entry);
+    topic_index_remove(cache->by_topic, entry);
     if (entry->set == cache->kept)
         count_bytes(cache, entry, -1);
     g_clear_pointer(&entry->reply, reply_unref);
@@ -94,7 +94,7 @@ Cache *cache_new(size_t most_bytes)
                 .kept = lru_new(&type, most_bytes, cache),
                 .oversized = lru_new(&type, SIZE_MAX, cache),
                 .holders = g_hash_table_new(NULL, NULL),
-                .by_topic = parking_new(),
+                .by_topic = topic_index_new(),
                 .table_indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return cache;
 }
@@ -105,7 +105,7 @@ void cache_free(Cache *cache)
     lru_free(cache->kept);
     g_hash_table_unref(cache->holders);
     g_hash_table_unref(cache->table_indexes);
-    parking_free(cache->by_topic);
+    topic_index_free(cache->by_topic);
     g_free(cache);
 }
 
@@ -131,7 +131,7 @@ static void add(Cache *cache, Entry made, GPtrArray *topics)
     entry->set = fits ? cache->kept : cache->oversized;
     if (fits)
         count_bytes(cache, entry, 1);
-    parking_add(cache->by_topic, entry, topics);
+    topic_index_add(cache->by_topic, entry, topics);
     lru_add(entry->set, entry);
 }
 
@@ -176,7 +176,7 @@ void cache_add_reply(Cache *cache, const char *key, Reply *reply)
 
 void cache_evict(Cache *cache, const Changes *changes)
 {
-    g_autoptr(GList) touched = parking_find(cache->by_topic, changes);
+    g_autoptr(GList) touched = topic_index_find(cache->by_topic, changes);
     for (const GList *link = touched; link; link = link->next)
         lru_remove(((const Entry *)link->data)->set, link->data);
     if (changes_include(changes, TOPIC_ALL, NULL))
