@@ -27,6 +27,7 @@ unit_tests_SOURCES = \
 	tests/unit/model/test_contract.c \
 	tests/unit/model/test_filter.c \
 	tests/unit/model/test_hcl.c \
+	tests/unit/model/test_node_grant.c \
 	tests/unit/model/test_placement.c \
 	tests/unit/model/test_policy.c \
 	tests/unit/model/test_restart.c \

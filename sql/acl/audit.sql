@@ -1,4 +1,5 @@
--- The audit trail. Its rows do not take the counter. An entry is JSON: see src/api/auth/audit.h.
+-- The audit trail. Its rows do not take the counter. For an entry's members, see
+-- src/api/auth/audit_entry.h.
 
 CREATE FUNCTION state.audit(entries jsonb, allowed boolean, outcome text, slot integer DEFAULT NULL)
 RETURNS SETOF bigint LANGUAGE plpgsql AS $$

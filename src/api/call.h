@@ -1,5 +1,6 @@
 /* What a handler is given: one request, its caller, and the reply to fill in. */
 #pragma once
+#include "api/auth/audit_entry.h"
 #include "api/options.h"
 #include "app/work_item.h"
 #include "db/db.h"
@@ -34,8 +35,8 @@ typedef struct {
     char **namespaces;
     int64_t as_of; /* the index at which authorize() found something not to exist; or 0 */
 
-    Json *audit; /* see audit.h */
-    bool is_audited;
+    AuditEntry audit; /* what the handler has noted so far; see auth/audit.h */
+    bool is_audited;  /* its row is written */
 } Call;
 
 /* Blocks, on a pool thread. Unless its route is `unordered`, a handler for GET must have no effect:

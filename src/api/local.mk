@@ -1,6 +1,8 @@
 liballocd_a_SOURCES += \
 	src/api/auth/audit.c \
 	src/api/auth/audit.h \
+	src/api/auth/audit_entry.c \
+	src/api/auth/audit_entry.h \
 	src/api/auth/authorize.c \
 	src/api/auth/authorize.h \
 	src/api/auth/caller.c \
@@ -30,6 +32,8 @@ liballocd_a_SOURCES += \
 	src/api/paging/listing.h \
 	src/api/paging/page.c \
 	src/api/paging/page.h \
+	src/api/proxy/ticket.c \
+	src/api/proxy/ticket.h \
 	src/api/proxy/to_agent.c \
 	src/api/proxy/to_agent.h \
 	src/api/proxy/to_nomad.c \

@@ -3,11 +3,12 @@
 #pragma once
 #include "api/route.h"
 
-/* The entry, for a function that writes the row itself. Borrowed. Set `is_audited` once it has. */
-const char *audit_entry(Call *call);
+/* The call's entry, with the route's action and the caller filled in. For a handler whose own
+ * statement writes the row. */
+const AuditEntry *audit_complete(Call *call);
 
-/* Adds to the entry: Task, Detail or NodeID. */
-void audit_note(Call *call, const char *name, const char *value);
+/* The same, as an argument for the database. */
+char *audit_text(Call *call);
 
 /* Gives the row's id, or 0. */
 G_GNUC_WARN_UNUSED_RESULT

@@ -127,7 +127,7 @@ static bool admit_migration(Call *call, GError **error)
     if (failure && error_status(failure) >= ERR_INTERNAL)
         return fail(error, error_status(failure), "%s", failure->message);
     if (call->namespace)
-        audit_note(call, "Caller", "migrate token");
+        audit_note(&call->audit.caller, "migrate token");
     return call->namespace || fail(error, ERR_DENIED, "Permission denied");
 }
 
@@ -280,7 +280,7 @@ void authorize_release(Call *call)
         call->reply->index = MIN(call->reply->index, call->as_of);
 
     forget_caller(call);
-    json_object_put(call->audit);
+    audit_entry_clear(&call->audit);
     g_free(call->namespace);
     g_strfreev(call->namespaces);
 }

@@ -1,8 +1,7 @@
 #include "api/proxy/to_agent.h"
 
 #include "api/auth/audit.h"
-#include "base/text.h"
-#include "model/identity/node_grant.h"
+#include "api/proxy/ticket.h"
 
 #include <string.h>
 
@@ -39,35 +38,16 @@ bool target_find(const Call *call, const char *alloc_id, const char *node_id, Ta
     return target->secret != NULL;
 }
 
-char *ticket_seal(const Call *call, Json *ticket, GError **error)
+static int64_t write_audit_row(Call *call, const Grant *grant, GError **error)
 {
-    return shared_key_seal(call->options->key, "ticket", js_text(ticket), error);
+    if (grant->refusal.code)
+        return audit_write(call, false, "403 Permission denied", error);
+    if (grant->awaits_token)
+        return audit_write(call, false, "awaiting its token", error);
+    return audit_write(call, true, "forwarded", error);
 }
 
-Json *ticket_open(const Call *call, const char *sealed, GError **error)
-{
-    g_autoptr(Secret) text = shared_key_open(call->options->key, "ticket", sealed, NULL);
-    g_autoptr(Json) ticket = text ? js_parse(text) : NULL;
-    if (ticket && !g_ascii_strcasecmp(js_string(ticket, "NodeID"), call->subject))
-        return g_steal_pointer(&ticket);
-    fail(error, ERR_DENIED, "Permission denied");
-    return NULL;
-}
-
-static bool write_audit_row(Call *call, const Json *terms, Json *ticket, GError **error)
-{
-    const Json *refusal = js_member(terms, "Refusal");
-    const bool awaits = js_bool(terms, "AwaitsToken");
-    const int64_t id = audit_write(call, !refusal && !awaits,
-                                   refusal  ? js_string(refusal, "Outcome")
-                                   : awaits ? "awaiting its token"
-                                            : "forwarded",
-                                   error);
-    js_set_int(ticket, "Audit", id);
-    return id != 0;
-}
-
-/* Without heartbeats in it, nginx cannot tell a quiet log from a frozen agent. */
+/* A plain log stream has no heartbeats, so nginx must not take its silence for a frozen agent. */
 static bool may_be_silent(const Request *request)
 {
     bool plain = false, follow = false;
@@ -75,35 +55,33 @@ static bool may_be_silent(const Request *request)
            request_bool(request, "follow", &follow, NULL) && plain && follow;
 }
 
-bool relay(Call *call, const Target *target, Json *terms, GError **error)
+bool relay(Call *call, const Target *target, const Grant *particulars, GError **error)
 {
-    const Route *route = call->policy->route;
+    const Route *route = call_route(call);
     const char *token = call->request->token;
     g_autofree char *alloc_id = g_ascii_strdown(call->subject ? call->subject : "", -1);
-    g_autoptr(Json) ticket = json_object_new_object();
-    js_set_string(ticket, "Action", route->action);
-    js_set_string(ticket, "AllocID", alloc_id);
-    js_set_string(ticket, "NodeID", target->id);
-    if (js_bool(terms, "AwaitsToken"))
-        js_set_bool(ticket, "AwaitsToken", true);
-    else if (token && strlen(token) <= MAX_TOKEN && !js_has(terms, "Refusal"))
-        js_set_string(ticket, "Token", token);
+    RelayTicket ticket = {route->action, alloc_id, target->id,
+                          .awaits_token = particulars->awaits_token};
+    if (token && strlen(token) <= MAX_TOKEN && !particulars->awaits_token &&
+        !particulars->refusal.code)
+        ticket.token = token;
 
-    audit_note(call, "NodeID", target->id);
-    if (route->audited && !write_audit_row(call, terms, ticket, error))
+    audit_note(&call->audit.node_id, target->id);
+    if (route->audited && !(ticket.audit_row = write_audit_row(call, particulars, error)))
         return false;
-    g_autofree char *sealed = ticket_seal(call, ticket, error);
+    g_autofree char *sealed = ticket_seal(&ticket, call->options->key, error);
     if (!sealed)
         return false;
 
-    js_set_string(terms, "Action", route->action);
-    js_set_string(terms, "AllocID", alloc_id);
-    js_set_string(terms, "Ticket", sealed);
-    js_set_bool(terms, "Audited", route->audited);
-    g_autofree char *grant = grant_sign(terms, call->request->uri, target->secret, clock_now());
+    Grant grant = *particulars;
+    grant.action = route->action;
+    grant.alloc_id = alloc_id;
+    grant.ticket = sealed;
+    grant.is_audited = route->audited;
+    g_autofree char *header = grant_sign(&grant, call->request->uri, target->secret, clock_now());
     reply_header(call->reply, "X-Accel-Redirect",
                  may_be_silent(call->request) ? "@quiet_node" : "@node");
     reply_header(call->reply, "X-Node-Address", target->address);
-    reply_header(call->reply, "X-Node-Grant", grant);
+    reply_header(call->reply, "X-Node-Grant", header);
     return true;
 }

@@ -2,7 +2,9 @@
  * (model/identity/node_grant.h), and is then free; see the location @node in nginx/site.conf. */
 #pragma once
 #include "api/route.h"
+#include "model/identity/node_grant.h"
 
+/* The node that a request is relayed to. */
 typedef struct {
     char *id;
     char *address;
@@ -18,10 +20,7 @@ G_GNUC_WARN_UNUSED_RESULT
 bool target_find(const Call *call, const char *alloc_id, const char *node_id, Target *target,
                  GError **error);
 
-/* Writes the audit row, completes the terms and sends the request on. */
-G_GNUC_WARN_UNUSED_RESULT bool relay(Call *call, const Target *target, Json *terms, GError **error);
-
-/* What an agent shows when it asks about a request again: Action, AllocID, NodeID, Token and Audit,
- * sealed so that the agent cannot read or change them. */
-G_GNUC_WARN_UNUSED_RESULT char *ticket_seal(const Call *call, Json *ticket, GError **error);
-G_GNUC_WARN_UNUSED_RESULT Json *ticket_open(const Call *call, const char *sealed, GError **error);
+/* Writes the audit row and sends the request on. Of the grant, `particulars` gives only the
+ * options, the refusal and `awaits_token`. */
+G_GNUC_WARN_UNUSED_RESULT
+bool relay(Call *call, const Target *target, const Grant *particulars, GError **error);

@@ -4,7 +4,22 @@
 #include "api/batch.h"
 #include "api/route.h"
 
-/* A statement changes a row only once. */
+/* One item of the argument of state.stop_allocs. It borrows its fields. */
+typedef struct {
+    AuditEntry audit;
+    const char *namespace;
+    bool no_shutdown_delay, reschedule;
+} Stop;
+
+static const Member stop_members[] = {
+    {NULL, STRUCT_FIELD(Stop, audit, audit_entry_members)},
+    {"Namespace", FIELD(Stop, namespace)},
+    {"NoShutdownDelay", FIELD(Stop, no_shutdown_delay)},
+    {"Reschedule", FIELD(Stop, reschedule)},
+    {0},
+};
+
+/* A statement can change a row only once, so a second stop of an allocation begins a new batch. */
 static size_t count_before_a_repeat(Call *const *calls, size_t count)
 {
     for (size_t i = 1; i < count; i++)
@@ -14,24 +29,21 @@ static size_t count_before_a_repeat(Call *const *calls, size_t count)
     return count;
 }
 
-/* As state.stop_allocs takes it. */
 static Json *read_stop(Call *call, const char *namespace, GError **error)
 {
-    bool no_shutdown_delay = false, reschedule = false;
+    Stop stop = {0};
     if (!authorize_found(call, namespace, error) ||
-        !request_bool(call->request, "no_shutdown_delay", &no_shutdown_delay, error) ||
-        !request_bool(call->request, "reschedule", &reschedule, error))
+        !request_bool(call->request, "no_shutdown_delay", &stop.no_shutdown_delay, error) ||
+        !request_bool(call->request, "reschedule", &stop.reschedule, error))
         return NULL;
     if (!call->namespace) {
         fail(error, ERR_NOT_FOUND, "allocation not found");
         return NULL;
     }
 
-    Json *stop = js_parse(audit_entry(call));
-    js_set_string(stop, "Namespace", call->namespace);
-    js_set_bool(stop, "NoShutdownDelay", no_shutdown_delay);
-    js_set_bool(stop, "Reschedule", reschedule);
-    return stop;
+    stop.audit = *audit_complete(call);
+    stop.namespace = call->namespace;
+    return contract_encode(stop_members, &stop);
 }
 
 static void answer_stop(const Call *call, const Rows *made, int row)

@@ -94,9 +94,9 @@ static bool set_transitions(Call *call, GError **error)
         if (!read_eval(eval.value, evals, error))
             return fail_within(error, "Evals[%zu]", eval.position);
 
-    g_autoptr(Rows) row =
-        db_call(call->db, "api.allocs_transition",
-                DB_ARGS(js_text(transitions), js_text(evals), audit_entry(call)), error);
+    g_autofree char *entry = audit_text(call);
+    g_autoptr(Rows) row = db_call(call->db, "api.allocs_transition",
+                                  DB_ARGS(js_text(transitions), js_text(evals), entry), error);
     if (!row)
         return false;
 

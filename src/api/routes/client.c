@@ -12,17 +12,16 @@
 
 enum { MAX_TASK_NAME = 256, CLOSE_POLICY = 1008, CLOSE_ERROR = 1011 };
 
-static bool relay_to_owner(Call *call, Json *terms, GError **error)
+static bool relay_to_owner(Call *call, const Grant *particulars, GError **error)
 {
     g_auto(Target) target = {0};
     return target_find(call, call->subject, NULL, &target, error) &&
-           relay(call, &target, terms, error);
+           relay(call, &target, particulars, error);
 }
 
 static bool relay_plainly(Call *call, GError **error)
 {
-    g_autoptr(Json) terms = json_object_new_object();
-    return relay_to_owner(call, terms, error);
+    return relay_to_owner(call, &(Grant){0}, error);
 }
 
 static bool relay_to_node(Call *call, GError **error)
@@ -31,15 +30,15 @@ static bool relay_to_node(Call *call, GError **error)
     if (node_id && !id_parse(node_id, &(Id){0}, error))
         return fail_within(error, "node lookup failed");
     g_auto(Target) target = {0};
-    g_autoptr(Json) terms = json_object_new_object();
-    return target_find(call, NULL, node_id, &target, error) && relay(call, &target, terms, error);
+    return target_find(call, NULL, node_id, &target, error) &&
+           relay(call, &target, &(Grant){0}, error);
 }
 
 static bool refuse_node_gc(Call *call, G_GNUC_UNUSED GError **error)
 {
     Id id;
     if (id_parse(request_text(call->request, "node_id", ""), &id, NULL))
-        audit_note(call, "NodeID", id.text);
+        audit_note(&call->audit.node_id, id.text);
     return false;
 }
 
@@ -51,26 +50,23 @@ static bool relay_with_options(Call *call, Json *body, const char *task, GError 
     if (strlen(task) > MAX_TASK_NAME)
         return fail(error, ERR_NOT_FOUND, "Task not found");
 
-    g_autoptr(Json) terms = json_object_new_object();
-    Json *options = js_set(terms, "Options", json_object_new_object());
-    js_set_string(options, "Task", task);
-    js_set_string(options, "Signal", js_string(body, "Signal"));
-    js_set_bool(options, "AllTasks", js_bool(body, "AllTasks"));
-    return relay_to_owner(call, terms, error);
+    const Grant grant = {.options = {task, js_string(body, "Signal"), js_bool(body, "AllTasks")}};
+    return relay_to_owner(call, &grant, error);
 }
 
-/* These note what was asked for, also when it is refused. So they do not parse the body. */
+/* The note_ functions put what was asked for in the audit entry. They also run for a refused
+ * caller, so they peek at the body and never parse the whole of it. */
 static void note_task(Call *call, const char *member)
 {
     g_autoptr(Json) task = request_peek(call->request, NULL, member);
-    audit_note(call, "Task", js_as_string(task) ? js_as_string(task) : "");
+    audit_note(&call->audit.task, js_as_string(task) ? js_as_string(task) : "");
 }
 
 static bool note_restart(Call *call, G_GNUC_UNUSED GError **error)
 {
     g_autoptr(Json) all = request_peek(call->request, NULL, "AllTasks");
     note_task(call, "TaskName");
-    audit_note(call, "Detail", json_object_get_boolean(all) ? "all tasks" : NULL);
+    audit_note(&call->audit.detail, json_object_get_boolean(all) ? "all tasks" : NULL);
     return false;
 }
 
@@ -79,7 +75,7 @@ static bool note_signal(Call *call, G_GNUC_UNUSED GError **error)
     g_autoptr(Json) signal = request_peek(call->request, NULL, "Signal");
     g_autofree char *name = text_bare_excerpt(js_as_string(signal) ? js_as_string(signal) : "");
     note_task(call, "Task");
-    audit_note(call, "Detail", name);
+    audit_note(&call->audit.detail, name);
     return false;
 }
 
@@ -112,8 +108,8 @@ static bool is_same_origin(const Request *request)
 
 static void note_exec(Call *call)
 {
-    audit_note(call, "Task", request_param(call->request, "task"));
-    audit_note(call, "Detail", request_param(call->request, "command"));
+    audit_note(&call->audit.task, request_param(call->request, "task"));
+    audit_note(&call->audit.detail, request_param(call->request, "command"));
 }
 
 static bool check_exec(const Call *call, bool *awaits_token, GError **error)
@@ -135,9 +131,7 @@ static bool exec(Call *call, GError **error)
     g_autoptr(Json) command = exec_command_parse(request_param(call->request, "command"), error);
     if (!command || !check_exec(call, &awaits_token, error))
         return false;
-    g_autoptr(Json) terms = json_object_new_object();
-    js_set_bool(terms, "AwaitsToken", awaits_token);
-    return relay_to_owner(call, terms, error);
+    return relay_to_owner(call, &(Grant){.awaits_token = awaits_token}, error);
 }
 
 /* A browser cannot read the status of a failed upgrade, so the refusal comes as a close frame. */
@@ -147,17 +141,11 @@ static bool refuse_exec(Call *call, GError **error)
     note_exec(call);
     if (!check_exec(call, &awaits_token, NULL))
         return false;
-    g_autoptr(Json) terms = json_object_new_object();
-    js_set_bool(terms, "AwaitsToken", awaits_token);
-    if (!awaits_token) {
-        const bool is_known = call->caller != NULL;
-        Json *refusal = js_set(terms, "Refusal", json_object_new_object());
-        js_set_int(refusal, "Code", is_known ? CLOSE_ERROR : CLOSE_POLICY);
-        js_set_string(refusal, "Reason",
-                      is_known ? "Permission denied" : "rpc error: Permission denied");
-        js_set_string(refusal, "Outcome", "403 Permission denied");
-    }
-    if (!relay_to_owner(call, terms, NULL))
+    Grant grant = {.awaits_token = awaits_token};
+    if (!awaits_token)
+        grant.refusal = call->caller ? (GrantRefusal){CLOSE_ERROR, "Permission denied"}
+                                     : (GrantRefusal){CLOSE_POLICY, "rpc error: Permission denied"};
+    if (!relay_to_owner(call, &grant, NULL))
         return false;
     g_clear_error(error);
     return true;

@@ -1,28 +1,50 @@
-/* What lets a request through at an agent: terms that a worker has signed with the node's secret.
- * Pure: no I/O. The terms are:
- *
- *   Action, AllocID   what may be done, and to what
- *   URI               a digest of the request that it is for
- *   Nonce, Expires    it serves once, and not for long
- *   Options           of a restart or a signal
- *   Ticket            for asking the server again; see docs/developing/node-protocol.md
- *   Audited           the server wants to hear the outcome
- *   AwaitsToken       an exec may start only after the server has accepted its first frame's token
- *   Refusal           an exec is only to be closed, with this Code and Reason */
+/* A grant lets one relayed request through at an agent. A worker signs it with the node's secret,
+ * and the agent verifies it. Pure: no I/O. */
 #pragma once
 #include "base/clock.h"
 #include "base/crypto/secret.h"
-#include "base/json/tree.h"
+#include "base/error.h"
 
 #define GRANT_LIFE (30 * SECOND)
 
-/* Adds URI, Nonce and Expires to the terms. */
-char *grant_sign(Json *terms, const char *uri, const Secret *node_secret, int64_t now);
+/* Which tasks a restart or a signal is for. */
+typedef struct {
+    const char *task, *signal; /* "" for none; NULL for any other action */
+    bool all_tasks;
+} GrantOptions;
 
-/* The terms, or ERR_DENIED. `grant` may be NULL. */
+/* The close frame for an exec that is refused, and is relayed only to be closed. */
+typedef struct {
+    int64_t code; /* 0 unless it is refused */
+    const char *reason;
+} GrantRefusal;
+
+typedef struct {
+    const char *action;
+    const char *alloc_id; /* "" for an action on the node */
+    GrantOptions options;
+    GrantRefusal refusal;
+    bool awaits_token;  /* an exec starts only once a worker accepts the token in its first frame */
+    const char *ticket; /* sealed, for asking a worker again; see api/proxy/ticket.h */
+    bool is_audited;    /* the worker wants to hear the outcome */
+
+    /* grant_sign sets these. */
+    const char *uri_digest, *nonce;
+    int64_t expires;
+} Grant;
+
+/* The value of the header X-Node-Grant: good for that URI, once, for GRANT_LIFE. */
+char *grant_sign(const Grant *grant, const char *uri, const Secret *node_secret, int64_t now);
+
+/* The grant in the header, which may be NULL; or ERR_DENIED. The result owns its fields. */
 G_GNUC_WARN_UNUSED_RESULT
-Json *grant_verify(const char *grant, const char *uri, const Secret *node_secret, int64_t now,
-                   GError **error);
+Grant *grant_verify(const char *header, const char *uri, const Secret *node_secret, int64_t now,
+                    GError **error);
+
+/* For a grant from grant_verify. */
+void grant_set_ticket(Grant *grant, const char *ticket);
+void grant_free(Grant *grant);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grant, grant_free)
 
 /* What guards the snapshot of an allocation on that node, as Nomad computes it. */
 Secret *migrate_token(const char *alloc_id, const Secret *node_secret);

@@ -2,32 +2,34 @@
 #include "api/auth/audit.h"
 #include "api/auth/authorize.h"
 #include "api/body.h"
+#include "api/proxy/ticket.h"
 #include "api/proxy/to_agent.h"
 #include "api/routes/tables.h"
 #include "base/id.h"
 #include "model/identity/node_grant.h"
 #include "model/schema/shapes.h"
 
-static const Route *route_of(const Json *ticket)
+static const Route *route_of(const RelayTicket *ticket)
 {
     const Route *route = client_routes;
-    while (route[1].pattern && !g_str_equal(route->action, js_string(ticket, "Action")))
+    while (route[1].pattern && !g_str_equal(route->action, ticket->action))
         route++;
     return route;
 }
 
-/* Puts the ticket's request to the gate again. `detail` is given for a first frame's token. */
-static bool judge(const Call *call, const Json *ticket, const char *detail, GError **error)
+/* Authorises the ticket's request again. `detail` is given when the token came in an exec's first
+ * frame, and then the decision is written to the audit row. */
+static bool reauthorize(const Call *call, const RelayTicket *ticket, const char *detail,
+                        GError **error)
 {
     const Route *route = route_of(ticket);
-    Request request = {.token =
-                           *js_string(ticket, "Token") ? (char *)js_string(ticket, "Token") : NULL,
+    Request request = {.token = ticket->token && *ticket->token ? (char *)ticket->token : NULL,
                        .query = (char *[]){NULL}};
     g_autoptr(Reply) unsent = reply_new();
     Call again = {.options = call->options,
                   .request = &request,
                   .policy = &(RequestPolicy){.route = route},
-                  .subject = js_string(ticket, "AllocID"),
+                  .subject = ticket->alloc_id,
                   .db = call->db,
                   .reply = unsent};
 
@@ -35,13 +37,13 @@ static bool judge(const Call *call, const Json *ticket, const char *detail, GErr
     const bool admitted = authorize(&again, &route->need, &failure) &&
                           (again.namespace || fail(&failure, ERR_DENIED, "Permission denied"));
     const bool is_decided = admitted || error_status(failure) == ERR_DENIED;
-    audit_note(&again, "Detail", detail);
-    const bool recorded =
-        !detail || !is_decided ||
-        db_perform(call->db, "api.audit_decide",
-                   DB_ARGS(DB_INT(js_int(ticket, "Audit")), audit_entry(&again), DB_BOOL(admitted),
-                           admitted ? "forwarded" : "403 Permission denied"),
-                   error);
+    audit_note(&again.audit.detail, detail);
+    g_autofree char *entry = audit_text(&again);
+    const bool recorded = !detail || !is_decided ||
+                          db_perform(call->db, "api.audit_decide",
+                                     DB_ARGS(DB_INT(ticket->audit_row), entry, DB_BOOL(admitted),
+                                             admitted ? "forwarded" : "403 Permission denied"),
+                                     error);
     if (recorded && !admitted)
         fail(error, error_status(failure), "%s%s", is_decided && !again.caller ? "rpc error: " : "",
              failure->message);
@@ -52,17 +54,19 @@ static bool judge(const Call *call, const Json *ticket, const char *detail, GErr
 static bool recheck(Call *call, GError **error)
 {
     g_autoptr(Json) body = body_parse(call, &ticket_request_shape, error);
-    g_autoptr(Json) ticket = body ? ticket_open(call, js_string(body, "Ticket"), error) : NULL;
+    g_autoptr(RelayTicket) ticket =
+        body ? ticket_open(js_string(body, "Ticket"), call->options->key, call->subject, error)
+             : NULL;
     if (!ticket)
         return false;
-    const bool is_first_frame = js_bool(ticket, "AwaitsToken");
-    if (is_first_frame) {
-        js_set_string(ticket, "Token", js_string(body, "Token"));
-        js_remove(ticket, "AwaitsToken");
-    }
+    RelayTicket renewed = *ticket;
+    renewed.awaits_token = false;
+    if (ticket->awaits_token)
+        renewed.token = js_string(body, "Token");
     g_autofree char *sealed = NULL;
-    if (!judge(call, ticket, is_first_frame ? js_string(body, "Detail") : NULL, error) ||
-        !(sealed = ticket_seal(call, ticket, error)))
+    if (!reauthorize(call, &renewed, ticket->awaits_token ? js_string(body, "Detail") : NULL,
+                     error) ||
+        !(sealed = ticket_seal(&renewed, call->options->key, error)))
         return false;
 
     g_autoptr(Json) answer = json_object_new_object();
@@ -74,11 +78,13 @@ static bool recheck(Call *call, GError **error)
 static bool take_outcome(Call *call, GError **error)
 {
     g_autoptr(Json) body = body_parse(call, &ticket_request_shape, error);
-    g_autoptr(Json) ticket = body ? ticket_open(call, js_string(body, "Ticket"), error) : NULL;
+    g_autoptr(RelayTicket) ticket =
+        body ? ticket_open(js_string(body, "Ticket"), call->options->key, call->subject, error)
+             : NULL;
     reply_json(call->reply, "{}");
     return ticket &&
            db_perform(call->db, "api.audit_conclude",
-                      DB_ARGS(DB_INT(js_int(ticket, "Audit")), js_string(body, "Outcome")), error);
+                      DB_ARGS(DB_INT(ticket->audit_row), js_string(body, "Outcome")), error);
 }
 
 static bool get_predecessor(Call *call, GError **error)
