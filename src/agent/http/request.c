@@ -12,11 +12,11 @@
 
 enum { OUTCOME_ATTEMPTS = 3 };
 
-AgentRequest *agent_request_new(Agent *agent, Request *http, Json *terms)
+AgentRequest *agent_request_new(Agent *agent, Request *http, Grant *grant)
 {
     AgentRequest *request = g_new(AgentRequest, 1);
     *request =
-        (AgentRequest){agent, http, terms, uplink_new(agent, NULL), clock_steady(), clock_steady()};
+        (AgentRequest){agent, http, grant, uplink_new(agent, NULL), clock_steady(), clock_steady()};
     return request;
 }
 
@@ -27,7 +27,7 @@ void agent_request_free(AgentRequest *request)
     if (request->body)
         g_string_free(request->body, TRUE);
     request_unref(request->http);
-    json_object_put(request->terms);
+    grant_free(request->grant);
     uplink_free(request->uplink);
     g_free(request);
 }
@@ -57,7 +57,7 @@ static void take_step(void *data)
 {
     Step *step = data;
     const Agent *agent = step->request->agent;
-    const char *id = js_string(step->request->terms, "AllocID");
+    const char *id = step->request->grant->alloc_id;
     Allocation *allocation = g_hash_table_lookup(agent->allocations, id);
     if (agent->is_stopping)
         fail(step->error, ERR_UNAVAILABLE, "the agent is stopping");
@@ -90,8 +90,8 @@ Fd agent_request_open_directory(const AgentRequest *request, const char *task, G
 {
     if (!agent_request_on_loop(request, require_task, (char *)task, error))
         return -1;
-    g_autofree char *path = g_build_filename(request->agent->data_dir->allocs,
-                                             js_string(request->terms, "AllocID"), NULL);
+    g_autofree char *path =
+        g_build_filename(request->agent->data_dir->allocs, request->grant->alloc_id, NULL);
     const Fd root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         fail(error, ERR_NOT_FOUND, "the allocation has no directory yet");
@@ -100,7 +100,7 @@ Fd agent_request_open_directory(const AgentRequest *request, const char *task, G
 
 static Json *ask(const AgentRequest *request, const char *path, Json *body, GError **error)
 {
-    js_set_string(body, "Ticket", js_string(request->terms, "Ticket"));
+    js_set_string(body, "Ticket", request->grant->ticket);
     return uplink_call(request->uplink, (UplinkCall){path, js_text(body), .timeout = 2 * SECOND},
                        error);
 }
@@ -131,7 +131,7 @@ bool agent_request_present_token(AgentRequest *request, const char *token, GErro
     js_set_string(body, "Detail", request_text(request->http, "command", ""));
     g_autoptr(Json) answer = ask(request, "recheck", body, error);
     if (answer)
-        js_set_string(request->terms, "Ticket", js_string(answer, "Ticket"));
+        grant_set_ticket(request->grant, js_string(answer, "Ticket"));
     return answer != NULL;
 }
 
@@ -140,17 +140,15 @@ void agent_request_audit(AgentRequest *request, const char *outcome)
     g_autofree char *text = g_utf8_make_valid(outcome, -1);
     g_autoptr(Json) body = json_object_new_object();
     js_set_string(body, "Outcome", text);
-    for (int attempt = 1; js_bool(request->terms, "Audited"); attempt++) {
+    for (int attempt = 1; request->grant->is_audited; attempt++) {
         g_autoptr(GError) error = NULL;
         json_object_put(ask(request, "outcome", body, &error));
         if (error && attempt < OUTCOME_ATTEMPTS &&
             cancel_pause(request->agent->stopping, backoff_after(attempt, SECOND)))
             continue;
         if (error)
-            log_warn("the server has not heard an outcome", "action",
-                     js_string(request->terms, "Action"), "alloc",
-                     js_string(request->terms, "AllocID"), "outcome", text, "cause",
-                     error->message);
-        js_set_bool(request->terms, "Audited", false);
+            log_warn("the server has not heard an outcome", "action", request->grant->action,
+                     "alloc", request->grant->alloc_id, "outcome", text, "cause", error->message);
+        request->grant->is_audited = false;
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "agent/uplink/uplink.h"
 #include "http/request.h"
+#include "model/identity/node_grant.h"
 
 typedef struct Allocation Allocation;
 typedef struct AgentRequest AgentRequest;
@@ -18,7 +19,7 @@ typedef struct {
 struct AgentRequest {
     Agent *agent;
     Request *http;
-    Json *terms; /* see model/identity/node_grant.h */
+    Grant *grant;
     Uplink *uplink;
     int64_t checked_at, confirmed_at;
 
@@ -28,8 +29,8 @@ struct AgentRequest {
     Stream stream;
 };
 
-/* Takes the request and the terms. */
-AgentRequest *agent_request_new(Agent *agent, Request *http, Json *terms);
+/* Takes the request and the grant. */
+AgentRequest *agent_request_new(Agent *agent, Request *http, Grant *grant);
 void agent_request_free(AgentRequest *request);
 
 typedef bool (*AgentHandler)(AgentRequest *request, GError **error);

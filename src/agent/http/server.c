@@ -48,16 +48,16 @@ static gboolean has_expired(G_GNUC_UNUSED void *nonce, void *expiry, void *now)
     return *(int64_t *)expiry < *(int64_t *)now;
 }
 
-static bool spend_nonce(Server *server, const Json *terms, GError **error)
+static bool spend_nonce(Server *server, const Grant *grant, GError **error)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
     int64_t now = clock_now();
-    const int64_t expiry = js_int(terms, "Expires");
+    const int64_t expiry = grant->expires;
     if (now > server->swept_at + GRANT_LIFE) {
         g_hash_table_foreach_remove(server->nonces, has_expired, &now);
         server->swept_at = now;
     }
-    return g_hash_table_insert(server->nonces, g_strdup(js_string(terms, "Nonce")),
+    return g_hash_table_insert(server->nonces, g_strdup(grant->nonce),
                                g_memdup2(&expiry, sizeof expiry)) ||
            fail(error, ERR_DENIED, "Permission denied: the grant has been used");
 }
@@ -65,15 +65,15 @@ static bool spend_nonce(Server *server, const Json *terms, GError **error)
 static bool admit(Exchange *exchange, struct MHD_Connection *connection, GError **error)
 {
     Agent *agent = exchange->server->agent;
-    const char *grant = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-Node-Grant");
-    g_autoptr(Json) terms =
-        grant_verify(grant, exchange->uri, agent->data_dir->node_secret, clock_now(), error);
-    if (!terms || !spend_nonce(exchange->server, terms, error))
+    const char *header = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-Node-Grant");
+    g_autoptr(Grant) grant =
+        grant_verify(header, exchange->uri, agent->data_dir->node_secret, clock_now(), error);
+    if (!grant || !spend_nonce(exchange->server, grant, error))
         return false;
     g_autofree char *uri = g_strconcat("REQUEST_URI=", exchange->uri, NULL);
     Request *http = request_new((char *[]){uri, NULL}, NULL, error);
     if (http)
-        exchange->request = agent_request_new(agent, http, g_steal_pointer(&terms));
+        exchange->request = agent_request_new(agent, http, g_steal_pointer(&grant));
     return http != NULL;
 }
 
@@ -98,8 +98,8 @@ static void free_exchange(Exchange *exchange)
 static bool acquire_slot(Exchange *exchange, GError **error)
 {
     Server *server = exchange->server;
-    const Json *terms = exchange->request->terms;
-    const bool is_unauthorized = js_has(terms, "Refusal") || js_bool(terms, "AwaitsToken");
+    const Grant *grant = exchange->request->grant;
+    const bool is_unauthorized = grant->refusal.code || grant->awaits_token;
     const int most = is_unauthorized ? MOST_UNAUTHORIZED : MOST_SESSIONS;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
     if (server->sessions[is_unauthorized] >= most || cancel_is_raised(server->agent->stopping))
@@ -133,7 +133,7 @@ static struct MHD_Response *answer(Exchange *exchange, struct MHD_Connection *co
                                    unsigned *status, GError **error)
 {
     AgentRequest *request = exchange->request;
-    const char *action = js_string(request->terms, "Action");
+    const char *action = request->grant->action;
     if (g_str_equal(action, "exec")) {
         *status = MHD_HTTP_SWITCHING_PROTOCOLS;
         return acquire_slot(exchange, error) ? response_for_upgrade(connection, on_upgraded, error)

@@ -34,10 +34,10 @@ static char *numeric_address(const Call *call, GError **error)
 static bool audit_forwarding(Call *call, GError **error)
 {
     g_autoptr(Json) caller = call->request->token ? nomad_token_identify(call, NULL) : NULL;
-    audit_note(call, "AccessorID", caller ? js_string(caller, "AccessorID") : NULL);
-    audit_note(call, "Caller", caller ? js_string(caller, "Name") : NULL);
-    audit_note(call, "Task", request_param(call->request, "task"));
-    audit_note(call, "Detail", request_param(call->request, "command"));
+    audit_note(&call->audit.accessor_id, caller ? js_string(caller, "AccessorID") : NULL);
+    audit_note(&call->audit.caller, caller ? js_string(caller, "Name") : NULL);
+    audit_note(&call->audit.task, request_param(call->request, "task"));
+    audit_note(&call->audit.detail, request_param(call->request, "command"));
     return audit_write(call, caller != NULL, "forwarded to Nomad", error);
 }
 
@@ -49,7 +49,7 @@ bool to_nomad_forward(Call *call, GError **error)
     if (own)
         return fail(error, ERR_DENIED, "Permission denied");
     g_autofree char *nomad = numeric_address(call, error);
-    if (!nomad || (((const Route *)call->policy->route)->audited && !audit_forwarding(call, error)))
+    if (!nomad || (call_route(call)->audited && !audit_forwarding(call, error)))
         return false;
     reply_header(call->reply, "X-Accel-Redirect", "@nomad");
     reply_header(call->reply, "X-Node-Address", nomad);

@@ -187,6 +187,7 @@ def test_the_agent_serves_only_a_fresh_grant_for_that_very_request(stack, agent,
     def grant(life=30, key=agent.identity["SecretID"]):
         payload = base64.b64encode(json.dumps({
             "Action": "cat", "AllocID": alloc["ID"], "Nonce": str(uuid.uuid4()),
+            "Ticket": "", "Audited": False,
             "URI": hashlib.sha256(path.encode()).hexdigest().upper(),
             "Expires": time.time_ns() + life * 10**9}).encode())
         code = base64.urlsafe_b64encode(hmac.digest(key.encode(), payload, "sha256"))

@@ -28,10 +28,10 @@ static bool is_running(const Task *task)
 }
 
 /* The named task, or else all that run; or with AllTasks those that have run. */
-static GPtrArray *choose(const Allocation *allocation, const Json *options, const char *unknown,
-                         GError **error)
+static GPtrArray *choose(const Allocation *allocation, const GrantOptions *options,
+                         const char *unknown, GError **error)
 {
-    const char *name = js_string(options, "Task");
+    const char *name = options->task;
     g_autofree char *excerpt = text_bare_excerpt(name);
     if (*name && !allocation_task(allocation, name)) {
         fail(error, ERR_NOT_FOUND, "%s: %s", unknown, excerpt);
@@ -41,7 +41,7 @@ static GPtrArray *choose(const Allocation *allocation, const Json *options, cons
     for (guint i = 0; i < allocation->tasks->len; i++) {
         Task *task = allocation->tasks->pdata[i];
         if ((!*name || g_str_equal(name, task->name)) &&
-            (is_running(task) || (js_bool(options, "AllTasks") && task->phase == PHASE_DEAD)))
+            (is_running(task) || (options->all_tasks && task->phase == PHASE_DEAD)))
             g_ptr_array_add(chosen, task);
     }
     if (chosen->len)
@@ -50,23 +50,25 @@ static GPtrArray *choose(const Allocation *allocation, const Json *options, cons
     return NULL;
 }
 
-static bool restart(Allocation *allocation, void *options, GError **error)
+static bool restart(Allocation *allocation, void *data, GError **error)
 {
+    const GrantOptions *options = data;
     if (allocation->is_ending)
         return fail(error, ERR_CONFLICT, "restart of an alloc that should not run");
     g_autoptr(GPtrArray) tasks =
         choose(allocation, options, "Could not find task runner for task", error);
-    const char *reason = *js_string(options, "Task")    ? "User requested task to restart"
-                         : js_bool(options, "AllTasks") ? "User requested all tasks to restart"
-                                                        : "User requested running tasks to restart";
+    const char *reason = *options->task       ? "User requested task to restart"
+                         : options->all_tasks ? "User requested all tasks to restart"
+                                              : "User requested running tasks to restart";
     for (guint i = 0; tasks && i < tasks->len; i++)
         task_restart(tasks->pdata[i], reason);
     return tasks != NULL;
 }
 
-static bool send_signal(Allocation *allocation, void *options, GError **error)
+static bool send_signal(Allocation *allocation, void *data, GError **error)
 {
-    const char *name = js_string(options, "Signal");
+    const GrantOptions *options = data;
+    const char *name = options->signal;
     g_autoptr(GPtrArray) tasks = choose(allocation, options, "Task not found", error);
     for (guint i = 0; tasks && i < tasks->len; i++)
         task_signal(tasks->pdata[i], name, NULL);
@@ -75,9 +77,11 @@ static bool send_signal(Allocation *allocation, void *options, GError **error)
 
 static bool act(AgentRequest *request, LoopStep step, GError **error)
 {
+    if (!request->grant->options.task)
+        return fail(error, ERR_DENIED, "Permission denied: the grant has no Options");
     g_autoptr(Json) answer = js_parse("{\"Index\":0}");
     agent_request_reply_json(request, answer);
-    return agent_request_on_loop(request, step, js_member(request->terms, "Options"), error);
+    return agent_request_on_loop(request, step, &request->grant->options, error);
 }
 
 bool serve_restart(AgentRequest *request, GError **error)
@@ -130,7 +134,7 @@ static void collect(void *data)
 /* It answers when the files are gone, or before nginx would give up. */
 bool serve_gc(AgentRequest *request, GError **error)
 {
-    Collection collection = {request->agent, js_string(request->terms, "AllocID")};
+    Collection collection = {request->agent, request->grant->alloc_id};
     const int64_t deadline = clock_steady() + 3 * SECOND;
     await_collector(&collection, deadline - 2 * SECOND);
     if (collection.is_running)

@@ -81,11 +81,11 @@ static bool find_task(Allocation *allocation, void *data, GError **error)
 static bool start(Session *session, GError **error)
 {
     const AgentRequest *request = session->request;
-    const Json *refusal = js_member(request->terms, "Refusal");
-    if (refusal)
-        return fail(error, ERR_DENIED, "%s", js_string(refusal, "Reason")) ||
-               refuse(session, (int)js_int(refusal, "Code"));
-    if (js_bool(request->terms, "AwaitsToken") && !shake_hands(session, error))
+    const GrantRefusal *refusal = &request->grant->refusal;
+    if (refusal->code)
+        return fail(error, ERR_DENIED, "%s", refusal->reason) ||
+               refuse(session, (int)refusal->code);
+    if (request->grant->awaits_token && !shake_hands(session, error))
         return false;
 
     bool with_terminal = false;

@@ -90,8 +90,8 @@ bool serve_stat(AgentRequest *request, GError **error)
     g_auto(Fd) file = open_named(request, NULL, &status, error);
     if (file < 0)
         return false;
-    g_autofree char *path = g_strconcat("/", js_string(request->terms, "AllocID"), "/",
-                                        request_param(request->http, "path"), NULL);
+    g_autofree char *path =
+        g_strconcat("/", request->grant->alloc_id, "/", request_param(request->http, "path"), NULL);
     g_autofree char *clean = g_canonicalize_filename(path, "/");
     g_autofree char *name = g_path_get_basename(clean);
     g_autoptr(Json) entry = describe(name, &status);

@@ -134,7 +134,7 @@ static Json *measure(const Agent *agent, const GPtrArray *runs)
 
 bool serve_stats(AgentRequest *request, GError **error)
 {
-    const bool of_host = !*js_string(request->terms, "AllocID");
+    const bool of_host = !*request->grant->alloc_id;
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)task_run_unref);
     Query query = {request_text(request->http, "task", ""), runs};
     if (!of_host && !agent_request_on_loop(request, find_runs, &query, error))
