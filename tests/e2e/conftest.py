@@ -9,6 +9,7 @@ import pytest
 
 import nomad_cli
 from agent_process import Agent
+from private_schema import holding_evals
 from stack import Stack
 
 # psycopg2 would heed them.
@@ -61,12 +62,8 @@ def stack(shared_stack):
 @pytest.fixture
 def evaluations_held(stack):
     """Keeps new evaluations pending, so that the test's own writes are the only ones."""
-    stack.sql("""CREATE FUNCTION public.hold() RETURNS trigger LANGUAGE plpgsql
-                 AS $$ BEGIN NEW.wait_until := now() + interval '1 hour'; RETURN NEW; END $$;
-                 CREATE TRIGGER tests_hold BEFORE INSERT ON state.evals
-                 FOR EACH ROW EXECUTE FUNCTION public.hold()""")
-    yield
-    stack.sql("DROP FUNCTION public.hold CASCADE")
+    with holding_evals(stack):
+        yield
 
 
 @pytest.fixture

@@ -44,7 +44,3 @@ def client(stack, *rules):
     names = [set_policy(stack, f"policy-{next(numbers)}", each) for each in rules]
     token = new_token(stack, *(names or ["absent"]))
     return Client(token["SecretID"], token["AccessorID"], names)
-
-
-def expire(stack, token):
-    stack.sql("UPDATE state.tokens SET expiration_time = 1 WHERE accessor_id = %s", token.accessor)

@@ -85,7 +85,7 @@ def most_updates(stack):
     node = add_node(stack, memory=10_000)
     register(stack, job(group(Count=500)))
     ids = wait_until(lambda: len(found := stack.sql(
-        "SELECT id::text FROM state.allocs WHERE node_id = %s", node.id)) == 500 and found)
+        "SELECT id::text FROM allocd.allocations WHERE node_id = %s", node.id)) == 500 and found)
     event = {"Type": "Terminated", "Time": 1, "DisplayMessage": "Exit Code: 1", "ExitCode": 1,
              "Details": {"exit_code": "1", "signal": "0", "oom_killed": "false"}}
     return node, compact({"Allocs": [{"ID": each, "ClientStatus": "running", "TaskStates": {

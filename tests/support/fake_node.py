@@ -3,6 +3,7 @@ import uuid
 
 from job_runs import allocs_of, register
 from polling import wait_until
+from private_schema import expire_heartbeat, never_expire_heartbeat
 from replies import ok
 
 
@@ -46,8 +47,7 @@ class FakeNode:
     def fall_silent(self):
         """Returns once it is down, without waiting out the time that a heartbeat lasts."""
         def is_down():
-            self.stack.sql("UPDATE state.heartbeats SET expires_at = now() WHERE node_id = %s",
-                           self.id)
+            expire_heartbeat(self.stack, self.id)
             return self.status() == "down"
         wait_until(is_down, what="the node to go down")
 
@@ -59,7 +59,7 @@ def add_node(stack, **options):
     """It stays ready without heartbeats."""
     node = FakeNode(stack, **options)
     ok(node.register())
-    stack.sql("UPDATE state.heartbeats SET expires_at = 'infinity' WHERE node_id = %s", node.id)
+    never_expire_heartbeat(stack, node.id)
     return node
 
 

@@ -1,5 +1,4 @@
 """What the tests of identities, variables and secrets share."""
-import json
 import subprocess
 from pathlib import Path
 
@@ -33,10 +32,6 @@ def workload(node, name="web", **members):
     """Places a job. Gives its allocation, and its task's default identity."""
     alloc, = place(node.stack, job(group(task()), name=name, **members))
     return alloc, token_of(node, alloc)
-
-
-def amend_allocs(stack, **members):
-    stack.sql("UPDATE state.allocs SET document = document || %s", json.dumps(members))
 
 
 def public_key(stack, token):

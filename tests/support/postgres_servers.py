@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg2
@@ -13,6 +13,7 @@ import psycopg2
 from bare_server import serving
 from polling import wait_until
 from replies import ok
+from sql_client import Database
 from stack import clean_environment, run_allocd
 
 # Neither PostgreSQL nor PgBouncer runs as root.
@@ -68,12 +69,15 @@ class Server:
         self.process.send_signal(number)
         self.process.wait(timeout=30)
 
+    def database(self, name="allocd"):
+        """As its owner."""
+        return Database(f"{self.owner} dbname={name}")
+
+    def connect(self):
+        return self.database().connect()
+
     def sql(self, query, *params, database="allocd"):
-        with closing(psycopg2.connect(f"{self.owner} dbname={database}")) as connection:
-            connection.autocommit = True
-            cursor = connection.cursor()
-            cursor.execute(query, params or None)
-            return cursor.fetchall() if cursor.description is not None else []
+        return self.database(database).sql(query, *params)
 
     def set(self, name, value):
         self.sql(f"ALTER SYSTEM SET {name} = %s", value)

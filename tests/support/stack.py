@@ -10,10 +10,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg2
-
 import processes
 from polling import wait_until
+from private_schema import empty_tables
+from sql_client import Database
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "tests/samples"
@@ -21,36 +21,6 @@ BINARY = Path(os.environ.get("TEST_ALLOCD", ROOT / "build/allocd")).resolve()
 
 # The default for `token=`. None sends no token.
 MANAGEMENT = object()
-
-# Keeps the tables that number writes, so indexes only ever rise, and the rows that a new stack has.
-EMPTY_TABLES = """
-    DO $$
-    DECLARE
-        kept CONSTANT name[] := '{schema_history, counter, table_indexes, changes, bootstrap,
-                                  namespaces, tokens, key_check, heartbeat_watch,
-                                  signing_keys, history_horizon, counters, gauges,
-                                  index_gaps, setting_claims}';
-        pending regclass[] := ARRAY(SELECT oid FROM pg_class
-                                     WHERE relnamespace = 'state'::regnamespace AND relkind = 'r'
-                                       AND relname <> ALL (kept));
-        attempts integer := cardinality(pending) ^ 2;
-    BEGIN
-        PERFORM state.write_index();
-        DELETE FROM state.allocs;
-        WHILE pending <> '{}' LOOP
-            BEGIN
-                EXECUTE format('DELETE FROM %%s', pending[1]);
-            EXCEPTION WHEN foreign_key_violation THEN
-                attempts := attempts - 1;
-                IF attempts < 0 THEN RAISE; END IF;
-                pending := pending || pending[1];
-            END;
-            pending := pending[2:];
-        END LOOP;
-    END $$;
-    DELETE FROM state.tokens WHERE secret_digest <> sha256(convert_to(%s, 'UTF8'));
-    DELETE FROM state.namespaces WHERE name <> 'default';
-"""
 
 
 def clean_environment():
@@ -173,20 +143,16 @@ class Stack:
         return self.request("DELETE", path, **options)
 
     def connect(self):
-        """The administrator's own psycopg2 connection, for a transaction. The caller closes it."""
-        return psycopg2.connect(self.database)
+        """As the administrator, for a transaction. The caller closes it."""
+        return Database(self.database).connect()
 
     def sql(self, query, *params):
         """Runs and commits it as the administrator. Returns the rows, as tuples."""
-        with closing(self.connect()) as connection:
-            connection.autocommit = True
-            cursor = connection.cursor()
-            cursor.execute(query, params or None)
-            return cursor.fetchall() if cursor.description is not None else []
+        return Database(self.database).sql(query, *params)
 
     def run(self, *args, env=None, **options):
         """`allocd ARGS`, as after `. DIR/env`. Returns the CompletedProcess."""
         return run_allocd(*args, env={**self.env, **(env or {})}, **options)
 
     def empty(self):
-        self.sql(EMPTY_TABLES, self.token)
+        empty_tables(self, self.token)

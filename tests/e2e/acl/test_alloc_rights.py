@@ -1,13 +1,14 @@
 """Who may see and stop which allocations."""
-import json
 from urllib.parse import quote
 
 import pytest
 
-from acl_records import client, expire, may, set_policy
+from acl_records import client, may, set_policy
 from alloc_records import RUNNING, SHOP, UNKNOWN, allocation, load, load_samples, services_of
 from blocking_queries import park, still_waiting
+from durations import SECOND
 from polling import wait_until
+from private_schema import all_stored_rows, delete_token, expire_token, store_rules_unchecked
 from replies import ids_of
 
 ALLOC = f"/v1/allocation/{RUNNING}"
@@ -133,9 +134,8 @@ def test_the_anonymous_policy_serves_those_without_a_token_and_no_others(stack):
 
 REVOCATIONS = {
     "deleted": lambda stack, token: stack.delete(f"/v1/acl/token/{token.accessor}"),
-    "deleted by hand": lambda stack, token: stack.sql(
-        "DELETE FROM state.tokens WHERE accessor_id = %s", token.accessor),
-    "expired": expire,
+    "deleted by hand": lambda stack, token: delete_token(stack, token.accessor),
+    "expired": lambda stack, token: expire_token(stack, token.accessor),
     "policy changed": lambda stack, token: set_policy(stack, token.policies[0], ""),
     "policy deleted": lambda stack, token: stack.delete(f"/v1/acl/policy/{token.policies[0]}"),
 }
@@ -155,8 +155,7 @@ def test_a_revocation_holds_for_the_next_request_and_for_waiters(stack, how):
 def test_a_token_that_expires_during_a_wait_gets_nothing(stack):
     load_samples(stack)
     token = client(stack, READER)
-    stack.sql("UPDATE state.tokens SET expiration_time = state.now_ns() + 2e9"
-              " WHERE accessor_id = %s", token.accessor)
+    expire_token(stack, token.accessor, after=2 * SECOND)
     waiter = park(stack, ALLOC, token=token.secret)
     wait_until(lambda: stack.get(ALLOC, token=token.secret).status == 403)
     stack.put(f"{ALLOC}/stop")
@@ -175,7 +174,7 @@ def test_equal_waiters_with_other_rights_share_nothing(stack):
 
 def test_a_policy_broken_by_hand_opens_nothing(stack):
     token = client(stack, READER, may("default", "deny"))
-    stack.sql("UPDATE state.policies SET rules = '{' WHERE name = %s", token.policies[1])
+    store_rules_unchecked(stack, token.policies[1], "{")
     assert stack.get("/v1/allocations", token=token.secret).status == 500
 
 
@@ -184,5 +183,5 @@ def test_an_identity_token_appears_nowhere(stack):
     probe = quote('SignedIdentities.web contains "planted"')
     assert stack.get(f"/v1/allocations?filter={probe}").status == 400
     seen = [stack.get(f"/v1/allocation/{record['ID']}").text, stack.get("/v1/allocations").text,
-            json.dumps(stack.sql("SELECT a::text FROM state.allocs AS a")), stack.log()]
+            str(all_stored_rows(stack)), stack.log()]
     assert not any("planted-marker" in text for text in seen)

@@ -6,6 +6,7 @@ from exec_session import Exec
 from job_runs import await_allocs, run
 from job_specs import job
 from polling import wait_until
+from private_schema import plant_audit, rewind_audit_ring
 from replies import ok
 from streams import migrate_token, of_alloc, of_files
 
@@ -93,8 +94,7 @@ def test_an_exec_that_is_abandoned_says_so(stack, alloc):
 
 
 def refuse_anonymously(stack, count):
-    stack.sql("""SELECT count(api.audit('{"Action": "gc", "Source": "test"}', false, 'no'))
-                   FROM generate_series(1, %s)""", count)
+    plant_audit(stack, allowed=False, count=count, Action="gc")
 
 
 def test_anonymous_refusals_are_bounded_and_displace_no_other_row(stack, alloc):
@@ -117,7 +117,7 @@ def test_anonymous_refusals_are_bounded_and_displace_no_other_row(stack, alloc):
 
 def test_an_exec_whose_row_was_displaced_does_not_run(stack, agent, alloc):
     session = Exec(stack, alloc, "touch ran", token=None, ws_handshake="true")
-    stack.sql("SELECT setval('state.audit_ring', ring_slot, false) FROM state.audit")
+    rewind_audit_ring(stack)
     refuse_anonymously(stack, 1)
     session.send({"version": 1, "auth_token": stack.token})
     assert session.finish().close[1] == "the server cannot confirm the token"

@@ -1,5 +1,4 @@
 """A namespace with a deleted one's name starts empty, and the old records stay for management."""
-import json
 import re
 from contextlib import closing
 from types import SimpleNamespace
@@ -9,8 +8,8 @@ import psycopg2
 import pytest
 
 from acl_records import client, may, put_namespace, put_policy
-from alloc_history import changed, drop, history_of, task_states
-from alloc_records import allocation, load, services_of
+from alloc_history import changed, history_of, task_states
+from alloc_records import allocation, load, new_id, services_of
 from blocking_queries import Waiter, park
 from event_stream import Subscriber
 from fake_node import add_node, ids, place, settle
@@ -18,6 +17,9 @@ from identities import workload
 from job_runs import allocs_of, fetch, register, run
 from job_specs import group, job, task
 from polling import wait_until
+from private_schema import (amend_allocs, delete_namespace, delete_namespace_row, drop,
+                            insert_namespace, mirror_namespaces, rename_namespace,
+                            truncate_namespaces)
 from replies import ids_of, names_of, ok, printed
 from sql_cookbook import as_reader
 from stack import ROOT
@@ -211,7 +213,7 @@ def test_what_management_does_in_an_archive_stays_there_and_starts_nothing(stack
 
     made = ok(stack.put(f"/v1/allocation/{alloc['ID']}/stop?reschedule=true")).json()["EvalID"]
     assert ok(stack.get(f"/v1/evaluation/{made}")).json()["Status"] == "canceled"
-    stack.sql("""UPDATE state.allocs SET document = document || '{"ClientStatus": "running"}'""")
+    amend_allocs(stack, ClientStatus="running")
     assert fetch(stack, alloc)["ClientStatus"] == "complete"
     assert stack.put(f"/v1/jobs?namespace={archive}", {"Job": job()}).status == 400
     for query in ["", "&purge=true"]:
@@ -246,14 +248,16 @@ def by_import(stack):
 
 
 def by_hand(stack):
-    stack.sql("""DELETE FROM state.namespaces WHERE name = 'prod';
-                 INSERT INTO state.namespaces (name) VALUES ('prod')""")
+    with closing(stack.connect()) as connection, connection:
+        delete_namespace_row(connection, "prod")
+        insert_namespace(connection, "prod")
 
 
 def by_renaming(stack):
-    stack.sql("""INSERT INTO state.namespaces (name) VALUES ('next');
-                 UPDATE state.namespaces SET name = gen_random_uuid() WHERE name = 'prod';
-                 UPDATE state.namespaces SET name = 'prod' WHERE name = 'next'""")
+    with closing(stack.connect()) as connection, connection:
+        insert_namespace(connection, "next")
+        rename_namespace(connection, "prod", new_id())
+        rename_namespace(connection, "next", "prod")
 
 
 def test_every_way_of_remaking_gives_an_archive_of_its_own(stack):
@@ -271,11 +275,12 @@ def test_every_way_of_remaking_gives_an_archive_of_its_own(stack):
 def test_psql_cannot_delete_what_still_runs_or_name_an_archive(stack):
     put_namespace(stack, "prod")
     register(stack, marked())
-    for query, cause in [("DELETE FROM state.namespaces WHERE name = 'prod'", "is not dead"),
-                         ("TRUNCATE state.namespaces", "cannot be truncated"),
-                         ("INSERT INTO state.namespaces (name) VALUES ('a~1')", "no_archive")]:
-        with pytest.raises(psycopg2.Error, match=cause):
-            stack.sql(query)
+    with pytest.raises(psycopg2.Error, match="is not dead"):
+        delete_namespace_row(stack, "prod")
+    with pytest.raises(psycopg2.Error, match="cannot be truncated"):
+        truncate_namespaces(stack)
+    with pytest.raises(psycopg2.Error, match="no_archive"):
+        insert_namespace(stack, "a~1")
 
 
 def test_old_records_that_are_imported_again_stay_archived(stack):
@@ -293,8 +298,7 @@ def test_old_records_that_are_imported_again_stay_archived(stack):
 
 def test_a_mirror_goes_by_nomads_indexes(stack):
     def nomad_has(index):
-        stack.sql("SELECT api.mirror_namespaces(%s)", json.dumps([{"Name": "prod",
-                                                                   "CreateIndex": index}]))
+        mirror_namespaces(stack, [{"Name": "prod", "CreateIndex": index}])
     nomad_has(5)
     old, early = load(stack, [finished(index=10), finished(index=30)])
     nomad_has(20)
@@ -311,9 +315,8 @@ def test_a_large_history_moves_in_bounded_steps_that_the_workers_finish(stack):
     left = """SELECT (SELECT count(*) FROM allocd.allocations WHERE archive IS NULL)
                      + (SELECT count(*) FROM allocd.allocation_history WHERE archive IS NULL)"""
     with closing(stack.connect()) as connection:
-        cursor = connection.cursor()
-        cursor.execute(f"SELECT api.namespace_delete('prod', 'global'); {left}")
-        assert cursor.fetchone() == (300 + 1100 - 50,)
+        delete_namespace(connection, "prod")
+        assert connection.sql(left) == [(300 + 1100 - 50,)]
         connection.commit()
     wait_until(lambda: stack.sql(left) == [(0,)], what="the records to move")
 

@@ -7,6 +7,7 @@ import pytest
 from acl_records import new_token, put_namespace, put_policy
 from alloc_records import allocation, load, services_of
 from blocking_queries import park, still_waiting
+from private_schema import count_stored_services
 from replies import ids_of, names_of, ok, one_fault, printed
 
 LIST, PROD = "/v1/namespaces", "/v1/namespace/prod"
@@ -135,7 +136,7 @@ def test_finished_records_outlive_their_namespace(stack):
     ok(stack.delete(PROD))
     assert names_of(stack.get(LIST)) == ["default"]
     assert ids_of(stack.get("/v1/allocations?namespace=prod")) == [alloc["ID"]]
-    assert stack.sql("SELECT count(*) > 0 FROM state.services") == [(True,)]
+    assert count_stored_services(stack) > 0
     ok(stack.get(f"/v1/evaluation/{evaluation}"))
     ok(stack.put(stop))
 

@@ -5,6 +5,7 @@ import pytest
 
 from acl_records import READ_DEFAULT, new_token, put_policy
 from blocking_queries import park, still_waiting
+from private_schema import store_rules_unchecked
 from replies import names_of, ok, one_fault, printed
 
 LIST, SELF = "/v1/acl/policies", "/v1/acl/policy/self"
@@ -142,7 +143,7 @@ def test_the_anonymous_policy_is_for_callers_without_a_token_only(stack):
 
 def test_rules_that_were_broken_by_hand_can_be_read(stack):
     put_policy(stack, "p")
-    stack.sql("UPDATE state.policies SET rules = '{'")
+    store_rules_unchecked(stack, "p", "{")
     policy = ok(stack.get("/v1/acl/policy/p")).json()
 
     assert (policy["Rules"], policy["RulesJSON"]) == ("{", None)

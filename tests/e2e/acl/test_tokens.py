@@ -14,8 +14,10 @@ from acl_records import new_token, put_policy
 from alloc_records import UNKNOWN
 from bare_server import bare_server, serving
 from blocking_queries import park, still_waiting
+from durations import SECOND
 from nomad_cli import Nomad
 from polling import wait_until
+from private_schema import counter_row, expire_token, insert_tokens, lock_counter, prune_tokens
 from replies import names_of, ok, one_fault, printed
 from stack import run_allocd
 
@@ -36,13 +38,6 @@ def path_of(token):
 
 def field(output, name):
     return re.search(rf"^{name} +=(.*)$", output, re.MULTILINE)[1].strip()
-
-
-def insert_tokens(stack, count):
-    stack.sql("""INSERT INTO state.tokens (accessor_id, secret_digest, name, management,
-                                           create_time)
-                 SELECT lpad(to_hex(n), 32, '0')::uuid, int4send(n), n, true, 1
-                   FROM generate_series(1, %s) AS n""", count)
 
 
 def all_pages(stack, query):
@@ -98,12 +93,13 @@ def test_of_concurrent_bootstraps_one_wins(bare):
                "WHERE datname = current_database() AND wait_event_type = 'Lock'")
     with serving(bare.database) as second, ThreadPoolExecutor(8) as pool:
         with closing(bare.connect()) as holder:
-            holder.cursor().execute("SELECT FROM state.counter FOR UPDATE")
+            lock_counter(holder)
             replies = pool.map(lambda worker: worker.put(BOOTSTRAP), [bare, second] * 4)
             wait_until(lambda: bare.sql(blocked) == [(2,)], what="both workers to be under way")
 
-    assert sorted(reply.status for reply in replies) == [200] + [400] * 7
-    assert bare.sql("SELECT count(*) FROM state.tokens") == [(1,)]
+    won, *lost = sorted(replies, key=lambda reply: reply.status)
+    assert [reply.status for reply in lost] == [400] * 7
+    assert len(ok(bare.get(LIST, token=ok(won).json()["SecretID"])).json()) == 1
 
 
 def test_the_cli_manages_a_token(stack, nomad):
@@ -286,16 +282,14 @@ def test_bounds_that_cross_are_refused():
 
 def test_pruning_deletes_only_tokens_that_expired_an_hour_ago(stack):
     for name, minutes in [("old", 61), ("recent", 59), ("live", -5)]:
-        new_token(stack, Name=name)
-        stack.sql("UPDATE state.tokens SET expiration_time = state.now_ns() - %s WHERE name = %s",
-                  minutes * 60 * 10 ** 9, name)
+        expire_token(stack, new_token(stack, Name=name)["AccessorID"], -minutes * 60 * SECOND)
 
-    stack.sql("SELECT api.tokens_prune()")
+    prune_tokens(stack)
     assert names_of(stack.get(LIST)) == ["Bootstrap Token", "recent", "live"]
 
-    counter = stack.sql("TABLE state.counter")
-    stack.sql("SELECT api.tokens_prune()")
-    assert stack.sql("TABLE state.counter") == counter
+    counter = counter_row(stack)
+    prune_tokens(stack)
+    assert counter_row(stack) == counter
 
 
 def test_the_list_pages_in_both_directions(stack):

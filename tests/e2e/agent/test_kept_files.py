@@ -11,6 +11,8 @@ from job_runs import (allocs_of, await_allocs, await_event, await_output, await_
                       fetch, pids_of, register, run, stop_job)
 from job_specs import batch, group, job, sized, task
 from polling import wait_until
+from private_schema import (count_removals, expire_heartbeat, forget_jobs_and_allocs, forget_nodes,
+                            make_nodes_steady, outlast_nodes_and_collected_allocs)
 from replies import ok
 from streams import of_alloc
 
@@ -38,11 +40,6 @@ def await_collection(stack, agent):
     wait_until(lambda: not agent.path(finished).exists())
 
 
-def forget(stack, *tables):
-    """Leaves the database as a backup from before these records would."""
-    stack.sql("".join(f"DELETE FROM state.{name};" for name in (*tables, "removals")))
-
-
 def is_collectable(node, alloc):
     return ok(node.get(f"/collectable?ids={alloc['ID']}")).json()[alloc["ID"]]
 
@@ -60,11 +57,11 @@ def replace(stack, alloc):
 def test_what_the_server_does_not_know_is_ended_and_its_files_are_kept(stack, new_agent):
     agent = new_agent(*EAGER).start()
     alloc = start_counting(stack, agent)
-    forget(stack, "jobs", "allocs")
+    forget_jobs_and_allocs(stack)
     wait_until(lambda: f'path="{agent.path(alloc)}"' in agent.log() and not pids_of(alloc))
 
     assert agent.stop() == 0
-    forget(stack, "nodes")
+    forget_nodes(stack)
     await_collection(stack, agent.start())
     ok(stack.put("/v1/client/gc"))
     assert agent.path(alloc, "alloc/data/runs").read_text() == "x\n"
@@ -78,14 +75,14 @@ def test_a_purge_reaches_an_agent_that_was_away_for_longer_than_any_record_lasts
     alloc = start_counting(stack, agent)
     assert agent.stop() == 0
     stop_job(stack, "?purge=true")
-    stack.sql("DELETE FROM state.nodes; DELETE FROM state.collected_allocs")
+    outlast_nodes_and_collected_allocs(stack)
     agent.start()
     wait_until(lambda: not (agent.directory / "state" / alloc["ID"]).exists())
     assert not agent.path(alloc).exists() and not pids_of(alloc)
 
     assert agent.stop() == 0
     agent.start()
-    wait_until(lambda: not stack.sql("SELECT 1 FROM state.removals"))
+    wait_until(lambda: count_removals(stack) == 0)
 
 
 def test_an_inventory_speaks_only_for_its_node_and_its_range(stack):
@@ -142,9 +139,8 @@ def test_a_fetch_is_tried_again_until_the_old_node_answers_or_is_down(stack, new
         if returns:
             old.start()
         else:
-            stack.sql("""UPDATE state.heartbeats SET unsteady_until = now();
-                         UPDATE state.heartbeats SET expires_at = now() WHERE node_id = %s""",
-                      old.id)
+            make_nodes_steady(stack)
+            expire_heartbeat(stack, old.id)
         assert await_output(new, successor, "\n") == output
         assert ("Migration Failed" in events(await_event(stack, successor, "Started"))) != returns
         agents.reverse()

@@ -18,6 +18,7 @@ from exec_session import Exec
 from job_runs import await_allocs, events, fetch, run
 from job_specs import group, job, task
 from polling import wait_until
+from private_schema import mark_nodes_down, node_address
 from replies import ok, printed
 from streams import of_alloc, of_files
 
@@ -181,7 +182,7 @@ def test_an_agent_collects_while_its_disk_is_too_full(stack, new_agent):
 
 
 def test_the_agent_serves_only_a_fresh_grant_for_that_very_request(stack, agent, alloc):
-    [(address,)] = stack.sql("SELECT address FROM state.nodes")
+    address = node_address(stack)
     path = of_files(alloc, "cat", path="alloc/logs/t.stdout.0")
 
     def grant(life=30, key=agent.identity["SecretID"]):
@@ -228,7 +229,7 @@ def test_an_agent_serves_over_tls(stack, new_agent, tmp_path):
                     "-keyout", key, "-out", certificate], check=True, capture_output=True)
     new_agent("--tls-cert", certificate, "--tls-key", key).start()
     alloc = run(stack, job())
-    assert stack.sql("SELECT address LIKE 'https:%' FROM state.nodes") == [(True,)]
+    assert node_address(stack).startswith("https:")
     ok(stack.get(of_files(alloc, "ls")))
     seen = Exec(stack, alloc, "head -c 3000000 /dev/zero; exit 2").finish()
     assert (len(seen.stdout), seen.exit_code, seen.close) == (3000000, 2, (1000, ""))
@@ -253,7 +254,7 @@ def test_a_frozen_agent_gives_an_error_and_holds_no_worker(stack, agent, alloc):
 def test_a_stopped_agent_is_502_until_its_node_is_down_and_then_404(stack, agent, alloc):
     assert agent.stop() == 0
     assert stack.get(of_alloc(alloc, "stats")).status == 502
-    stack.sql("""UPDATE state.nodes SET document = document || '{"Status": "down"}'""")
+    mark_nodes_down(stack)
     assert answer(stack.get(of_alloc(alloc, "stats"))) == (
         404, f"No path to node {agent.id}: it is down")
 

@@ -15,6 +15,7 @@ from job_specs import batch, group, job, task
 from node_disks import needs_mounts, needs_root, own_disk
 from polling import wait_until
 from replies import ok
+from stack import BINARY
 
 WRITER = """echo own > local/f; echo shared > $NOMAD_ALLOC_DIR/data/$NOMAD_TASK_NAME; echo up
             exec sleep 600"""
@@ -160,7 +161,7 @@ def test_secrets_are_in_memory_and_come_back_whenever_the_task_does(stack, agent
 def test_a_root_that_may_not_mount_runs_tasks_and_wipes_through_no_link(
         stack, new_agent, tmp_path, monkeypatch):
     wrapper = tmp_path / "allocd"
-    wrapper.write_text(f'#!/bin/sh\nexec setpriv --bounding-set -sys_admin {agent_process.BINARY} "$@"')
+    wrapper.write_text(f'#!/bin/sh\nexec setpriv --bounding-set -sys_admin {BINARY} "$@"')
     wrapper.chmod(0o755)
     monkeypatch.setattr(agent_process, "BINARY", wrapper)
     agent = new_agent().start()

@@ -1,24 +1,9 @@
 """What an agent reports, and what it does when a call fails."""
-from contextlib import contextmanager
-
 from job_runs import allocs_of, await_allocs, await_status, fetch, register, run
 from job_specs import group, job, task
 from polling import wait_until
-
-
-@contextmanager
-def failing(stack, function, condition, status=500):
-    """Makes an SQL function fail when the condition holds of its arguments."""
-    [(text,)] = stack.sql("SELECT pg_get_functiondef(%s::regproc)", function)
-    stack.sql(text.replace("\nBEGIN\n", f"""\nBEGIN
-        PERFORM state.fail({status}, 'planted ' || nextval('public.failures'))
-          WHERE {condition};\n""", 1)
-              + "; CREATE SEQUENCE public.failures")
-    try:
-        yield lambda count: wait_until(
-            lambda: stack.sql("SELECT last_value FROM public.failures")[0][0] >= count)
-    finally:
-        stack.sql(text + "; DROP SEQUENCE public.failures")
+from private_schema import (failing_node_fetches, failing_node_reports, failing_node_watches,
+                            refusing_reported_services)
 
 
 def test_the_network_status_is_what_nomad_gives_for_the_hosts_network(stack, agent):
@@ -29,7 +14,7 @@ def test_the_network_status_is_what_nomad_gives_for_the_hosts_network(stack, age
 
 
 def test_a_watch_that_fails_is_logged_once_and_so_is_its_recovery(stack, new_agent):
-    with failing(stack, "api.node_watch", "true") as await_failures:
+    with failing_node_watches(stack) as await_failures:
         agent = new_agent().start()
         await_failures(3)
     run(stack, job())
@@ -49,8 +34,7 @@ def with_one_bad(stack, agent):
 
 def test_an_allocation_that_cannot_be_fetched_holds_up_no_other(stack, agent):
     assert agent.stop() == 0
-    with failing(stack, "api.node_batch",
-                 "ids && ARRAY(SELECT id FROM state.allocs WHERE job_id = 'bad')"):
+    with failing_node_fetches(stack, job="bad"):
         bad = with_one_bad(stack, agent)
     await_status(stack, bad, "running")
     assert agent.log().count(f'cannot fetch an allocation; trying on" alloc="{bad["ID"]}"') == 1
@@ -59,7 +43,7 @@ def test_an_allocation_that_cannot_be_fetched_holds_up_no_other(stack, agent):
 
 def test_a_report_that_fails_holds_up_no_other(stack, agent):
     assert agent.stop() == 0
-    with failing(stack, "state.with_report", "document->>'JobID' = 'bad'") as await_failures:
+    with failing_node_reports(stack, job="bad") as await_failures:
         bad = with_one_bad(stack, agent)
         await_failures(4)
     await_status(stack, bad, "running")
@@ -68,6 +52,6 @@ def test_a_report_that_fails_holds_up_no_other(stack, agent):
 
 
 def test_a_status_arrives_although_its_services_are_refused(stack, agent):
-    with failing(stack, "state.with_report", "report @? '$.Services[*].ID'", status=400):
+    with refusing_reported_services(stack):
         alloc = run(stack, job(group(task(Services=[{"Name": "db", "Provider": "nomad"}]))))
     assert alloc["TaskStates"]["t"]["State"] == "running" and "400 planted" in agent.log()

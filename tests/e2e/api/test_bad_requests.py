@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from alloc_records import RUNNING, UNKNOWN, load_samples
+from replies import ok
 
 ALLOC = f"/v1/allocation/{RUNNING}"
 
@@ -94,7 +95,7 @@ def test_a_request_with_a_bad_token_is_denied(stack, request_line, token):
     load_samples(stack)
     reply = stack.request(*request_line.split(), token=token)
     assert (reply.status, reply.text) == (403, "Permission denied")
-    assert stack.sql("TABLE state.evals") == []
+    assert ok(stack.get("/v1/evaluations?namespace=*")).json() == []
 
 
 def test_where_a_token_may_stand(stack):

@@ -1,7 +1,7 @@
 """Requests that queue together share a call to the database, and each has its own result."""
 import http.client
 import json
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -11,6 +11,8 @@ from fake_node import add_node, place
 from job_specs import sized
 from metrics import metrics
 from polling import wait_until
+from private_schema import (amend_alloc, count_audit_transactions, disconnecting_alloc_writes,
+                            failing_alloc_writes, lock_allocs, lock_counter)
 from replies import ok
 from stack import Response, Stack
 
@@ -20,22 +22,23 @@ BLOCKED = """SELECT FROM pg_stat_activity
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    """One worker, so that all share its queue. Three groups and a chore may wait for a lock at
-    once, and must leave it a thread."""
-    home = tmp_path_factory.mktemp("groups")
+    """One worker, so that all share its queue. Three batches and a background write may wait for a
+    lock at once, and must leave it a thread."""
+    home = tmp_path_factory.mktemp("batching")
     with closing(Stack(home / "data", home / "dev.log", workers=1)) as own:
         yield own.start(env={"ALLOCD_THREADS": "8"})
 
 
 def together(stack, lock, requests):
-    """Sends each (method, path, token, body) while the first waits for a lock; then commits."""
+    """Sends each (method, path, token, body) while the first waits for what `lock` takes, given a
+    connection; then commits."""
     def send(method, path, token, body=None):
         link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=30)
         link.request(method, path, body and json.dumps(body), {"X-Nomad-Token": token})
         return link
 
     with closing(stack.connect()) as holder:
-        holder.cursor().execute(lock)
+        lock(holder)
         links = [send(*requests[0])]
         wait_until(lambda: stack.sql(BLOCKED))
         links += [send(*each) for each in requests[1:]]
@@ -55,7 +58,7 @@ def stop(stack, alloc_id, query="", token=None):
 
 def test_stops_share_a_transaction_and_each_has_its_own_index_and_evaluation(stack):
     records = load(stack, [allocation(JobID=f"job{number}") for number in range(40)])
-    replies = together(stack, "SELECT state.write_index()",
+    replies = together(stack, lock_counter,
                        [stop(stack, each["ID"], f"reschedule={number % 2}")
                         for number, each in enumerate(records)])
 
@@ -66,9 +69,8 @@ def test_stops_share_a_transaction_and_each_has_its_own_index_and_evaluation(sta
         assert after["DesiredTransition"]["Reschedule"] == bool(number % 2)
         evaluation = stack.get(f"/v1/evaluation/{reply.json()['EvalID']}").json()
         assert (evaluation["JobID"], evaluation["CreateIndex"]) == (record["JobID"], reply.index)
-    (rows, transactions), = stack.sql(
-        "SELECT count(*), count(DISTINCT xmin::text) FROM state.audit WHERE job_id LIKE 'job%'")
-    assert rows == 40 and transactions < 20
+    assert stack.sql("SELECT count(*) FROM allocd.audit WHERE job_id LIKE 'job%'") == [(40,)]
+    assert count_audit_transactions(stack, "job%") < 20
 
 
 @pytest.mark.parametrize("breaks", [False, True])
@@ -76,42 +78,33 @@ def test_a_stop_that_fails_takes_no_other_with_it(stack, breaks):
     first, twice, odd, denied, last = (
         each["ID"] for each in load(stack, [allocation() for _ in range(5)]))
     reader = client(stack, READ_DEFAULT).secret
-    stack.sql("ALTER TABLE state.allocs ADD CONSTRAINT odd CHECK (NOT %s OR id <> %s) NOT VALID",
-              breaks, odd)
-    try:
-        replies = together(stack, "SELECT state.write_index()", [
+    with failing_alloc_writes(stack, odd) if breaks else nullcontext():
+        replies = together(stack, lock_counter, [
             stop(stack, first), stop(stack, twice), stop(stack, UNKNOWN), stop(stack, odd),
             stop(stack, denied, token=reader), stop(stack, denied, "reschedule=maybe"),
             stop(stack, denied, token=UNKNOWN), stop(stack, "no-id"), stop(stack, twice.upper()),
             stop(stack, last)])
-    finally:
-        stack.sql("ALTER TABLE state.allocs DROP CONSTRAINT odd")
 
     assert [reply.status for reply in replies] == [
         200, 200, 404, 500 if breaks else 200, 403, 400, 403, 400, 200, 200]
     written = "SELECT count(*) - 1 FROM allocd.allocation_history WHERE alloc_id = %s"
-    audited = "SELECT count(*) FROM state.audit WHERE alloc_id = %s"
+    audited = "SELECT count(*) FROM allocd.audit WHERE allocation_id = %s"
     assert [(stack.sql(written, each)[0][0], stack.sql(audited, each)[0][0])
             for each in (twice, odd, denied, last)] == [(2, 2), (1 - breaks, 1), (0, 3), (1, 1)]
 
 
 def outcomes(stack, alloc_id):
     return [outcome for outcome, in stack.sql(
-        "SELECT outcome FROM state.audit WHERE alloc_id = %s ORDER BY id", alloc_id)]
+        "SELECT outcome FROM allocd.audit WHERE allocation_id = %s ORDER BY id", alloc_id)]
 
 
-def test_a_refusal_is_audited_though_its_group_loses_the_connection(stack):
+def test_a_refusal_is_audited_though_its_batch_loses_the_connection(stack):
     first, fatal, denied = (each["ID"] for each in load(stack, [allocation() for _ in range(3)]))
     reader = client(stack, READ_DEFAULT).secret
-    stack.sql("""ALTER TABLE state.allocs ADD CONSTRAINT fatal CHECK (
-                     CASE WHEN id = %s THEN pg_terminate_backend(pg_backend_pid()) END) NOT VALID
-              """, fatal)
-    try:
-        replies = together(stack, "SELECT state.write_index()", [
+    with disconnecting_alloc_writes(stack, fatal):
+        replies = together(stack, lock_counter, [
             stop(stack, first), stop(stack, denied, token=UNKNOWN),
             stop(stack, denied, token=reader), stop(stack, fatal)])
-    finally:
-        stack.sql("ALTER TABLE state.allocs DROP CONSTRAINT fatal")
     assert [reply.status for reply in replies[1:]] == [403, 403, 503]
     assert [each[:3] for each in outcomes(stack, denied)] == ["403", "403"]
 
@@ -120,9 +113,8 @@ def test_a_stop_does_not_follow_its_allocation_into_another_namespace(stack):
     put_namespace(stack, "prod")
     record, = load(stack, [allocation()])
     operator = client(stack, 'namespace "default" { capabilities = ["alloc-lifecycle"] }').secret
-    reply, = together(
-        stack, f"""UPDATE state.allocs SET document = document || '{{"Namespace": "prod"}}'
-                    WHERE id = '{record["ID"]}'""", [stop(stack, record["ID"], token=operator)])
+    reply, = together(stack, lambda holder: amend_alloc(holder, record["ID"], Namespace="prod"),
+                      [stop(stack, record["ID"], token=operator)])
     assert reply.status == 404
     assert "DesiredTransition" not in stack.get(f"/v1/allocation/{record['ID']}").json()
     assert outcomes(stack, record["ID"]) == ["404 allocation not found"]
@@ -133,7 +125,7 @@ def test_gets_of_several_callers_each_keep_within_their_rights(stack):
     records = load(stack, [allocation(Namespace=name) for name in 20 * ["default", "prod"]])
     reader = client(stack, READ_DEFAULT).secret
 
-    # Only the gets of a caller whose rights the worker has kept are grouped.
+    # Only the gets of a caller whose rights the worker has kept are batched.
     def is_kept(token):
         hits = metrics(stack).get("allocd_cache_hits_total", 0)
         ok(stack.get("/v1/allocations", token=token))
@@ -142,7 +134,7 @@ def test_gets_of_several_callers_each_keep_within_their_rights(stack):
 
     asked = [(each, token) for each in [*records, {"ID": UNKNOWN}]
              for token in (reader, stack.token)]
-    replies = together(stack, "LOCK state.allocs",
+    replies = together(stack, lock_allocs,
                        [("GET", f"/v1/allocation/{each['ID']}", token) for each, token in asked])
     for (record, token), reply in zip(asked, replies):
         if record.get("Namespace") in ({"default"} if token == reader else {"default", "prod"}):
@@ -161,7 +153,7 @@ def test_a_report_that_is_refused_takes_no_other_with_it(stack):
         return ("PUT", sender.path("/updates"), sender.secret,
                 {"Allocs": [{"ID": alloc["ID"], "ClientStatus": status}]})
 
-    replies = together(stack, "SELECT state.write_index()", [
+    replies = together(stack, lock_counter, [
         report(node, allocs[0]), report(node, allocs[1]), report(stranger, allocs[2]),
         report(node, allocs[2], "dozing"), report(node, allocs[3])])
     assert [reply.status for reply in replies] == [200, 200, 403, 400, 200]
@@ -169,18 +161,18 @@ def test_a_report_that_is_refused_takes_no_other_with_it(stack):
         == ["running", "running", "pending", "running"]
 
 
-def test_reports_of_one_allocation_in_a_group_each_leave_their_state_and_events(stack):
+def test_reports_of_one_allocation_in_a_batch_each_leave_their_state_and_events(stack):
     stack.empty()
     node = add_node(stack)
     alloc, = place(stack, sized(name="often"))
-    replies = together(stack, "SELECT state.write_index()", [
+    replies = together(stack, lock_counter, [
         ("PUT", node.path("/updates"), node.secret, {"Allocs": [{
             "ID": alloc["ID"], "ClientStatus": "running",
             "TaskStates": {"t": {"Events": [{"Type": "Started", "Time": time}]}}}]})
         for time in range(1, 9)])
 
     indexes = sorted(ok(reply).index for reply in replies)
-    assert stack.sql("""SELECT modify_index FROM state.alloc_history
+    assert stack.sql("""SELECT modify_index FROM allocd.allocation_history
                          WHERE alloc_id = %s AND client_status = 'running' ORDER BY id""",
                      alloc["ID"]) == [(index,) for index in indexes]
     assert stack.sql("SELECT count(*) FROM allocd.task_events WHERE alloc_id = %s",

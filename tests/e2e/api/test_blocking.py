@@ -10,6 +10,8 @@ import pytest
 from alloc_records import RUNNING, SHOP, allocation, load, load_samples, services_of
 from blocking_queries import Waiter, park, still_waiting
 from polling import wait_until
+from private_schema import (amend_alloc, delete_alloc, forget_all_changes_but_the_last,
+                            lock_job_copies, truncate_allocs)
 from replies import ids_of
 
 pytestmark = pytest.mark.usefixtures("evaluations_held")
@@ -27,8 +29,7 @@ def stop_by_function(stack, alloc_id=RUNNING):
 
 
 def edit_by_hand(stack, alloc_id=RUNNING):
-    stack.sql("""UPDATE state.allocs SET document = document || '{"ClientStatus": "lost"}'
-                  WHERE id = %s""", alloc_id)
+    amend_alloc(stack, alloc_id, ClientStatus="lost")
 
 
 def per_worker(stack, folder):
@@ -140,13 +141,13 @@ def test_a_registration_wakes_a_waiter_on_services(stack):
     assert waiter.answer().json() == services
 
 
-@pytest.mark.parametrize("statement", [f"DELETE FROM state.allocs WHERE id = '{RUNNING}'",
-                                       "TRUNCATE state.allocs CASCADE"])
-def test_a_deletion_is_a_prompt_404(stack, statement):
+@pytest.mark.parametrize("delete", [lambda stack: delete_alloc(stack, RUNNING), truncate_allocs],
+                         ids=["delete", "truncate"])
+def test_a_deletion_is_a_prompt_404(stack, delete):
     load_samples(stack)
     one, services, listing = (park(stack, path)
                               for path in [ALLOC, f"{ALLOC}/services", "/v1/allocations"])
-    stack.sql(statement)
+    delete(stack)
     assert one.answer().status == services.answer().status == 404
     assert RUNNING not in ids_of(listing.answer())
 
@@ -163,8 +164,7 @@ def test_a_commit_between_the_read_and_the_parking_wakes_the_waiter(stack):
     load_samples(stack)
     index = stack.get(ALLOC).index
     with closing(stack.connect()) as blocker:
-        # The handler takes its snapshot, and then stalls on this lock.
-        blocker.cursor().execute("LOCK state.job_copies")
+        lock_job_copies(blocker)
         waiter = Waiter(stack, ALLOC, index)
         wait_until(lambda: stack.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
         edit_by_hand(stack)
@@ -186,8 +186,7 @@ def test_a_commit_while_the_listeners_are_down_wakes_the_waiters(stack, log_is_k
         stop_by_function(stack)
         if not log_is_kept:
             stop_by_function(stack, SHOP)
-            stack.sql("DELETE FROM state.changes"
-                      " WHERE index < (SELECT last_index FROM state.counter)")
+            forget_all_changes_but_the_last(stack)
     finally:
         stack.sql(f"ALTER ROLE {role} LOGIN")
     assert all(waiter.answer().json()["DesiredTransition"]["Migrate"] for waiter in waiters)

@@ -12,6 +12,7 @@ from costly_bodies import MIB, TRANSITIONS, VALIDATE
 from fake_node import add_node
 from job_specs import job
 from polling import wait_until
+from private_schema import lock_tokens, node_address
 from replies import ok
 
 SIGNAL = f"/v1/client/allocation/{RUNNING}/signal"
@@ -115,7 +116,7 @@ def test_bodies_wait_in_nginx_for_room_and_nobody_is_refused_for_a_strangers(new
     body = b'{"Job":{}}'.ljust(8 * MIB)
     before = bytes_read()
     with ExitStack() as cleanup, closing(stack.connect()) as holder:
-        holder.cursor().execute("LOCK state.tokens")
+        lock_tokens(holder)
         strangers = [send(VALIDATE, body, new_id()) for _ in range(14)]
         wait_until(lambda: bytes_read() - before >= 48 * MIB)
         strangers.pop().close()
@@ -129,7 +130,7 @@ def test_bodies_wait_in_nginx_for_room_and_nobody_is_refused_for_a_strangers(new
 
 
 def test_an_agent_refuses_a_body_before_it_comes(stack, agent):
-    [(address,)] = stack.sql("SELECT address FROM state.nodes")
+    address = node_address(stack)
     for header in "Content-Length: 1000000000", "Transfer-Encoding: chunked":
         with closing(socket.create_connection(("127.0.0.1", address.split(":")[-1]), 30)) as link:
             link.sendall(f"PUT {SIGNAL} HTTP/1.1\r\nHost: a\r\n{header}\r\n\r\n".encode())

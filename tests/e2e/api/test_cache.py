@@ -1,7 +1,6 @@
 """What a worker keeps (rights, replies, stubs, jobs, the order) never changes an answer."""
 import gzip
 import itertools
-import json
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -10,21 +9,19 @@ from contextlib import closing
 import pytest
 
 from acl_records import READ_DEFAULT, client, may, new_token, put_namespace, put_policy
-from alloc_history import change, drop
+from alloc_history import change
 from alloc_records import UNKNOWN, allocation, load, new_id
 from blocking_queries import park, still_waiting
 from metrics import metrics
 from polling import wait_until
 from postgres_servers import Site, address
+from private_schema import (allocs_index, amend_alloc, delete_alloc, delete_allocs_below, drop,
+                            insert_allocs, last_index, stall_gets_without_a_job)
 from replies import ids_of, ok
 
 SEED = int(os.environ.get("TEST_SEED", 1))
-ADD = """INSERT INTO state.allocs (document, job_type, job_version, imported)
-         SELECT value - 'Job', 'service', 0, true FROM jsonb_array_elements(%s)"""
-CHANGE = "UPDATE state.allocs SET document = document || %s WHERE id = %s"
-COUNTER = "SELECT last_index FROM state.counter"
-TRUTH = """SELECT id::text, namespace, create_index, modify_index, document->>'ClientDescription'
-             FROM state.allocs ORDER BY create_index, id"""
+TRUTH = """SELECT id::text, namespace, create_index, modify_index, client_description
+             FROM allocd.allocations ORDER BY create_index, id"""
 
 
 @pytest.fixture
@@ -36,24 +33,24 @@ def write_something(stack, chance, rows):
     """Some touch so many that the log says only that all may have changed."""
     alloc_id, kind = chance.choice(rows)[0] if rows else None, chance.random()
     if kind < 0.35 or not rows:
-        stack.sql(ADD, json.dumps([allocation(Namespace=chance.choice(["default", "prod"]))
-                                   for _ in range(chance.choice([1, 1, 3, 3, 10, 550]))]))
+        insert_allocs(stack, [allocation(Namespace=chance.choice(["default", "prod"]))
+                              for _ in range(chance.choice([1, 1, 3, 3, 10, 550]))])
     elif kind < 0.6:
-        stack.sql(CHANGE, json.dumps({"ClientDescription": new_id()}), alloc_id)
+        amend_alloc(stack, alloc_id, ClientDescription=new_id())
     elif kind < 0.7:
-        stack.sql(CHANGE, json.dumps({"Namespace": chance.choice(["default", "prod"])}), alloc_id)
+        amend_alloc(stack, alloc_id, Namespace=chance.choice(["default", "prod"]))
     elif kind < 0.9:
-        stack.sql("DELETE FROM state.allocs WHERE id = %s", alloc_id)
+        delete_alloc(stack, alloc_id)
     else:
-        stack.sql("DELETE FROM state.allocs WHERE id < %s", alloc_id)
+        delete_allocs_below(stack, alloc_id)
 
 
-def expect_page(stack, query, rows, size, token_of):
+def expect_page(stack, index, query, rows, size, token_of):
     reply = ok(stack.get(f"/v1/allocations?per_page={size}&{query}"))
     assert [(each["ID"], each["Namespace"], each["CreateIndex"], each["ModifyIndex"],
              each["ClientDescription"] or None) for each in reply.json()] == rows[:size], query
     assert reply.headers["X-Nomad-NextToken"] == (token_of(rows[size]) if rows[size:] else None)
-    assert [(reply.index,)] == stack.sql("SELECT state.table_index('allocs')")
+    assert reply.index == index
 
 
 # One megabyte has room for the order of about 700 allocations, so the trial passes that limit.
@@ -63,15 +60,15 @@ def test_pages_follow_random_writes(one_worker, megabytes):
     put_namespace(stack, "prod")
     for _ in range(40):
         write_something(stack, chance, rows)
-        rows = stack.sql(TRUTH)
+        rows, index = stack.sql(TRUTH), allocs_index(stack)
         for namespace, size in itertools.product(["default", "prod", "*"], [3, 2000]):
             ours = [row for row in rows if namespace in (row[1], "*")]
             start = chance.randrange(len(ours)) if ours else 0
             token = f"{ours[start][2]}.{ours[start][0]}" if start else ""
-            expect_page(stack, f"namespace={namespace}&next_token={token}", ours[start:], size,
-                        lambda row: f"{row[2]}.{row[0]}")
+            expect_page(stack, index, f"namespace={namespace}&next_token={token}", ours[start:],
+                        size, lambda row: f"{row[2]}.{row[0]}")
             prefix = f"{chance.randrange(16):x}"
-            expect_page(stack, f"namespace={namespace}&prefix={prefix}",
+            expect_page(stack, index, f"namespace={namespace}&prefix={prefix}",
                         sorted(row for row in ours if row[0][0] == prefix), size,
                         lambda row: row[0])
 
@@ -160,7 +157,7 @@ def test_a_list_of_one_job_follows_the_row_at_which_a_malformed_token_starts(one
     for _ in range(2):
         assert ids_of(stack.get(path)) == [ours["ID"]]
     waiter = park(stack, path)
-    stack.sql("DELETE FROM state.allocs WHERE id = %s", start["ID"])
+    delete_alloc(stack, start["ID"])
     assert ids_of(stack.get(path)) == []
     assert ids_of(waiter.answer()) == []
 
@@ -170,10 +167,8 @@ def test_a_get_that_is_stuck_in_the_database_holds_up_no_other(one_worker):
     stack = one_worker(ALLOCD_DATABASE_TIMEOUT="60s")
     others = load(stack, [allocation() for _ in range(4)])
     stuck = allocation()
-    stack.sql(ADD, json.dumps([stuck]))
-    stack.sql("""CREATE OR REPLACE FUNCTION state.job_outline(a state.allocs) RETURNS jsonb
-                 LANGUAGE plpgsql STABLE SET lock_timeout = 0 AS $$
-                 BEGIN PERFORM pg_advisory_xact_lock(1); RETURN '{}'; END $$""")
+    insert_allocs(stack, [stuck])
+    stall_gets_without_a_job(stack, lock=1)
     ok(stack.get("/v1/allocations"))
     with ThreadPoolExecutor() as pool, closing(stack.connect()) as holder:
         holder.cursor().execute("SELECT pg_advisory_xact_lock(1)")
@@ -191,11 +186,11 @@ def test_a_waiter_hears_of_an_allocation_only_once_it_may_see_it(one_worker):
     path, token = f"/v1/allocation/{record['ID']}", client(stack, READ_DEFAULT).secret
     before = park(stack, path, token=token)
     load(stack, [record])
-    stack.sql(CHANGE, json.dumps({"ClientDescription": "unseen"}), record["ID"])
+    amend_alloc(stack, record["ID"], ClientDescription="unseen")
     after = park(stack, path, token=token)
     assert still_waiting(stack, before)
 
-    stack.sql(CHANGE, json.dumps({"Namespace": "default"}), record["ID"])
+    amend_alloc(stack, record["ID"], Namespace="default")
     assert [each.answer().status for each in (before, after)] == [200, 200]
 
 
@@ -208,19 +203,19 @@ def test_nothing_of_a_lost_primary_is_served_though_the_next_is_ahead_of_it():
 
     def diverge(server, name):
         added = allocation(ID="f" + new_id()[1:], ClientDescription=name)
-        server.sql(ADD, json.dumps([added]))
-        server.sql(CHANGE, json.dumps({"ClientDescription": name}), kept["ID"])
+        insert_allocs(server, [added])
+        amend_alloc(server, kept["ID"], ClientDescription=name)
         return {(kept["ID"], name), (added["ID"], name)}
 
     with Site() as site:
         primary, kept = site.primary(), allocation(ID=UNKNOWN)
         standby = primary.standby()
         host = site.host(address(primary, standby))
-        primary.sql(ADD, json.dumps([kept]))
+        insert_allocs(primary, [kept])
         standby.await_replay(primary)
         standby.promote()
         lost, anew = diverge(primary, "lost"), diverge(standby, "anew")
-        assert primary.sql(COUNTER) < standby.sql(COUNTER)
+        assert last_index(primary) < last_index(standby)
         assert look(host) == look(host) == lost
 
         primary.stop()

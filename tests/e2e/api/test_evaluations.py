@@ -1,14 +1,8 @@
 """An evaluation's relatives, and the allocations of what is unknown."""
-import json
-
 from acl_records import client, may
 from alloc_records import UNKNOWN, allocation, load, new_id
+from private_schema import insert_evals
 from replies import ids_of, ok
-
-
-def store(stack, **members):
-    stack.sql("INSERT INTO state.evals (document) VALUES (%s)", json.dumps(
-        {"Namespace": "default", "JobID": "web", "Status": "complete", **members}))
 
 
 def related(stack, eval_id):
@@ -17,12 +11,11 @@ def related(stack, eval_id):
 
 def test_related_evaluations_are_those_that_its_links_reach_nearest_first(stack):
     first, its_blocked, second, blocked, alone, foreign = (new_id() for _ in range(6))
-    store(stack, ID=first, BlockedEval=its_blocked, PreviousEval=UNKNOWN)
-    store(stack, ID=its_blocked, PreviousEval=first, QueuedAllocations={"g": 1})
-    store(stack, ID=second, PreviousEval=first, BlockedEval=blocked)
-    store(stack, ID=blocked, PreviousEval=second)
-    store(stack, ID=alone, NextEval=foreign)
-    store(stack, ID=foreign, Namespace="prod")
+    insert_evals(stack, {"ID": first, "BlockedEval": its_blocked, "PreviousEval": UNKNOWN},
+                 {"ID": its_blocked, "PreviousEval": first, "QueuedAllocations": {"g": 1}},
+                 {"ID": second, "PreviousEval": first, "BlockedEval": blocked},
+                 {"ID": blocked, "PreviousEval": second}, {"ID": alone, "NextEval": foreign},
+                 {"ID": foreign, "Namespace": "prod"})
 
     assert [each["ID"] for each in related(stack, second)] == [first, blocked, its_blocked]
     assert related(stack, alone) is None

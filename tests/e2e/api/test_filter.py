@@ -10,6 +10,8 @@ import pytest
 from alloc_records import RUNNING, allocation, load, load_samples, sample
 from blocking_queries import park
 from polling import wait_until
+from private_schema import (allocs_read_for_term, analyze_allocs, count_waiting_for_allocs,
+                            lock_allocs)
 from replies import ids_of
 
 
@@ -86,8 +88,8 @@ def test_a_filter_sees_the_outline_of_a_missing_job(stack):
         each["ID"] for each in stubs if each["JobType"] == "batch"}
 
 
-@pytest.mark.parametrize("text", ["x' OR '1'='1", '"); DROP TABLE state.allocs; --', "%s $1 \\ %I",
-                                  "{a,b}", "é"])
+@pytest.mark.parametrize("text", ["x' OR '1'='1", '"); DROP SCHEMA allocd CASCADE; --',
+                                  "%s $1 \\ %I", "{a,b}", "é"])
 def test_a_callers_text_stays_text(stack, text):
     odd = allocation(JobID=text)
     odd["Job"]["Meta"] = {text: "yes"}
@@ -148,14 +150,9 @@ def test_a_bad_filter_is_400(stack, expression, lead_in, cause):
 def test_a_term_on_a_column_reads_only_the_rows_that_match(stack, member, value):
     rare = {"ModifyIndex": 5000, member: value}
     load(stack, [allocation(**rare), *(allocation(index) for index in range(1, 1000))])
-    stack.sql("ANALYZE state.allocs")
+    analyze_allocs(stack)
     assert len(ids_of(stack.get(path(f"{member} == {json.dumps(value)}")))) == 1
-    window = (False, False, 0, str(uuid.UUID(int=0)), 2 ** 63 - 1, str(uuid.UUID("f" * 32)), False)
-    (read,), = stack.sql("""
-        SELECT count(*) FROM api.alloc_list(%s, '{default}', %s, NULL, NULL, NULL);
-        SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
-        """, window, json.dumps({"member": member, "is": "=", "value": str(value)}))
-    assert 1 <= read < 10
+    assert 1 <= allocs_read_for_term(stack, member, value) < 10
 
 
 def test_slow_filters_meet_their_deadline_and_starve_nobody(new_stack):
@@ -179,13 +176,12 @@ def test_long_conditions_on_columns_starve_nobody(new_stack):
     stack = new_stack(workers=1).start()
     record, = load(stack, [allocation()])
     long = " and ".join(f"JobType != type{n}" for n in range(100))
-    held_up = "SELECT pid FROM pg_locks WHERE relation = 'state.allocs'::regclass AND NOT granted"
     with ThreadPoolExecutor(4) as clients:
         with closing(stack.connect()) as locker:
-            locker.cursor().execute("LOCK state.allocs")
+            lock_allocs(locker)
             slow = [clients.submit(stack.get, path(long, f"n={n}")) for n in range(4)]
-            wait_until(lambda: len(stack.sql(held_up)) >= 2)
+            wait_until(lambda: count_waiting_for_allocs(stack) >= 2)
             for n in range(10):
                 assert stack.get(f"/v1/namespaces?n={n}").status == 200
-            assert len(stack.sql(held_up)) == 2
+            assert count_waiting_for_allocs(stack) == 2
         assert all(ids_of(each.result()) == [record["ID"]] for each in slow)

@@ -1,10 +1,11 @@
 """GET /v1/allocations."""
 import random
-import uuid
 
 import pytest
 
 from alloc_records import RUNNING, allocation, load, load_samples, sample
+from private_schema import (allocs_read_for_page, allocs_read_to_follow_order, analyze_allocs,
+                            delete_alloc, last_index)
 from replies import ids_of
 
 NEXT = "X-Nomad-NextToken"
@@ -95,7 +96,7 @@ def test_a_walk_resumes_after_the_tokens_row_is_deleted(stack, reverse):
     everything = ids_of(stack.get(path))
     token = stack.get(f"{path}&per_page=2").headers[NEXT]
     assert token == f"5.{everything[2]}"
-    stack.sql("DELETE FROM state.allocs WHERE id = %s", everything[2])
+    delete_alloc(stack, everything[2])
     assert ids_of(stack.get(f"{path}&next_token={token}")) == everything[3:]
 
 
@@ -134,24 +135,13 @@ def test_any_text_is_a_token(stack):
 @pytest.mark.parametrize("backwards", [False, True])
 def test_a_deep_page_reads_only_its_own_rows(stack, namespaces, backwards):
     load(stack, [allocation(index) for index in range(1, 2001)])
-    stack.sql("ANALYZE state.allocs")
-    first, last = (0, 1000) if backwards else (1000, 2 ** 63 - 1)
-    window = (False, backwards, first, str(uuid.UUID(int=0)), last, str(uuid.UUID("f" * 32)),
-              False)
-    read = stack.sql("""
-        SELECT count(*) FROM api.alloc_list(%s, %s, NULL, 10, NULL, NULL);
-        SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
-        """, window, namespaces)
-    assert 10 <= read[0][0] < 30
+    analyze_allocs(stack)
+    assert 10 <= allocs_read_for_page(stack, namespaces, 1000, 10, backwards) < 30
 
 
 def test_a_worker_that_follows_the_order_reads_only_the_rows_that_were_written(stack):
     records = load(stack, [allocation(index) for index in range(1, 2001)])
-    (seen,), = stack.sql("SELECT last_index FROM state.counter")
+    seen = last_index(stack)
     for each in records[:10]:
         stack.put(f"/v1/allocation/{each['ID']}/stop")
-    read = stack.sql("""
-        SELECT count(*) FROM api.alloc_order_since(%s, 10000);
-        SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'allocs'
-        """, seen)
-    assert 10 <= read[0][0] < 30
+    assert 10 <= allocs_read_to_follow_order(stack, seen) < 30

@@ -10,6 +10,7 @@ from alloc_records import RUNNING, allocation, load, load_samples
 from blocking_queries import Waiter, park
 from metrics import metrics
 from polling import wait_until
+from private_schema import lock_allocs
 from replies import ok
 
 ALLOC = f"/v1/allocation/{RUNNING}"
@@ -35,7 +36,7 @@ def test_a_full_queue_gives_503_and_empties_when_the_load_drops(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "1m"})
     load_samples(stack)
     with closing(stack.connect()) as holder, ExitStack() as cleanup:
-        holder.cursor().execute("LOCK state.allocs")
+        lock_allocs(holder)
         links, watch = {}, select.poll()
         for number in range(2200):
             link = cleanup.enter_context(socket.create_connection(("127.0.0.1", stack.port), 30))

@@ -3,9 +3,10 @@ import gzip
 import json
 from contextlib import ExitStack, closing
 
-from alloc_records import allocation, load
+from alloc_records import allocation, load, new_id
 from metrics import metrics
 from polling import wait_until
+from private_schema import insert_evals
 from replies import ok
 from streams import SlowReader
 
@@ -46,11 +47,7 @@ def test_slow_readers_give_way_and_a_reply_that_cannot_fit_is_refused(new_stack)
 
     # One list is made of shared rows, and the other is written out.
     load(stack, [allocation(index, ClientDescription="x" * MIB) for index in range(101, 121)])
-    stack.sql("""INSERT INTO state.evals (document)
-                 SELECT jsonb_build_object('ID', gen_random_uuid(), 'Namespace', 'default',
-                                           'JobID', 'j', 'Status', 'complete',
-                                           'StatusDescription', repeat('x', 100000))
-                   FROM generate_series(1, 300)""")
+    insert_evals(stack, *({"ID": new_id(), "StatusDescription": "x" * 100_000} for _ in range(300)))
     for path in LIST, "/v1/evaluations":
         refused = stack.get(path)
         assert refused.status == 503 and "reply-memory" in refused.text

@@ -6,6 +6,8 @@ import psycopg2
 import pytest
 
 from alloc_records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
+from private_schema import failing_eval_writes, lock_counter, slow_eval_writes
+from replies import ok
 
 pytestmark = pytest.mark.usefixtures("evaluations_held")
 
@@ -18,7 +20,8 @@ def transition(stack, alloc_id):
 
 
 def state(stack):
-    return stack.get("/v1/allocations?namespace=*").text, stack.sql("TABLE state.evals")
+    return [ok(stack.get(f"/v1/{kind}?namespace=*")).text
+            for kind in ("allocations", "evaluations")]
 
 
 @pytest.mark.parametrize("method, query, delay, reschedule", [
@@ -55,11 +58,8 @@ def test_a_stop_sets_the_transition_and_makes_an_evaluation(stack, method, query
 def test_a_stop_whose_evaluation_fails_changes_nothing(stack):
     load_samples(stack)
     before = state(stack)
-    stack.sql("ALTER TABLE state.evals ADD CONSTRAINT broken CHECK (false)")
-    try:
+    with failing_eval_writes(stack):
         reply = stack.put(f"/v1/allocation/{RUNNING}/stop")
-    finally:
-        stack.sql("ALTER TABLE state.evals DROP CONSTRAINT broken")
     assert (reply.status, reply.text) == (500, "database error")
     assert state(stack) == before
 
@@ -86,9 +86,9 @@ def test_a_stop_behind_a_long_write_gives_up_and_reads_go_on(stack):
 def test_a_write_that_runs_too_long_is_undone(new_stack):
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "5s"})
     load_samples(stack)
-    stack.sql("ALTER TABLE state.evals ADD CHECK (pg_sleep(6) IS NOT NULL)")
-    assert stack.put(f"/v1/allocation/{RUNNING}/stop").status == 503
-    stack.sql("SELECT state.write_index()")  # waits for any write that is still running
+    with slow_eval_writes(stack, seconds=6):
+        assert stack.put(f"/v1/allocation/{RUNNING}/stop").status == 503
+        lock_counter(stack)  # waits for any write that is still running
     assert transition(stack, RUNNING) == {}
 
 

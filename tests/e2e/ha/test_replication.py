@@ -3,7 +3,6 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psycopg2
 import pytest
 
 from alloc_records import allocation
@@ -13,7 +12,8 @@ from faults import frozen
 from identities import put_variable
 from polling import wait_until
 from postgres_servers import Site, address
-from replies import ok
+from private_schema import lock_variables
+from replies import ids_of, ok
 from stack import run_allocd
 from traffic import Traffic
 
@@ -97,8 +97,8 @@ def test_a_replica_that_is_only_slow_keeps_its_read(site, primary):
     standby.await_replay(primary)
     assert value(host.get(f"{VARIABLE}?stale")) == "old"
     # Replaying a lock blocks the standby's readers.
-    with closing(psycopg2.connect(primary.owner)) as holder, ThreadPoolExecutor() as pool:
-        holder.cursor().execute("LOCK state.variables")
+    with closing(primary.connect()) as holder, ThreadPoolExecutor() as pool:
+        lock_variables(holder)
         primary.sql("SELECT pg_switch_wal()")
         standby.await_replay(primary)
         reading = pool.submit(host.get, f"{VARIABLE}?stale")
@@ -182,7 +182,7 @@ def test_a_stop_whose_commit_is_interrupted_is_made_and_audited_once(site, prima
     standby.start()
     assert stopping.result().status == 503
     assert primary.sql("SELECT allowed, outcome FROM allocd.audit") == [(True, "ok")]
-    assert primary.sql("SELECT count(*) FROM state.evals") == [(1,)]
+    assert len(ids_of(host.get("/v1/evaluations?namespace=*"))) == 1
 
 
 def test_workers_follow_the_promotion_of_a_synchronous_standby_and_lose_nothing(site, primary):

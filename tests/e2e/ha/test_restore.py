@@ -15,6 +15,8 @@ from job_runs import await_allocs, run
 from job_specs import group, job, sized, task
 from polling import wait_until
 from postgres_servers import Site, address, program
+from private_schema import (claim_mirror, last_index, lose_namespace_without_trace, take_indexes,
+                            time_since_last_write)
 from replies import ok
 from stack import run_allocd
 
@@ -32,10 +34,6 @@ def load(server, *records):
     done = run_allocd("import", "--database", server.owner, "-", input=json.dumps(records))
     assert done.returncode == 0, done.stderr
     return records
-
-
-def counter(server):
-    return server.sql("SELECT last_index FROM state.counter")[0][0]
 
 
 def await_serving(host):
@@ -99,7 +97,7 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
     node = add_node(host)
     kept, = place(host, sized(name="kept"))
     restore = back_up(server)
-    kept_index, first_lost = host.get(LIST).index, counter(server) + 1
+    kept_index, first_lost = host.get(LIST).index, last_index(server) + 1
 
     with Subscriber(host) as subscriber:
         lost, = place(host, sized(name="lost"))
@@ -112,7 +110,7 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
         tokens[node.path("/allocations")] = node.secret
         waiters = {path: Waiter(host, path, token=token) for path, token in tokens.items()}
         park(host, LIST).close()
-        highest = counter(server)
+        highest = last_index(server)
 
         restore()
         assert subscriber.line() is None
@@ -134,7 +132,7 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
     assert new["ID"] in ids(following.answer().json())
     for _ in range(highest):
         node.report("running", new)
-    assert highest < new["CreateIndex"] < counter(server) < 2 ** 53
+    assert highest < new["CreateIndex"] < last_index(server) < 2 ** 53
 
     late = Waiter(host, f"/v1/allocation/{kept['ID']}", last_event).answer()
     assert late.json()["ClientStatus"] == "pending" and late.index > last_event
@@ -156,11 +154,11 @@ def test_a_copied_data_directory_is_noticed_by_workers_that_never_saw_the_loss(s
     # The same copy twice, so that the second loss includes the first gap.
     for _ in range(2):
         load(server, allocation())
-        issued.add(counter(server))
+        issued.add(last_index(server))
         site.run("cp", "-a", site.home / "copy", site.home / "again")
         going_back_to(server, site.home / "again")()
     new, = load(server, allocation())
-    assert counter(server) > max(issued)
+    assert last_index(server) > max(issued)
 
     host = site.host(address(server))
     for index in issued:
@@ -175,11 +173,11 @@ def test_a_restart_and_a_switch_over_that_lose_nothing_disturb_no_client(site):
     standby = server.standby()
     host = site.host(address(server, standby))
     alloc, = load(server, allocation())
-    index = counter(server)
+    index = last_index(server)
 
     server.stop(signal.SIGINT)
     server.start()
-    wait_until(lambda: counter(server) > index)
+    wait_until(lambda: last_index(server) > index)
     standby.await_replay(server)
     server.stop(signal.SIGINT)
     standby.promote()
@@ -213,10 +211,10 @@ def test_an_agent_reports_again_what_a_restore_took_back(site, tmp_path):
 
 
 def restart(server, host):
-    before = counter(server)
+    before = last_index(server)
     server.stop(signal.SIGINT)
     server.start()
-    wait_until(lambda: counter(server) > before)
+    wait_until(lambda: last_index(server) > before)
     await_serving(host)
 
 
@@ -242,7 +240,7 @@ def test_a_stop_after_a_restart_outranks_no_more_of_nomads_records_than_before(s
 def test_a_mirrored_record_is_awaited_at_nomads_index_after_a_restart(site):
     server = site.primary()
     alloc, = load(server, allocation(10))
-    server.sql("SELECT api.mirror_claim('http://127.0.0.1:1')")
+    claim_mirror(server, "http://127.0.0.1:1")
     host = site.host(address(server))
     restart(server, host)
 
@@ -274,25 +272,21 @@ def test_indexes_are_not_issued_again_after_an_import_lifted_the_counter_past_th
     server = site.primary()
     load(server, allocation(2 ** 52))
     restore = by_dump_into_a_new_database(server)
-    server.sql("SELECT state.take_indexes(150000)")
-    highest = counter(server)
-    wait_until(lambda: server.sql("SELECT now() - taken_at > '0.2 s' FROM state.counter")[0][0])
+    take_indexes(server, 150_000)
+    highest = last_index(server)
+    wait_until(lambda: time_since_last_write(server).total_seconds() > 0.2)
     restore()
     load(server, allocation())
-    assert highest < counter(server) < 2 ** 53
+    assert highest < last_index(server) < 2 ** 53
 
 
 def test_a_worker_notices_a_loss_that_left_no_trace_in_the_database(site):
     """As when a virtual machine goes back to a snapshot of its memory."""
     server = site.primary()
     host = site.host(address(server))
-    before = counter(server)
+    before = last_index(server)
     ok(host.put("/v1/namespace", {"Name": "lost"}))
     waiter = park(host, "/v1/namespaces")
-    server.sql("SET session_replication_role = replica;"
-               "DELETE FROM state.namespaces WHERE name = 'lost';"
-               "DELETE FROM state.changes WHERE index > %s;"
-               "UPDATE state.table_indexes SET last_index = least(last_index, %s);"
-               "UPDATE state.counter SET last_index = %s", *[before] * 3)
+    lose_namespace_without_trace(server, "lost", before)
     answer = waiter.answer()
     assert len(answer.json()) == 1 and answer.index > waiter.index

@@ -7,11 +7,12 @@ from contextlib import ExitStack
 import pytest
 
 from acl_records import READ_DEFAULT, client, may
-from alloc_history import age_history, change, drop, history_of, prune
+from alloc_history import change, history_of
 from alloc_records import allocation, load, new_id
 from event_stream import Subscriber
 from fake_node import add_node, ids, place
 from job_specs import sized
+from private_schema import age_history, drop, last_index, prune_history
 from replies import ok
 from stack import SAMPLES
 
@@ -21,7 +22,7 @@ def keys(events):
 
 
 def next_index(stack):
-    return stack.sql("SELECT last_index + 1 FROM state.counter")[0][0]
+    return last_index(stack) + 1
 
 
 def test_events_have_the_form_of_nomads(stack):
@@ -111,7 +112,7 @@ def test_an_index_that_was_pruned_is_refused(stack):
     old = next_index(stack)
     alloc, = load(stack, [allocation()])
     age_history(stack, 91)
-    prune(stack)
+    prune_history(stack)
     change(stack, alloc)
     reply = stack.get(f"/v1/event/stream?topic=Allocation&index={old}")
     assert (reply.status, "too old" in reply.text) == (400, True)

@@ -1,16 +1,19 @@
 """What is kept of an allocation's past, for how long, and who may read it."""
+from contextlib import closing
 from urllib.parse import quote
 
 import pytest
 
 from acl_records import READ_DEFAULT, client, may
-from alloc_history import (age_history, change, changed, drop, history_of, hours_ago, prune,
-                           task_states)
+from alloc_history import change, changed, history_of, hours_ago, task_states
 from alloc_records import UNKNOWN, allocation, load
+from durations import SECOND
 from fake_node import add_node, ids, place, settle
 from job_runs import fetch
 from job_specs import sized
 from polling import wait_until
+from private_schema import (age_history, count_job_copies, count_snapshots, drop,
+                            lock_history_pruning, plant_audit, prune_history)
 from replies import ids_of, ok
 
 
@@ -158,18 +161,21 @@ def test_pruning_takes_what_is_old_but_no_state_that_still_holds(stack):
                                allocation(JobID="gone", TaskStates=restarts([0]))])
     change(stack, alive, ClientStatus="running")
     drop(stack, gone)
-    stack.sql("SELECT api.audit('{\"Source\": \"test\", \"Action\": \"exec\"}', true, 'done')")
-    tables = ["allocd.allocation_history", "state.alloc_snapshots", "allocd.task_events",
-              "allocd.audit", "state.job_copies"]
+    plant_audit(stack)
+
+    def counts():
+        return [count(stack, "allocd.allocation_history"), count_snapshots(stack),
+                count(stack, "allocd.task_events"), count(stack, "allocd.audit"),
+                count_job_copies(stack)]
 
     age_history(stack, 89)
-    prune(stack)
-    assert [count(stack, each) for each in tables] == [4, 4, 1, 1, 2]
+    prune_history(stack)
+    assert counts() == [4, 4, 1, 1, 2]
     assert len(ids_of(stack.get("/v1/allocations?collected=true"))) == 2
 
     age_history(stack, 2)
-    prune(stack)
-    assert [count(stack, each) for each in tables] == [1, 1, 0, 0, 1]
+    prune_history(stack)
+    assert counts() == [1, 1, 0, 0, 1]
     assert statuses(history_of(stack, alive)) == [("run", "running")]
     assert ids_of(stack.get("/v1/allocations?collected=true")) == [alive["ID"]]
 
@@ -177,16 +183,12 @@ def test_pruning_takes_what_is_old_but_no_state_that_still_holds(stack):
 def test_pruning_goes_in_batches(stack):
     allocs = load(stack, [allocation(ModifyTime=hours_ago(1)) for _ in range(600)])
     load(stack, [changed(each) for each in allocs])
-    with stack.connect() as connection:  # one transaction, so that no worker prunes meanwhile
-        cursor = connection.cursor()
-        cursor.execute("SELECT pg_advisory_xact_lock('state.alloc_history'::regclass::integer, 0)")
+    with closing(stack.connect()) as connection:
+        lock_history_pruning(connection)  # so that no worker prunes meanwhile
         age_history(stack, 91)
         for expected in (True, 800), (False, 600):
-            cursor.execute("SELECT more FROM api.history_prune(1000000000)")
-            more, = cursor.fetchone()
-            cursor.execute("SELECT count(*) FROM allocd.allocation_history")
-            assert (more, *cursor.fetchone()) == expected
-    connection.close()
+            more = prune_history(connection, retention=SECOND)
+            assert (more, count(connection, "allocd.allocation_history")) == expected
 
 
 def test_history_is_kept_for_ninety_days_unless_set(stack):
@@ -196,6 +198,6 @@ def test_history_is_kept_for_ninety_days_unless_set(stack):
 
 def test_a_filter_sees_the_outline_of_a_collected_allocation_without_a_job(stack):
     alloc, = load(stack, [allocation(Job=None)])
-    stack.sql("SELECT api.mirror_drop_allocs(ARRAY[%s]::uuid[])", alloc["ID"])
+    drop(stack, alloc)
     found = stack.get("/v1/allocations?collected=true&filter=Job.ID==%22web%22").json()
     assert [row["ID"] for row in found] == [alloc["ID"]]

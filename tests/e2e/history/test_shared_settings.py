@@ -1,7 +1,7 @@
 """Workers that disagree on how long things are kept."""
 import re
 
-from alloc_history import age_history, drop, task_states
+from alloc_history import task_states
 from alloc_records import allocation, load
 from durations import SECOND
 from fake_node import FakeNode, ids, settle
@@ -9,6 +9,7 @@ from job_runs import register
 from job_specs import job
 from polling import wait_until
 from postgres_servers import Site, address
+from private_schema import age_history, age_job, age_setting_claims, drop, plant_audit
 from replies import ok
 
 SHORT = ["--history-retention=1s", "--collect-after=1s", "--heartbeat-ttl=2s"]
@@ -17,17 +18,7 @@ SHORT = ["--history-retention=1s", "--collect-after=1s", "--heartbeat-ttl=2s"]
 def leave_history(host):
     """Two states, a task event, a collected allocation and an audit row."""
     drop(host, *load(host, [allocation(TaskStates=task_states({"Type": "Started", "Time": 1}))]))
-    host.sql("""SELECT api.audit('{"Source": "test", "Action": "exec"}', true, 'done')""")
-
-
-def age_job(server, name, hours):
-    server.sql("UPDATE state.jobs SET document = jsonb_set(document, '{SubmitTime}',"
-               " to_jsonb(state.now_ns() - %s)) WHERE id = %s", hours * 3600 * SECOND, name)
-
-
-def age_claims(server, interval, longer_than=0):
-    server.sql("UPDATE state.setting_claims SET renewed_at = renewed_at - %s::interval"
-               " WHERE value > %s", interval, longer_than)
+    plant_audit(host)
 
 
 def await_pruning(host):
@@ -60,7 +51,7 @@ def test_the_longest_settings_hold_until_their_workers_have_been_gone_for_a_whil
         age_job(server, "newer", hours=3)
 
         # All were down for a week, and the one with the short settings is the first to start.
-        age_claims(server, "7 days")
+        age_setting_claims(server, "7 days")
         with site.serving(address(server), *SHORT) as host:
             assert await_pruning(host) == [("2160h0m0s", one_of_each)]
             wait_until(lambda: jobs(host) == ["newer"])
@@ -69,7 +60,7 @@ def test_the_longest_settings_hold_until_their_workers_have_been_gone_for_a_whil
             assert host.log().count("no worker has run with it for 10m0s") == 2
         assert server.sql("SELECT count(*) FROM allocd.audit") == [(1,)]
 
-        age_claims(server, "11 minutes", longer_than=2 * SECOND)
+        age_setting_claims(server, "11 minutes", longer_than=2 * SECOND)
         with site.serving(address(server), *SHORT) as host:
             assert await_pruning(host) == [("1s", one_of_each)]
             wait_until(lambda: jobs(host) == [])

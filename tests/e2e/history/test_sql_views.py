@@ -4,11 +4,13 @@ from datetime import datetime, timedelta, timezone
 import psycopg2.errors
 import pytest
 
-from alloc_history import change, drop, hours_ago, task_states
+from alloc_history import change, hours_ago, task_states
 from alloc_records import allocation, load, new_id
 from durations import SECOND
 from fake_node import add_node, place
 from job_specs import sized
+from private_schema import (ALL_SCHEMAS, CALL_OF_A_PRIVATE_FUNCTION, READ_OF_A_PRIVATE_TABLE, drop,
+                            eval_due_times, plant_audit)
 from replies import ok
 from sql_cookbook import as_reader, cookbook, with_variables
 
@@ -18,11 +20,11 @@ VIEWS = ["allocation_history", "allocations", "audit", "nodes", "services", "tas
 
 def test_the_reader_may_read_the_commented_views_and_nothing_else(stack):
     assert stack.sql("""SELECT relname, obj_description(oid, 'pg_class') IS NOT NULL FROM pg_class
-                         WHERE relnamespace::regnamespace::text IN ('allocd', 'state', 'api')
+                         WHERE relnamespace::regnamespace::text = ANY (%s)
                            AND has_table_privilege('allocd_reader', oid, 'SELECT')
-                         ORDER BY 1""") == [(view, True) for view in VIEWS]
-    for query in ("TABLE state.job_copies", "DELETE FROM allocd.audit",
-                  "SELECT allocd.reset_acl_bootstrap()", "SELECT api.history_prune(0)",
+                         ORDER BY 1""", ALL_SCHEMAS) == [(view, True) for view in VIEWS]
+    for query in (READ_OF_A_PRIVATE_TABLE, "DELETE FROM allocd.audit",
+                  "SELECT allocd.reset_acl_bootstrap()", CALL_OF_A_PRIVATE_FUNCTION,
                   f"SELECT allocd.stop_allocation('{new_id()}')"):
         with pytest.raises(psycopg2.errors.InsufficientPrivilege):
             as_reader(stack, query)
@@ -52,7 +54,7 @@ def test_any_time_of_rfc_3339_is_read(stack, time):
 
     ok(stack.put("/v1/allocations/desired-transition", {
         "Allocs": {alloc["ID"]: {}}, "Evals": [{"ID": new_id(), "JobID": "j", "WaitUntil": time}]}))
-    assert stack.sql("SELECT wait_until FROM state.evals") == [(moment,)]
+    assert eval_due_times(stack) == [moment]
 
 
 def test_the_cookbook_answers_its_questions(stack):
@@ -66,8 +68,7 @@ def test_the_cookbook_answers_its_questions(stack):
         {"Type": "Terminated", "Time": lately, "ExitCode": 2, "DisplayMessage": "Exit Code: 2"}))
     drop(stack, alloc)
     for action in "exec", "stop":
-        stack.sql("""SELECT api.audit(jsonb_build_object('Source', 'test', 'Action', %s::text,
-                                      'Caller', 'oncall', 'Detail', 'id'), true, 'ok')""", action)
+        plant_audit(stack, Action=action, Caller="oncall", Detail="id")
     moment, = stack.sql("SELECT now() - interval '2 hours'")[0]
     answers = [[row[:3] for row in as_reader(stack, with_variables(each, node=node, moment=moment))]
                for each in cookbook().values()]

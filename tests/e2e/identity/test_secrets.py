@@ -6,11 +6,12 @@ import signal
 import pytest
 
 from acl_records import put_namespace, put_policy
-from identities import amend_allocs, dump, files_with, put_variable, secret, verify
+from identities import dump, files_with, put_variable, secret, verify
 from job_runs import (allocs_of, await_allocs, await_event, await_output, await_status, event,
                       events, fetch, pids_of, register, run, stop_job)
 from job_specs import batch, group, job, task
 from polling import wait_until
+from private_schema import amend_allocs
 from replies import printed
 from stack import SAMPLES
 

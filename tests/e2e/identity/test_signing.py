@@ -11,11 +11,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from acl_records import put_namespace, put_policy
 from blocking_queries import park, still_waiting
 from fake_node import add_node, live, place, settle
-from identities import (JWKS, amend_allocs, dump, identity, put_variable, secret, sign, token_of,
-                        verify, wanted, workload)
+from identities import (JWKS, dump, identity, put_variable, secret, sign, token_of, verify, wanted,
+                        workload)
 from job_runs import register
 from job_specs import group, job, task
 from polling import wait_until
+from private_schema import amend_allocs
 from replies import ok, printed
 
 OWN = "/v1/var/nomad/jobs/web"

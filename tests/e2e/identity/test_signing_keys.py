@@ -1,6 +1,7 @@
 """The life of a signing key: its rotation, its retirement, and its removal."""
 import os
 import signal
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -19,6 +20,7 @@ from job_runs import (await_event, await_output, await_status, events, fetch, me
                       run, set_flag, until_flag)
 from job_specs import batch, group, job, task
 from polling import wait_until
+from private_schema import last_index, replace_signing_key, retire_signing_keys
 from replies import ok, printed
 
 KEYRING = "/v1/operator/keyring"
@@ -171,14 +173,13 @@ def test_a_key_is_needed_for_as_long_as_its_token_lives(stack, ttl):
     node, key = add_node(stack), rotate(stack)
     alloc, = place(stack, job(group(task(Identities=[identity("api", ttl), identity("brief", 2)]))))
     token_of(node, alloc, "api")
-    counter = stack.sql("SELECT last_index FROM state.counter")
+    counter = last_index(stack)
     token_of(node, alloc, "brief")
-    assert stack.sql("SELECT last_index FROM state.counter") == counter
+    assert last_index(stack) == counter
     active = rotate(stack)
 
     def retires_in(seconds):
-        stack.sql("SELECT api.signing_key_uses_prune()")
-        stack.sql("SELECT api.signing_keys_retire(%s)", -seconds * SECOND)
+        retire_signing_keys(stack, seconds)
         assert active in published(stack)
         return key not in published(stack)
     assert not retires_in(500)
@@ -192,9 +193,7 @@ def test_a_removed_key_hands_out_no_token_that_it_was_signing(stack):
     alloc, token = workload(node)
     with ThreadPoolExecutor() as pool, closing(stack.connect()) as removal:
         spare = rotate(stack, f"?publish_time={2 ** 62}")
-        cursor = removal.cursor()
-        cursor.execute("UPDATE state.signing_keys SET signs_from = state.now_ns() WHERE id = %s;"
-                       "SELECT api.signing_key_remove(%s, true)", (spare, key_of(token)))
+        replace_signing_key(removal, key_of(token), spare)
         signing = pool.submit(node.put, "/identities", {"Identities": [wanted(alloc)]})
         wait_until(lambda: stack.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"
                                      " AND mode = 'ShareLock' AND NOT granted"))
@@ -214,7 +213,7 @@ def test_keys_rotate_and_retire_by_themselves(new_stack):
         token = token_of(node, alloc, "api")
         expiries[key_of(token)] = verify(stack, token, verify_exp=False)["exp"] * SECOND
         now = {key["KeyID"]: key for key in keys(stack)}
-        moment = stack.sql("SELECT state.now_ns()")[0][0]
+        moment = time.time_ns()
         seen.update(now)
         assert all(key in now for key, expiry in expiries.items() if expiry > moment)
         return expiries.keys() - now.keys()

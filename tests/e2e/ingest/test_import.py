@@ -14,6 +14,8 @@ from contextlib import closing, suppress
 import pytest
 
 from polling import wait_until
+from private_schema import (adopt_allocs, count_job_copies, estimated_allocs, import_footprint,
+                            lift_counter_past, lock_counter)
 from stack import BINARY, SAMPLES, clean_environment
 
 
@@ -72,18 +74,6 @@ def through_doubles(value):
     return json.loads(json.dumps(value), parse_int=lambda n: float(n) if len(n) > 15 else int(n))
 
 
-def written(stack):
-    """Changes with any write, even one that stores the same values."""
-    return stack.sql("""
-        SELECT (SELECT last_index FROM state.counter),
-               ARRAY(SELECT xmin::text FROM state.allocs ORDER BY id),
-               ARRAY(SELECT xmin::text FROM state.services ORDER BY id),
-               ARRAY(SELECT id FROM state.job_copies ORDER BY id),
-               ARRAY(SELECT name FROM state.namespaces ORDER BY name),
-               (SELECT count(*) FROM state.staged_allocs),
-               (SELECT count(*) FROM state.staged_jobs)""")
-
-
 def many(count):
     return [{**ALLOC, "ID": str(uuid.UUID(int=n + 1))} for n in range(count)]
 
@@ -120,7 +110,7 @@ def test_stubs_come_back_as_they_were(stack, name, query):
 def test_rows_are_marked_and_share_their_jobs(stack):
     load(stack, lines(*many(3), *ALLOCS))
     jobs = {json.dumps(alloc["Job"], sort_keys=True) for alloc in ALLOCS}
-    assert stack.sql("SELECT count(*) FROM state.job_copies") == [(len(jobs),)]
+    assert count_job_copies(stack) == len(jobs)
     assert stack.sql("SELECT count(*), bool_and(imported) FROM allocd.allocations") == [(15, True)]
 
 
@@ -242,7 +232,7 @@ def test_records_merge_alike_in_any_order(stack, tmp_path, case):
             else:
                 assert stack.run("import", *order).returncode == 0
             assert get(stack) == merged
-            assert stack.sql("SELECT count(*) FROM state.job_copies") == [(1,)]
+            assert count_job_copies(stack) == 1
             assert listed(stack)[ID]["JobVersion"] == merged["Job"]["Version"]
 
 
@@ -251,7 +241,7 @@ def test_repeating_an_import_writes_nothing_and_wakes_nobody(stack):
              "services.json"]
     files = [SAMPLES / name for name in names]
     assert stack.run("import", *files).returncode == 0
-    before = written(stack)
+    before = import_footprint(stack)
 
     with closing(stack.connect()) as listener:
         listener.autocommit = True
@@ -261,7 +251,7 @@ def test_repeating_an_import_writes_nothing_and_wakes_nobody(stack):
         assert not listener.notifies
 
     assert done.stdout.count("(0 added, 0 updated,") == len(files)
-    assert written(stack) == before
+    assert import_footprint(stack) == before
 
 
 def test_an_import_wakes_a_waiter(stack):
@@ -288,28 +278,28 @@ def test_a_stop_outlives_older_records(stack):
 @pytest.mark.usefixtures("evaluations_held")
 def test_a_newer_record_updates_a_stopped_allocation_and_keeps_the_stop(stack):
     load(stack, lines(ALLOC))
-    stack.sql("SELECT state.write_index(%s)", ALLOC["ModifyIndex"] + 1000)
+    lift_counter_past(stack, ALLOC["ModifyIndex"] + 1000)
     stopped = stack.put(f"/v1/allocation/{ID}/stop").index
     newer = lines({**at(ALLOC["ModifyIndex"] + 1, ALLOC), "ClientStatus": "lost"})
 
     load(stack, newer)
-    after = written(stack)
+    after = import_footprint(stack)
     load(stack, newer)
 
     assert get(stack)["ClientStatus"] == "lost" and get(stack)["DesiredTransition"]["Migrate"]
     assert get(stack)["ModifyIndex"] == stopped + 1
-    assert written(stack) == after
+    assert import_footprint(stack) == after
 
 
 def test_an_allocation_that_allocd_runs_is_never_touched(stack):
     load(stack, lines(ALLOC))
-    stack.sql("UPDATE state.allocs SET imported = false")
-    before = written(stack)
+    adopt_allocs(stack)
+    before = import_footprint(stack)
 
     printed = load(stack, lines(at(2**40, ALLOC), SERVICES[0]))
 
     assert printed.count("1 run by allocd and left alone") == 2
-    assert written(stack) == before
+    assert import_footprint(stack) == before
 
 
 def test_odd_text_and_unknown_members_survive_and_secrets_do_not(stack):
@@ -352,13 +342,13 @@ def test_a_bad_record_is_named_and_its_file_changes_nothing(stack, tmp_path, cas
     tail, cause = BAD[case]
     path = tmp_path / "bad.json"
     path.write_bytes(GOOD.encode() + (tail if isinstance(tail, bytes) else tail.encode()))
-    before = written(stack)
+    before = import_footprint(stack)
 
     done = stack.run("import", path)
 
     assert (done.returncode, done.stdout) == (1, "")
     assert f"{path}: line 201, column 1 (record 201): " in done.stderr and cause in done.stderr
-    assert written(stack) == before
+    assert import_footprint(stack) == before
 
 
 def test_other_files_load_in_spite_of_bad_ones(stack, tmp_path):
@@ -383,7 +373,7 @@ def test_concurrent_imports_each_see_what_the_others_stored(stack):
                   WHERE application_name = 'allocd import' AND wait_event_type = 'Lock'"""
 
     with ThreadPoolExecutor(3) as pool, closing(stack.connect()) as writer:
-        writer.cursor().execute("SELECT state.write_index()")
+        lock_counter(writer)
         runs = [pool.submit(load, stack, lines(*records)) for records in (allocs, stubs, allocs)]
         wait_until(lambda: stack.sql(waiting) == [(3,)], what="all three to reach the counter")
         writer.rollback()
@@ -433,8 +423,7 @@ def test_progress_shows_on_a_terminal_and_is_cleared(stack):
 
 def test_a_large_import_updates_the_planners_statistics(stack):
     load(stack, lines(*({**without(STUB, "TaskStates"), "ID": a["ID"]} for a in many(1234))))
-    estimate = stack.sql("SELECT reltuples FROM pg_class WHERE oid = 'state.allocs'::regclass")
-    assert estimate == [(1234,)]
+    assert estimated_allocs(stack) == 1234
 
 
 @pytest.mark.parametrize("text", ["", "\ufeff \r\n\n"])

@@ -5,12 +5,13 @@ from datetime import datetime, timezone
 
 import pytest
 
-from alloc_history import change, changed, drop, hours_ago, task_states
+from alloc_history import change, changed, hours_ago, task_states
 from alloc_records import SHOP, allocation, load, new_id, sample
 from durations import SECOND
 from fake_node import add_node
 from job_runs import fetch, register
 from job_specs import sized
+from private_schema import drop
 from replies import ok
 from sql_cookbook import as_reader
 

@@ -5,11 +5,12 @@ import subprocess
 import pytest
 from psycopg2.extensions import make_dsn
 
-from alloc_history import age_history, prune
 from fake_node import add_node, place
 from job_specs import sized
 from polling import wait_until
 from postgres_servers import Site, address, program
+from private_schema import (ALL_SCHEMAS, age_history, oldest_change_and_count, outdate_functions,
+                            overfill_and_prune_changes, prune_history, write_as_worker)
 from replies import ok
 from stack import run_allocd
 
@@ -36,18 +37,17 @@ def test_an_owner_of_any_name_needs_no_superuser_and_stays_the_owner(server, nam
     server.sql(f"CREATE ROLE {quoted(name)} LOGIN")
     server.sql(f"CREATE DATABASE {quoted(title)} OWNER {quoted(name)}")
     migrate(make_dsn(server.owner, user=name, dbname=title))
-
-    def sql(query):
-        return server.sql(query, database=make_dsn(dbname=title).removeprefix("dbname="))
+    database = server.database(make_dsn(dbname=title).removeprefix("dbname="))
 
     # An upgrade by a superuser, and then one by the owner.
     for user in "owner", name:
-        sql("UPDATE state.schema_history SET functions_checksum = 'earlier'")
+        outdate_functions(database)
         migrate(make_dsn(server.owner, user=user, dbname=title))
-        assert sql("SELECT DISTINCT pg_get_userbyid(proowner) FROM pg_proc WHERE pronamespace"
-                   " = ANY ('{state, api, allocd}'::regnamespace[])") == [(name,)]
-    assert sql("SELECT prosecdef FROM pg_proc WHERE proname = 'stop_allocation'") == [(True,)]
-    sql("SET ROLE worker; SELECT api.changes_begin(1000); SELECT api.token_bootstrap('00')")
+        assert database.sql("SELECT DISTINCT pg_get_userbyid(proowner) FROM pg_proc WHERE"
+                            " pronamespace = ANY (%s::regnamespace[])", ALL_SCHEMAS) == [(name,)]
+    assert database.sql("SELECT prosecdef FROM pg_proc"
+                        " WHERE proname = 'stop_allocation'") == [(True,)]
+    write_as_worker(database)
 
 
 def test_a_role_that_may_not_serve_is_told_a_command_that_works(server):
@@ -87,13 +87,13 @@ def test_a_publication_of_all_tables_breaks_nothing_and_its_subscriber_keeps_up(
         add_node(host).report("running", *place(host, sized()))
         ok(host.delete("/v1/job/web?purge=true"))
         age_history(host, 91)
-        prune(host)
-        host.sql("DO $$ BEGIN FOR n IN 1..10100 LOOP PERFORM state.log_change('allocs', '{}');"
-                 " END LOOP; END $$; SELECT api.changes_prune()")
+        prune_history(host)
+        overfill_and_prune_changes(host)
         assert "level=error" not in host.log()
 
-    summary = ("SELECT (SELECT (min(index), count(*))::text FROM state.changes),"
-               " (SELECT count(*) FROM state.alloc_history), (SELECT count(*) FROM state.nodes)")
-    assert server.sql("SELECT FROM state.changes WHERE index = 1") == []
-    wait_until(lambda: server.sql(summary, database="copy") == server.sql(summary))
+    def summary(database):
+        return oldest_change_and_count(database), database.sql(
+            "SELECT (SELECT count(*) FROM allocd.allocation_history), count(*) FROM allocd.nodes")
+    assert oldest_change_and_count(server)[0] > 1
+    wait_until(lambda: summary(server.database("copy")) == summary(server))
     server.stop(signal.SIGINT)

@@ -15,7 +15,9 @@ import psycopg2
 import pytest
 
 import processes
+from acl_records import put_namespace
 from polling import wait_until
+from replies import ok
 from stack import BINARY
 
 LIST = "/v1/allocations"
@@ -49,7 +51,7 @@ def failure_of(stack, **options):
 
 
 def test_env_is_private_and_works_in_a_shell(stack):
-    script = '. "$1/env" && psql -XAt "$ALLOCD_DATABASE" -c "select count(*) from state.allocs"'
+    script = '. "$1/env" && psql -XAt "$ALLOCD_DATABASE" -c "select count(*) from allocd.nodes"'
     printed = subprocess.check_output(["sh", "-c", script, "sh", stack.directory], text=True)
 
     assert printed == "0\n"
@@ -79,25 +81,26 @@ def test_postgresql_is_private_and_durable_and_workers_own_nothing(stack):
 def test_a_restart_keeps_the_data_the_token_and_the_address(fresh_stack):
     stack = fresh_stack
     env = stack.env
-    stack.sql("INSERT INTO state.namespaces (name) VALUES ('kept')")
+    put_namespace(stack, "kept")
     assert stack.stop() == 0
 
     assert stack.start().env == env
-    assert stack.sql("SELECT name FROM state.namespaces WHERE name = 'kept'")
-    assert stack.sql("SELECT count(*) FROM state.tokens") == [(1,)]
+    ok(stack.get("/v1/namespace/kept"))
+    assert len(ok(stack.get("/v1/acl/tokens")).json()) == 1
 
 
 def test_a_revoked_token_is_replaced_and_stays_revoked(fresh_stack):
     stack = fresh_stack
     revoked = stack.token
-    stack.sql("DELETE FROM state.tokens")
+    accessor = ok(stack.get("/v1/acl/token/self")).json()["AccessorID"]
+    ok(stack.delete(f"/v1/acl/token/{accessor}"))
     stack.stop()
 
     stack.start()
     assert serves(stack)
     assert stack.get(LIST, token=revoked).status == 403
-    with pytest.raises(psycopg2.Error, match="bootstrap already done"):
-        stack.sql("SELECT api.token_bootstrap('00')")
+    refused = stack.put("/v1/acl/bootstrap", token=None)
+    assert refused.status == 400 and "bootstrap already done" in refused.text
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -124,12 +127,12 @@ def test_an_interrupted_first_start_does_not_spoil_the_next(new_stack, number, s
 def test_children_die_with_dev_and_the_next_start_works(fresh_stack):
     stack = fresh_stack
     everyone, env = family(stack), stack.env
-    stack.sql("INSERT INTO state.namespaces (name) VALUES ('kept')")
+    put_namespace(stack, "kept")
     stack.stop(signal.SIGKILL)
 
     assert stack.start().env == env
     wait_until(lambda: have_ended(everyone))
-    assert stack.sql("SELECT name FROM state.namespaces WHERE name = 'kept'")
+    ok(stack.get("/v1/namespace/kept"))
 
 
 def test_requests_queue_while_workers_restart(fresh_stack):

@@ -10,6 +10,7 @@ from job_specs import group, job, task
 from metrics import METRICS, metrics
 from polling import wait_until
 from postgres_servers import Site, address
+from private_schema import insert_mirror
 from replies import ok
 
 
@@ -70,8 +71,7 @@ def test_promtool_accepts_the_metrics_with_identities_and_a_mirror(fresh_stack):
     alloc, = place(stack, job(group(task(Identities=[identity("near", 600), identity("far")]))))
     sign(node, wanted(alloc, "near"), wanted(alloc, "far"))
     stack.get('/v1/no"such\\route')
-    stack.sql("INSERT INTO state.mirror (address, contact_at)"
-              " VALUES (%s, now() - interval '1 hour')", stack.address + "/unused")
+    insert_mirror(stack, stack.address + "/unused", silent_for="1 hour")
 
     found = metrics(stack)
     assert 400 < found["allocd_identity_nearest_expiry_seconds"] <= 600

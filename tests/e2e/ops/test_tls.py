@@ -7,6 +7,7 @@ from installed_site import certify, running_site
 from job_runs import run
 from job_specs import job
 from polling import wait_until
+from private_schema import node_address
 from replies import ok
 from stack import run_allocd
 from streams import of_files
@@ -41,7 +42,7 @@ def refusal(agent):
 def test_the_cli_reaches_a_task_with_tls_on_every_link(stack, new_agent, nomad):
     new_agent(*showing(stack, "agent")).start()
     alloc = run(stack, job())
-    assert stack.sql("SELECT address LIKE 'https:%' FROM state.nodes") == [(True,)]
+    assert node_address(stack).startswith("https:")
     done = nomad("alloc", "exec", "-i=false", alloc["ID"], "/bin/sh", "-c", "echo hello; exit 3")
     assert (done.stdout, done.returncode) == ("hello\n", 3), done.stderr
 

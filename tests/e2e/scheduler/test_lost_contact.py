@@ -11,6 +11,8 @@ from job_runs import (allocs_of, await_allocs, fetch, pids_of, register, set_fla
                       until_flag)
 from job_specs import batch, group, job, sized, task
 from polling import wait_until
+from private_schema import (ask_to_start, collect_finished, count_blocked_node_calls,
+                            expire_heartbeat, make_nodes_steady, send_heartbeat)
 from replies import ok
 
 
@@ -58,7 +60,7 @@ def test_every_task_outlives_a_frozen_nginx(new_stack, new_agent):
     pids = [pids_of(each) for each in lasting]
 
     with frozen(*stack.pids("nginx")):
-        wait_until(lambda: stack.sql("SELECT DISTINCT status FROM state.nodes") == [("down",)])
+        wait_until(lambda: stack.sql("SELECT DISTINCT status FROM allocd.nodes") == [("down",)])
         set_flag(agents[once["NodeID"]], once)
         wait_until(lambda: not pids_of(once))
         brief = agents[lasting[0]["NodeID"]].path(lasting[0], "t/secrets/nomad_brief.jwt")
@@ -90,7 +92,7 @@ def test_the_only_node_gets_back_what_it_lost(stack, kind):
     settle(stack)
     assert statuses(stack, alloc) == ("lost", "stop")
     assert node.get("/allocations").status == node.get(f"/batch?ids={alloc['ID']}").status == 409
-    stack.sql("SELECT api.collect(0, false)")
+    collect_finished(stack)
 
     come_back(stack, node)
     assert ids(allocs_of(stack)) == [alloc["ID"]] and not open_evaluations(stack)
@@ -124,14 +126,12 @@ def test_of_a_return_and_a_start_at_once_only_the_first_counts(stack, first):
     earlier = stack.connect()
     with ThreadPoolExecutor() as pool, earlier:
         if first == "return":
-            earlier.cursor().execute("SELECT api.node_heartbeat(%s, %s)", (node.id, 10**12))
+            send_heartbeat(earlier, node.id)
             later = pool.submit(may_start, other, replacement)
         else:
-            earlier.cursor().execute("SELECT api.node_start(%s, %s, 0)",
-                                     (other.id, replacement["ID"]))
+            ask_to_start(earlier, other.id, replacement["ID"])
             later = pool.submit(come_back, stack, node)
-        wait_until(lambda: stack.sql("""SELECT 1 FROM pg_stat_activity
-                                         WHERE wait_event_type = 'Lock' AND query ~ 'api.node_'"""))
+        wait_until(lambda: count_blocked_node_calls(stack))
     earlier.close()
     assert not later.result()
     assert ids(live(stack)) == [(alloc if first == "return" else replacement)["ID"]]
@@ -139,12 +139,12 @@ def test_of_a_return_and_a_start_at_once_only_the_first_counts(stack, first):
 
 def test_a_node_that_was_cut_off_too_waits_for_the_others(stack):
     node, alloc, other, replacement = lose(stack)
-    stack.sql("UPDATE state.heartbeats SET expires_at = now() + '7 s' WHERE node_id = %s", other.id)
+    expire_heartbeat(stack, other.id, after="7 s")
     assert not may_start(other, replacement)
     other.fall_silent()
     come_back(stack, other)
     assert ids(live(stack)) == [replacement["ID"]] and not may_start(other, replacement)
-    stack.sql("UPDATE state.heartbeats SET unsteady_until = now()")
+    make_nodes_steady(stack)
     assert may_start(other, replacement)
 
 

@@ -11,6 +11,7 @@ from fake_node import add_node, ids, live, place, settle
 from job_runs import allocs_of, fetch, register
 from job_specs import group, job, sized, task
 from polling import wait_until
+from private_schema import stall_after_alloc_inserts
 from replies import ok
 
 
@@ -215,10 +216,7 @@ def test_workers_killed_while_storing_a_plan_lose_nothing_and_double_nothing(fre
         register(stack, job(group(task(), Count=20), name=name))
     settle(stack)
 
-    # The plan's allocations are inserted by the time that this trigger waits.
-    stack.sql("""CREATE FUNCTION public.hold() RETURNS trigger LANGUAGE plpgsql AS
-                 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
-                 CREATE TRIGGER hold AFTER INSERT ON state.allocs EXECUTE FUNCTION public.hold()""")
+    stall_after_alloc_inserts(stack, lock=7)
     with closing(stack.connect()) as holder:
         holder.cursor().execute("SELECT pg_advisory_lock(7)")
         add_node(stack)
