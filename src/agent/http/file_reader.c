@@ -9,7 +9,7 @@
 
 enum { CHUNK_SIZE = 96 << 10 };
 
-/* The path is clean, and starts with a slash. */
+/* Whether it is /<task>/secrets or lies within it. The path must be canonical. */
 static bool is_secret(const char *path)
 {
     g_auto(GStrv) names = g_strsplit(path + 1, "/", 4);

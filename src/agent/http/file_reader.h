@@ -1,4 +1,4 @@
-/* What the routes that read an allocation's files share. */
+/* Opening an allocation's files safely and reading them in chunks, for the file and log routes. */
 #pragma once
 #include "agent/http/request.h"
 
@@ -22,12 +22,13 @@ bool file_reader_offset(const Request *request, int64_t *offset, GError **error)
 
 bool file_reader_is_from_end(const Request *request);
 
-/* Where `origin` and `offset` say to start, in that many bytes. It may be past their end. */
+/* Where the parameters `origin` and `offset` say to start, in a file of that size. It may be past
+ * the end. */
 G_GNUC_WARN_UNUSED_RESULT
 bool file_reader_start(const Request *request, int64_t size, int64_t *start, GError **error);
 
-/* A place in a file. With a `name` its bytes go out in Nomad's frames, and otherwise as they are.
- */
+/* An open file and an offset in it. With a `name`, its bytes are sent in Nomad's JSON frames, and
+ * otherwise as they are. */
 typedef struct {
     Fd file;
     int64_t offset;
@@ -39,5 +40,5 @@ void file_reader_clear(FileReader *reader);
 /* Appends the next chunk, of at most `most` bytes. FLOW_END at the end of the file. */
 Flow file_reader_read(FileReader *reader, int64_t most, GString *out);
 
-/* Appends a frame that tells of the file. */
+/* Appends a frame with a FileEvent, such as "file deleted". */
 void file_reader_event(const FileReader *reader, const char *event, GString *out);

@@ -98,11 +98,18 @@ Fd agent_request_open_directory(const AgentRequest *request, const char *task, G
     return root;
 }
 
-static Json *ask(const AgentRequest *request, const char *path, Json *body, GError **error)
+/* Makes a call about the request's ticket, and gives the reply whatever its status. */
+static Fetched *fetch(const AgentRequest *request, const char *path, Json *body, GError **error)
 {
     js_set_string(body, "Ticket", request->grant->ticket);
-    return uplink_call(request->uplink, (UplinkCall){path, js_text(body), .timeout = 2 * SECOND},
-                       error);
+    return uplink_fetch(request->uplink, (UplinkCall){path, js_text(body)},
+                        (Fetch){.timeout = 2 * SECOND}, error);
+}
+
+static Json *ask(const AgentRequest *request, const char *path, Json *body, GError **error)
+{
+    g_autoptr(Fetched) reply = fetch(request, path, body, error);
+    return reply ? fetched_json(reply, error) : NULL;
 }
 
 bool agent_request_recheck(AgentRequest *request, GError **error)
@@ -124,15 +131,23 @@ bool agent_request_recheck(AgentRequest *request, GError **error)
            fail(error, ERR_UNAVAILABLE, "the server cannot confirm the token");
 }
 
-bool agent_request_present_token(AgentRequest *request, const char *token, GError **error)
+bool agent_request_present_token(AgentRequest *request, const char *token, int *close_code,
+                                 GError **error)
 {
     g_autoptr(Json) body = json_object_new_object();
     js_set_string(body, "Token", token);
     js_set_string(body, "Detail", request_text(request->http, "command", ""));
-    g_autoptr(Json) answer = ask(request, "recheck", body, error);
-    if (answer)
-        grant_set_ticket(request->grant, js_string(answer, "Ticket"));
-    return answer != NULL;
+    g_autoptr(Fetched) reply = fetch(request, "recheck", body, NULL);
+    if (reply && reply->status == ERR_DENIED) {
+        const GrantRefusal refusal = grant_refusal(!*fetched_header(reply, "x-unknown-token"));
+        *close_code = (int)refusal.code;
+        return fail(error, ERR_DENIED, "%s", refusal.reason);
+    }
+    g_autoptr(Json) answer = reply ? fetched_json(reply, NULL) : NULL;
+    if (!answer)
+        return fail(error, ERR_UNAVAILABLE, "the server cannot confirm the token");
+    grant_set_ticket(request->grant, js_string(answer, "Ticket"));
+    return true;
 }
 
 void agent_request_audit(AgentRequest *request, const char *outcome)

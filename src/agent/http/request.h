@@ -7,13 +7,19 @@
 typedef struct Allocation Allocation;
 typedef struct AgentRequest AgentRequest;
 
-/* A body that is made as fast as it is read. */
-typedef enum { FLOW_MORE, FLOW_IDLE, FLOW_END, FLOW_BROKEN } Flow;
+typedef enum {
+    FLOW_MORE,   /* there may be more at once */
+    FLOW_IDLE,   /* there is nothing for now */
+    FLOW_END,    /* the body is complete */
+    FLOW_BROKEN, /* the body is cut short */
+} Flow;
+
+/* A response body that is produced only as fast as the client reads it. */
 typedef struct {
     Flow (*next)(void *state, GString *out); /* appends what there is, without waiting */
     GDestroyNotify free;
     void *state;
-    bool has_heartbeat; /* an idle one sends {} every second */
+    bool has_heartbeat; /* while idle, {} is sent every second */
 } Stream;
 
 struct AgentRequest {
@@ -43,7 +49,7 @@ typedef bool (*LoopStep)(Allocation *allocation, void *data, GError **error);
 G_GNUC_WARN_UNUSED_RESULT
 bool agent_request_on_loop(const AgentRequest *request, LoopStep step, void *data, GError **error);
 
-/* The allocation's directory, or -1. With a task, that one must have started. */
+/* The allocation's directory, or -1. If `task` is not NULL, that task must have started. */
 G_GNUC_WARN_UNUSED_RESULT Fd agent_request_open_directory(const AgentRequest *request,
                                                           const char *task, GError **error);
 
@@ -51,9 +57,11 @@ G_GNUC_WARN_UNUSED_RESULT Fd agent_request_open_directory(const AgentRequest *re
  * still allowed. False if not, if the server has long been silent, or if the agent is stopping. */
 G_GNUC_WARN_UNUSED_RESULT bool agent_request_recheck(AgentRequest *request, GError **error);
 
-/* Asks the server about the token of an exec's first frame. */
-G_GNUC_WARN_UNUSED_RESULT bool agent_request_present_token(AgentRequest *request, const char *token,
-                                                           GError **error);
+/* Asks the server about the token in an exec's first frame. If the token is refused, the error is
+ * the reason to close with, and `close_code` is set. */
+G_GNUC_WARN_UNUSED_RESULT
+bool agent_request_present_token(AgentRequest *request, const char *token, int *close_code,
+                                 GError **error);
 
 /* Tells the server the outcome, if it is audited. Only the first call counts. */
 void agent_request_audit(AgentRequest *request, const char *outcome);

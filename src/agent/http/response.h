@@ -4,7 +4,8 @@
 
 #include <microhttpd.h>
 
-/* These conclude the request, at once or when its stream ends. It must outlive the response. */
+/* These report the request's outcome for the audit, at once or when its stream ends. The request
+ * must outlive the response. */
 struct MHD_Response *response_for_request(struct MHD_Connection *connection, AgentRequest *request);
 struct MHD_Response *response_for_error(AgentRequest *request, const GError *error);
 

@@ -23,16 +23,16 @@ typedef struct {
     GCond session_ended;
     GHashTable *nonces; /* of the grants that were used and have not expired, to their expiry */
     int64_t swept_at;
-    int sessions[2]; /* of callers who are known to be allowed, and of strangers */
+    int sessions[2]; /* open exec sessions: authorized ones, and the others */
 } Server;
 
-/* From a request's first line to its end. */
+/* The server's state for one request, from its first line to the end of its response. */
 typedef struct {
     Server *server;
     char *uri;
     bool has_head;
     AgentRequest *request;
-    int *slot; /* the count of sessions that it is in */
+    int *slot; /* for an exec: the member of `sessions` that counts it */
 } Exchange;
 
 static const struct {
@@ -94,7 +94,8 @@ static void free_exchange(Exchange *exchange)
     g_free(exchange);
 }
 
-/* Strangers have seats of their own, so that they cannot keep others out. */
+/* An exec that is refused, or has yet to show its token, counts against a limit of its own, so that
+ * such callers cannot use up the sessions of those who are allowed. */
 static bool acquire_slot(Exchange *exchange, GError **error)
 {
     Server *server = exchange->server;
@@ -156,7 +157,8 @@ static bool has_body(struct MHD_Connection *connection)
                                        MHD_HTTP_HEADER_TRANSFER_ENCODING);
 }
 
-/* All that a worker has to say is in the grant, so a body is refused before it is read. */
+/* A request with a body is refused before the body is read: a worker puts all options in the grant.
+ */
 static enum MHD_Result on_request(G_GNUC_UNUSED void *data, struct MHD_Connection *connection,
                                   G_GNUC_UNUSED const char *path, G_GNUC_UNUSED const char *method,
                                   G_GNUC_UNUSED const char *version, G_GNUC_UNUSED const char *body,
@@ -209,7 +211,8 @@ static void free_server(void *data)
     g_free(server);
 }
 
-/* Off the loop, which the requests that it waits for may need. */
+/* Waits for the agent to stop, and then for the requests to end. It has a thread of its own, since
+ * those requests may still need the loop. */
 static void close_when_stopping(void *data)
 {
     Server *server = data;

@@ -1,4 +1,4 @@
-/* The agent's HTTP server, on libmicrohttpd. It lets in only what has a grant. */
+/* The agent's HTTP server, on libmicrohttpd. It serves only requests that carry a grant. */
 #pragma once
 #include "agent/context.h"
 

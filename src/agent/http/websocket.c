@@ -10,14 +10,15 @@
 #include <sys/socket.h>
 #include <wslay/wslay.h>
 
-/* nginx takes an agent that is silent for much longer to be frozen. */
+/* nginx drops a connection on which the agent is silent for much longer than this. */
 #define PING_EVERY (2 * SECOND)
 #define MOST_STALL (10 * MINUTE)
-#define MOST_FAREWELL (5 * SECOND)
+#define MOST_CLOSE_WAIT (5 * SECOND)
 
 enum { MAX_REASON = 123, READ_BUFFER = 64 << 10, TICK_MILLISECONDS = 500 };
 
-/* More than a full backlog of the smallest frames: the rest are pongs that nobody reads. */
+/* The limit on queued frames. Data alone never reaches it, so it is met only by a peer that sends
+ * pings and does not read the pongs. */
 enum { MOST_QUEUED = 16 << 10 };
 
 struct WebSocket {
@@ -153,7 +154,8 @@ size_t websocket_backlog(const WebSocket *websocket)
     return wslay_event_get_queued_msg_length(websocket->context);
 }
 
-/* Drops what comes in: closing with that unread would reset the connection, and lose our tail. */
+/* Waits one tick, and discards any input. Closing a socket with unread input would reset the
+ * connection, and the peer would lose the last of the output. */
 static bool linger(WebSocket *websocket, Fd give_up)
 {
     struct pollfd both[] = {websocket_interest(websocket, true), {give_up, POLLIN}};
@@ -163,9 +165,10 @@ static bool linger(WebSocket *websocket, Fd give_up)
     return !websocket->is_gone && (!both[1].revents || (both[0].revents & POLLOUT));
 }
 
-/* A slow reader may be megabytes behind, and loses them if it writes to a closed connection.
- * Meanwhile nginx must hear from us. wslay sends nothing after a close frame, though only data is
- * forbidden then. */
+/* Waits for the peer's close frame. A slow peer may still have megabytes to read, and would lose
+ * them by writing to a closed connection. Pongs keep nginx from timing out meanwhile. They are
+ * written directly, since wslay sends nothing after a close frame, though the RFC forbids only
+ * data. */
 static void await_close(WebSocket *websocket, int64_t patience, Fd give_up)
 {
     static const uint8_t pong[] = {0x80 | WSLAY_PONG, 0};
@@ -194,5 +197,5 @@ void websocket_finish(WebSocket *websocket, int code, const char *reason, Fd giv
     wslay_event_queue_close(websocket->context, (uint16_t)code, (const uint8_t *)reason,
                             (size_t)(end - reason));
     if (drain(websocket, give_up))
-        await_close(websocket, code == CLOSE_NORMAL ? MOST_STALL : MOST_FAREWELL, give_up);
+        await_close(websocket, code == CLOSE_NORMAL ? MOST_STALL : MOST_CLOSE_WAIT, give_up);
 }

@@ -67,8 +67,7 @@ Test(supervisor_formats, a_status_has_just_the_members_of_its_stage)
         "{'Run':1,'Supervisor':88,'StartedAt':5}",
         "{'Run':1,'Supervisor':88,'StartedAt':5,'Motive':2}",
         "{'Run':1,'Supervisor':88,'StartedAt':5,'FinishedAt':6,'ExitCode':0,'Signal':0}",
-        "{'Run':1,'Supervisor':88,'StartedAt':5,'Interrupted':true,'FinishedAt':6,'ExitCode':130,'"
-        "Signal':2}"};
+        "{'Run':1,'Supervisor':8,'Interrupted':true,'FinishedAt':6,'ExitCode':130,'Signal':2}"};
     for (size_t i = 0; i < G_N_ELEMENTS(stages); i++) {
         g_autoptr(Json) json = parse(stages[i]);
         g_auto(SupervisorStatus) status = supervisor_status_decode(json);

@@ -27,7 +27,8 @@ static bool is_running(const Task *task)
     return g_str_equal(js_string(task->state, "State"), "running");
 }
 
-/* The named task, or else all that run; or with AllTasks those that have run. */
+/* The tasks to act on: the named one, or else all that are running. With `all_tasks`, dead ones
+ * too. */
 static GPtrArray *choose(const Allocation *allocation, const GrantOptions *options,
                          const char *unknown, GError **error)
 {
@@ -131,7 +132,7 @@ static void collect(void *data)
     gc_collect(collection->agent, collection->verdicts);
 }
 
-/* It answers when the files are gone, or before nginx would give up. */
+/* Answers once the files are gone, or after 3 s, so that nginx does not time out. */
 bool serve_gc(AgentRequest *request, GError **error)
 {
     Collection collection = {request->agent, request->grant->alloc_id};

@@ -1,4 +1,5 @@
-/* An exec session: between a WebSocket and a command, each side only as fast as the other. */
+/* An exec session. It copies between a WebSocket and a command, and reads from either only as fast
+ * as the other takes it. */
 #include "agent/alloc/allocation.h"
 #include "agent/drivers/exec_process.h"
 #include "agent/http/routes/routes.h"
@@ -11,7 +12,8 @@
 
 #define HANDSHAKE_TIME (5 * SECOND)
 
-/* Control-D twice: after half a line, the first only hands that over. */
+/* Ends a terminal's input. It is Control-D twice, since after an unfinished line the first one only
+ * flushes that line. */
 #define END_OF_TYPING "\4\4"
 
 enum { CHUNK_SIZE = 48 << 10, MOST_BACKLOG = 256 << 10, TICK_MILLISECONDS = 250 };
@@ -21,7 +23,7 @@ typedef struct {
     WebSocket *websocket;
     const char *task;
     TaskRun *run; /* of the task, when the command started */
-    int64_t looked_at;
+    int64_t task_checked_at;
 
     ExecProcess *process;
     GString *input; /* that the command has not taken yet */
@@ -49,16 +51,9 @@ static bool shake_hands(Session *session, GError **error)
     }
     g_autoptr(Secret) token =
         exec_handshake_parse(g_bytes_get_data(frame, NULL), g_bytes_get_size(frame), error);
-    g_autoptr(GError) failure = NULL;
-    if (!token || agent_request_present_token(session->request, token, &failure))
-        return token != NULL;
-
-    const bool is_unknown = strstr(failure->message, "rpc error");
-    if (error_status(failure) != ERR_DENIED)
-        fail(error, ERR_UNAVAILABLE, "the server cannot confirm the token");
-    else
-        fail(error, ERR_DENIED, "%sPermission denied", is_unknown ? "rpc error: " : "");
-    return refuse(session, is_unknown ? CLOSE_POLICY : CLOSE_ERROR);
+    int code = CLOSE_ERROR;
+    return token && (agent_request_present_token(session->request, token, &code, error) ||
+                     refuse(session, code));
 }
 
 static bool find_task(Allocation *allocation, void *data, GError **error)
@@ -132,7 +127,7 @@ static void feed_command(Session *session)
         close(fd_steal(&process->input));
 }
 
-/* A terminal ends with EIO. */
+/* Sends a chunk of an output, or its end. A read error is an end too: a terminal's is EIO. */
 static void pass_output(const Session *session, int stream)
 {
     char chunk[CHUNK_SIZE];
@@ -152,19 +147,20 @@ static void pass_output(const Session *session, int stream)
     websocket_send(session->websocket, frame->str, frame->len);
 }
 
-/* A command does not outlive its caller's right, or its task. */
-static bool may_go_on(Session *session, GError **error)
+/* False once the caller is no longer allowed, or the task has ended or restarted. */
+static bool may_continue(Session *session, GError **error)
 {
     if (!agent_request_recheck(session->request, error))
         return refuse(session, CLOSE_ERROR);
-    if (clock_steady() < session->looked_at + SECOND)
+    if (clock_steady() < session->task_checked_at + SECOND)
         return true;
-    session->looked_at = clock_steady();
+    session->task_checked_at = clock_steady();
     return agent_request_on_loop(session->request, find_task, session, error);
 }
 
-/* The supervisor holds the outputs open until the command's whole tree has ended. */
-static bool converse(Session *session, GError **error)
+/* Copies both ways until the outputs close. The supervisor holds them open until the command's
+ * whole tree has ended. */
+static bool relay(Session *session, GError **error)
 {
     ExecProcess *process = session->process;
     g_assert(process);
@@ -180,7 +176,7 @@ static bool converse(Session *session, GError **error)
                                    {session->input->len ? process->input : -1, POLLOUT},
                                    websocket_interest(session->websocket, reading)};
         poll(sources, G_N_ELEMENTS(sources), TICK_MILLISECONDS);
-        if (!may_go_on(session, error))
+        if (!may_continue(session, error))
             return false;
         for (int stream = 0; stream < 2; stream++)
             if (sources[stream].revents)
@@ -206,12 +202,12 @@ void serve_exec(AgentRequest *request, WebSocket *websocket)
     Session session = {.request = request,
                        .websocket = websocket,
                        .task = request_text(request->http, "task", ""),
-                       .looked_at = clock_steady(),
+                       .task_checked_at = clock_steady(),
                        .input = input,
                        .close_code = CLOSE_POLICY};
     g_autoptr(GError) error = NULL;
     const int code =
-        start(&session, &error) && converse(&session, &error) ? await_exit(&session, &error) : -1;
+        start(&session, &error) && relay(&session, &error) ? await_exit(&session, &error) : -1;
     g_clear_pointer(&session.process, exec_process_free);
     g_clear_pointer(&session.run, task_run_unref);
 

@@ -20,7 +20,7 @@ static Fd open_named(const AgentRequest *request, const char *fallback, struct s
     return root < 0 ? -1 : file_reader_open(root, path, status, error);
 }
 
-/* As Go prints it. */
+/* A file mode as Go prints it, such as "drwxr-xr-x". */
 static char *mode_text(mode_t mode)
 {
     const struct {
@@ -140,7 +140,7 @@ static Flow read_more(void *data, GString *out)
     return FLOW_IDLE;
 }
 
-/* The request owns it. */
+/* Opens the file that the request names, as the request's stream. The request owns the result. */
 static FileStream *open_stream(AgentRequest *request, struct stat *status, GError **error)
 {
     g_auto(Fd) file = open_named(request, NULL, status, error);

@@ -1,4 +1,4 @@
-/* The use of the machine as a whole. */
+/* The CPU, memory and disk use of the whole node. */
 #include "agent/fingerprint.h"
 #include "agent/http/routes/routes.h"
 
@@ -33,7 +33,7 @@ static Json *describe_disk(const char *path, const char *device, const char *mou
     return json;
 }
 
-/* The first is the one that the node names as unique.storage.volume. */
+/* Each mounted device, after the allocations' volume, which is the node's unique.storage.volume. */
 static Json *describe_disks(const char *allocs)
 {
     Json *disks = json_object_new_array();

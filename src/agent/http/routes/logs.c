@@ -30,8 +30,9 @@ static GArray *list_numbers(const Tail *tail)
     return log_file_numbers(directory, tail->name_prefix);
 }
 
-/* It follows no link, since `read-logs` is not the right to read other files. Gives the size. */
-static int64_t turn_to(Tail *tail, int64_t number)
+/* Opens the log file of that number, and gives its size. It follows no link, since `read-logs` is
+ * not the right to read other files. */
+static int64_t open_log(Tail *tail, int64_t number)
 {
     g_autofree char *path = g_strdup_printf("alloc/logs/%s%" PRId64, tail->name_prefix, number);
     g_auto(Fd) file = safe_path_open(tail->root, path, O_RDONLY, 0);
@@ -56,13 +57,14 @@ static Flow read_more(void *data, GString *out)
     if (flow != FLOW_END)
         return flow;
 
-    /* A file is complete once the next exists, so it gets one more look after that is known. */
+    /* A file is complete only once the next one exists, so it is read once more before moving on.
+     */
     g_autoptr(GArray) numbers = list_numbers(tail);
     for (guint i = 0; i < numbers->len; i++) {
         if (g_array_index(numbers, int64_t, i) <= tail->number)
             continue;
         if ((flow = read_chunk(tail, out)) == FLOW_END)
-            turn_to(tail, g_array_index(numbers, int64_t, i));
+            open_log(tail, g_array_index(numbers, int64_t, i));
         return flow == FLOW_END ? FLOW_MORE : flow;
     }
     struct stat root;
@@ -75,12 +77,12 @@ static bool seek(Tail *tail, const GArray *numbers, const Request *request, GErr
     g_autofree int64_t *sizes = g_new(int64_t, numbers->len);
     int64_t total = 0, start = 0;
     for (guint i = 0; i < numbers->len; i++)
-        total += sizes[i] = turn_to(tail, g_array_index(numbers, int64_t, i));
+        total += sizes[i] = open_log(tail, g_array_index(numbers, int64_t, i));
     if (!file_reader_start(request, total, &start, error))
         return false;
 
-    /* To Nomad, no bytes from the end means all of the newest file. `alloc logs -f` relies on it.
-     */
+    /* In Nomad, offset 0 from the end means the whole of the newest file, which is open now.
+     * `alloc logs -f` relies on that. */
     if (start == total && file_reader_is_from_end(request))
         return true;
 
@@ -88,7 +90,7 @@ static bool seek(Tail *tail, const GArray *numbers, const Request *request, GErr
     start = MIN(start, total);
     while (first + 1 < numbers->len && start >= sizes[first])
         start -= sizes[first++];
-    turn_to(tail, g_array_index(numbers, int64_t, first));
+    open_log(tail, g_array_index(numbers, int64_t, first));
     tail->reader.offset = start;
     return true;
 }

@@ -1,4 +1,4 @@
-/* The actions that a grant can name. */
+/* The agent's handlers, one for each action that a grant can name. server.c has their table. */
 #pragma once
 #include "agent/http/request.h"
 #include "agent/http/websocket.h"

@@ -52,7 +52,8 @@ static bool queue_children(Packer *packer, const char *path)
     return names != NULL;
 }
 
-/* What has vanished is left out, as are FIFOs, sockets and devices. */
+/* Writes a path's tar header. A path that has vanished is left out, as is a FIFO, socket or device.
+ */
 static bool write_entry(Packer *packer, const char *path)
 {
     g_auto(Fd) found = safe_path_open(packer->root, path, O_PATH | O_NOFOLLOW, 0);
