@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MAX_TASK_NAME = 256, CLOSE_POLICY = 1008, CLOSE_ERROR = 1011 };
+enum { MAX_TASK_NAME = 256 };
 
 static bool relay_to_owner(Call *call, const Grant *particulars, GError **error)
 {
@@ -143,8 +143,7 @@ static bool refuse_exec(Call *call, GError **error)
         return false;
     Grant grant = {.awaits_token = awaits_token};
     if (!awaits_token)
-        grant.refusal = call->caller ? (GrantRefusal){CLOSE_ERROR, "Permission denied"}
-                                     : (GrantRefusal){CLOSE_POLICY, "rpc error: Permission denied"};
+        grant.refusal = grant_refusal(call->caller != NULL);
     if (!relay_to_owner(call, &grant, NULL))
         return false;
     g_clear_error(error);

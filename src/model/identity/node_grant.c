@@ -50,6 +50,13 @@ Secret *migrate_token(const char *alloc_id, const Secret *node_secret)
     return authenticate("BLAKE2BMAC", NULL, node_secret, alloc_id, strlen(alloc_id));
 }
 
+GrantRefusal grant_refusal(bool is_token_known)
+{
+    enum { CLOSE_POLICY = 1008, CLOSE_ERROR = 1011 };
+    return is_token_known ? (GrantRefusal){CLOSE_ERROR, "Permission denied"}
+                          : (GrantRefusal){CLOSE_POLICY, "rpc error: Permission denied"};
+}
+
 char *grant_sign(const Grant *grant, const char *uri, const Secret *node_secret, int64_t now)
 {
     const Digest digest = digest_of(uri, strlen(uri));

@@ -19,6 +19,9 @@ typedef struct {
     const char *reason;
 } GrantRefusal;
 
+/* As Nomad closes for a token that lacks the right, or for one that it does not know. */
+GrantRefusal grant_refusal(bool is_token_known);
+
 typedef struct {
     const char *action;
     const char *alloc_id; /* "" for an action on the node */

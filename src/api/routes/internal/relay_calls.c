@@ -18,9 +18,10 @@ static const Route *route_of(const RelayTicket *ticket)
 }
 
 /* Authorises the ticket's request again. `detail` is given when the token came in an exec's first
- * frame, and then the decision is written to the audit row. */
+ * frame, and then the decision is written to the audit row. `is_unknown` is set for a token that is
+ * denied because it is not known. */
 static bool reauthorize(const Call *call, const RelayTicket *ticket, const char *detail,
-                        GError **error)
+                        bool *is_unknown, GError **error)
 {
     const Route *route = route_of(ticket);
     Request request = {.token = ticket->token && *ticket->token ? (char *)ticket->token : NULL,
@@ -44,11 +45,21 @@ static bool reauthorize(const Call *call, const RelayTicket *ticket, const char 
                                      DB_ARGS(DB_INT(ticket->audit_row), entry, DB_BOOL(admitted),
                                              admitted ? "forwarded" : "403 Permission denied"),
                                      error);
+    *is_unknown = recorded && !admitted && is_decided && !again.caller;
     if (recorded && !admitted)
-        fail(error, error_status(failure), "%s%s", is_decided && !again.caller ? "rpc error: " : "",
+        fail(error, error_status(failure), "%s%s", *is_unknown ? "rpc error: " : "",
              failure->message);
     authorize_release(&again);
     return recorded && admitted;
+}
+
+/* Sends the 403 with a header, from which the agent chooses an exec's close code. */
+static bool deny_unknown_token(Call *call, GError **error)
+{
+    reply_fail(call->reply, ERR_DENIED, (*error)->message);
+    reply_header(call->reply, "X-Unknown-Token", "true");
+    g_clear_error(error);
+    return true;
 }
 
 static bool recheck(Call *call, GError **error)
@@ -63,10 +74,12 @@ static bool recheck(Call *call, GError **error)
     renewed.awaits_token = false;
     if (ticket->awaits_token)
         renewed.token = js_string(body, "Token");
-    g_autofree char *sealed = NULL;
+    bool is_unknown = false;
     if (!reauthorize(call, &renewed, ticket->awaits_token ? js_string(body, "Detail") : NULL,
-                     error) ||
-        !(sealed = ticket_seal(&renewed, call->options->key, error)))
+                     &is_unknown, error))
+        return is_unknown && deny_unknown_token(call, error);
+    g_autofree char *sealed = ticket_seal(&renewed, call->options->key, error);
+    if (!sealed)
         return false;
 
     g_autoptr(Json) answer = json_object_new_object();
