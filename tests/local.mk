@@ -12,12 +12,15 @@ unit_tests_SOURCES = \
 	tests/unit/base/test_json.c \
 	tests/unit/base/test_json_cost.c \
 	tests/unit/base/test_json_text.c \
+	tests/unit/base/test_memo.c \
 	tests/unit/base/test_settings.c \
 	tests/unit/base/test_shared_key.c \
 	tests/unit/base/test_text.c \
 	tests/unit/db/test_changes.c \
 	tests/unit/db/test_db.c \
 	tests/unit/db/test_migrate.c \
+	tests/unit/db/test_origin.c \
+	tests/unit/db/test_topics.c \
 	tests/unit/fixture.c \
 	tests/unit/fixture.h \
 	tests/unit/http/test_http.c \

@@ -63,7 +63,7 @@ BEGIN
         GET DIAGNOSTICS moved = ROW_COUNT;
         budget := budget - moved * cost;
         IF moved > 0 AND part.name = 'state.collected_allocs'::regclass THEN
-            PERFORM state.log_change('allocs', '{collected}');
+            PERFORM state.log_topic('collected');
         END IF;
         EXIT WHEN budget = 0;
     END LOOP;
@@ -99,7 +99,7 @@ BEGIN
     emptied := state.without_records(ARRAY(SELECT archive FROM state.deleted_namespaces
                                             WHERE NOT is_moving));
     IF emptied <> '{}' THEN
-        PERFORM state.log_change('namespaces', '{namespaces/deleted}');
+        PERFORM state.log_topic('namespaces/deleted');
         DELETE FROM state.deleted_namespaces
          WHERE archive IN (SELECT unnest(state.without_records(emptied[:100])));
     END IF;
@@ -119,7 +119,7 @@ BEGIN
     PERFORM state.require_idle(OLD.name, '');
     IF state.without_records(ARRAY[OLD.name]) = '{}' THEN
         INSERT INTO state.deleted_namespaces (name, is_moving) VALUES (OLD.name, true);
-        PERFORM state.log_change('namespaces', '{namespaces/deleted}');
+        PERFORM state.log_topic('namespaces/deleted');
         PERFORM state.move_to_archive(OLD.name);
     END IF;
     RETURN NULL;
@@ -128,7 +128,7 @@ END $$;
 CREATE FUNCTION state.namespace_begun() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF state.latest_archive(NEW.name) IS NOT NULL THEN
-        PERFORM state.log_change('namespaces', '{namespaces/deleted}');
+        PERFORM state.log_topic('namespaces/deleted');
         WHILE state.move_to_archive(NEW.name) LOOP END LOOP;
     END IF;
     RETURN NULL;
@@ -215,6 +215,7 @@ COMMENT ON FUNCTION state.trace_imported_alloc IS
     'An archived allocation that is imported again stays archived, also if it was collected. In a '
     'mirror, Nomad''s indexes tell which namespace of that name it was made in.';
 
+-- Not state.is_own: with a generated column, a BEFORE trigger's WHEN may not use NEW as a whole.
 CREATE TRIGGER trace_to_archive BEFORE INSERT OR UPDATE ON state.allocs FOR EACH ROW
     WHEN (NEW.imported) EXECUTE FUNCTION state.trace_imported_alloc();
 
@@ -239,7 +240,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     ids uuid[] := ARRAY(SELECT a.id FROM state.deleted_namespaces AS d
                           JOIN state.allocs AS a ON a.namespace = d.archive
-                         WHERE d.name = remade AND a.create_index >= born AND a.imported);
+                         WHERE d.name = remade AND a.create_index >= born AND NOT state.is_own(a));
 BEGIN
     IF ids <> '{}' THEN
         UPDATE state.counter SET keeps_indexes = true;
@@ -269,7 +270,7 @@ COMMENT ON FUNCTION state.keep_finished IS
     'A lost allocation stays lost when its node returns. The new index tells the node.';
 
 CREATE TRIGGER keep_finished BEFORE UPDATE OF document ON state.allocs FOR EACH ROW
-    WHEN (NOT OLD.imported AND state.has_finished(OLD.client_status)
+    WHEN (state.is_own(OLD) AND state.has_finished(OLD.client_status)
           AND NOT state.has_finished(NEW.document->>'ClientStatus') AND state.is_deleted(OLD.namespace))
     EXECUTE FUNCTION state.keep_finished();
 

@@ -1,7 +1,6 @@
 -- Namespaces.
 
-CALL state.serve_table('namespaces', 'stamp_columns',
-    $$ 'namespace/' || name $$);
+CALL state.serve_table('namespaces', 'stamp_columns');
 
 CREATE FUNCTION state.namespace_json(n state.namespaces) RETURNS json LANGUAGE sql STABLE
 RETURN coalesce((n.document->'Verbatim')::json, json_build_object(
@@ -53,7 +52,7 @@ DECLARE
 BEGIN
     PERFORM state.fail(409, format('%s: allocation %s has not finished', heading, a.id))
        FROM state.allocs AS a
-      WHERE a.namespace = doomed AND NOT a.imported AND NOT state.has_finished(a.client_status);
+      WHERE a.namespace = doomed AND state.is_own(a) AND NOT state.has_finished(a.client_status);
     PERFORM state.fail(409, format('%s: job %s is not dead', heading, to_json(j.id)))
        FROM state.jobs AS j
       WHERE j.namespace = doomed AND state.job_status(j) <> 'dead';
@@ -78,7 +77,7 @@ BEGIN
         PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs%s: '
                                        'allocation %s has not finished', doomed, place, a.id))
            FROM state.allocs AS a
-          WHERE a.namespace = doomed AND a.imported AND NOT state.has_finished(a.client_status);
+          WHERE a.namespace = doomed AND NOT state.is_own(a) AND NOT state.has_finished(a.client_status);
         PERFORM state.require_idle(doomed, place);
     END IF;
 

@@ -1,6 +1,6 @@
 -- ACL policies. Their rules are text here; workers parse them.
 
-CALL state.serve_table('policies', 'stamp_columns', $$ 'policy/' || name $$);
+CALL state.serve_table('policies', 'stamp_columns');
 
 CREATE FUNCTION state.policy_stub(p state.policies) RETURNS jsonb LANGUAGE sql STABLE
 RETURN jsonb_build_object(

@@ -11,11 +11,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
-CALL state.serve_table('services', 'prepare_service',
-    $$ 'services/alloc/' || alloc_id, 'services/name/' || name $$);
-
-CREATE OR REPLACE FUNCTION state.has_finished(client_status text) RETURNS boolean
-LANGUAGE sql IMMUTABLE RETURN client_status IN ('complete', 'failed', 'lost');
+CALL state.serve_table('services', 'prepare_service');
 
 CREATE FUNCTION state.end_services() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

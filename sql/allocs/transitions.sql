@@ -44,8 +44,8 @@ BEGIN
                SELECT zeroth + place, a.document || (
                           state.transition_members(a.document, transitions[place], zeroth + place)
                           || jsonb_build_object('ModifyIndex', zeroth + place, 'ModifyTime', moment)),
-                      CASE WHEN a.imported THEN a.fidelity || state.stop_ranks(zeroth + place)
-                           ELSE a.fidelity END
+                      CASE WHEN state.is_own(a) THEN a.fidelity
+                           ELSE a.fidelity || state.stop_ranks(zeroth + place) END
                  FROM (SELECT array_position(ids, a.id)) AS found (place))
      WHERE a.id = ANY (ids) AND a.namespace = evals[array_position(ids, a.id)]->>'Namespace';
     GET DIAGNOSTICS stopped = ROW_COUNT;

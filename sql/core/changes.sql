@@ -1,8 +1,8 @@
 -- The write counter and the log of changes. Triggers apply both to every table that the API
 -- serves, so no write can skip them, whoever makes it.
 --
--- A topic names something that a read can watch: a table ('allocs'), a part of one
--- ('allocs/namespace/prod') or a row ('alloc/<id>'). The topic '*' stands for all.
+-- Each write takes its index from the counter, which stays locked until commit, so indexes follow
+-- the order of commits. The log holds the topics (topics.sql) that each index touched.
 --
 -- A restore or a promotion may lose writes whose indexes clients still hold, and a copied data
 -- directory looks just like a restart. So after any of these the counter skips every index that
@@ -155,10 +155,28 @@ BEGIN
     VALUES (index, CASE WHEN cardinality(topics) < 2000 THEN topics || table_name ELSE '{*}' END);
     UPDATE state.table_indexes SET last_index = index WHERE name = table_name AND last_index <> index;
 END $$;
+COMMENT ON FUNCTION state.log_change IS
+    'Logs topics by their full names, and their table. From 2000 on, it logs ''*'' in their place.';
 
-CREATE OR REPLACE PROCEDURE state.serve_table(name text, row_trigger text, row_topics text)
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.log_topic(topic text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM state.log_change(table_name, ARRAY[name]) FROM state.topics()
+      WHERE name = topic AND key IS NULL;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'state.topics has no topic "%" without a key', topic;
+    END IF;
+END $$;
+COMMENT ON FUNCTION state.log_topic IS 'Logs a change that no table''s triggers log. Takes the counter.';
+
+CREATE OR REPLACE PROCEDURE state.serve_table(served text, row_trigger text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    row_topics text := (SELECT string_agg(format('%L || %s', name || '/', key), ', ')
+                          FROM state.topics() WHERE table_name = served AND key IS NOT NULL);
+BEGIN
+    IF row_topics IS NULL THEN
+        RAISE EXCEPTION 'state.topics has no topic for the rows of "%"', served;
+    END IF;
     EXECUTE format($template$
         CREATE OR REPLACE FUNCTION state.log_%1$s() RETURNS trigger LANGUAGE plpgsql AS $log$
         DECLARE
@@ -190,10 +208,10 @@ BEGIN
             REFERENCING OLD TABLE AS old_rows EXECUTE FUNCTION state.log_%1$s();
         CREATE OR REPLACE TRIGGER log_truncate AFTER TRUNCATE ON state.%1$s
             EXECUTE FUNCTION state.log_%1$s();
-    $template$, name, row_trigger, row_topics);
+    $template$, served, row_trigger, row_topics);
 END $$;
 COMMENT ON PROCEDURE state.serve_table IS
-    'Puts a table under the counter and the log. `row_topics` lists expressions over its columns.';
+    'Puts a table under the counter and the log. `row_trigger` stamps each row with its indexes.';
 
 CREATE OR REPLACE FUNCTION state.table_index(table_name text)
 RETURNS bigint LANGUAGE plpgsql STABLE AS $$

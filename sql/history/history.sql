@@ -1,15 +1,5 @@
 -- History: triggers record it, whoever writes. Then reading it.
 
-CREATE OR REPLACE FUNCTION state.client_status(given text) RETURNS allocd.client_status
-LANGUAGE sql STABLE
-RETURN (CASE WHEN given IN ('pending', 'running', 'complete', 'failed', 'lost', 'unknown') THEN given
-             WHEN given <> '' THEN 'other' END)::allocd.client_status;
-
-CREATE OR REPLACE FUNCTION state.desired_status(given text) RETURNS allocd.desired_status
-LANGUAGE sql STABLE
-RETURN (CASE WHEN given IN ('run', 'stop', 'evict') THEN given
-             WHEN given <> '' THEN 'other' END)::allocd.desired_status;
-
 CREATE FUNCTION state.retime_state(alloc uuid, latest bigint, moment timestamptz, born timestamptz)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -39,7 +29,7 @@ DECLARE
     reserved record := state.reserved(a.document, a.job_copy);
 BEGIN
     -- An allocation's CPU and memory never change, so what one record says holds for every state.
-    IF a.imported AND latest IS NOT NULL THEN
+    IF NOT state.is_own(a) AND latest IS NOT NULL THEN
         SELECT coalesce(reserved.cpu, cpu) AS cpu, coalesce(reserved.memory_mb, memory_mb) AS memory_mb
           INTO reserved FROM state.alloc_history WHERE id = latest;
         UPDATE state.alloc_history AS h SET cpu = reserved.cpu, memory_mb = reserved.memory_mb
@@ -52,7 +42,7 @@ BEGIN
         PERFORM state.record_events(a.id, a.namespace, a.job_id, a.document->'TaskStates',
                                     CASE WHEN NOT is_retold THEN OLD.document->'TaskStates' END,
                                     moment, seen)
-          WHERE NOT a.imported OR NOT EXISTS (SELECT FROM state.staged_task_states WHERE id = a.id);
+          WHERE state.is_own(a) OR NOT EXISTS (SELECT FROM state.staged_task_states WHERE id = a.id);
     END IF;
 
     -- The same state, told better or written further within one transaction, is not a new one.
@@ -63,7 +53,7 @@ BEGIN
                cpu = reserved.cpu, memory_mb = reserved.memory_mb
          WHERE id = latest;
         UPDATE state.alloc_snapshots SET document = a.document WHERE history_id = latest;
-        IF a.imported THEN
+        IF NOT state.is_own(a) THEN
             PERFORM state.retime_state(a.id, latest, moment, born);
         END IF;
         RETURN NULL;
@@ -74,7 +64,7 @@ BEGIN
     ELSIF TG_OP = 'INSERT' THEN
         DELETE FROM state.collected_allocs WHERE id = a.id;
         IF FOUND THEN
-            PERFORM state.log_change('allocs', '{collected}');
+            PERFORM state.log_topic('collected');
         END IF;
     END IF;
 

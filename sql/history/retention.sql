@@ -58,7 +58,7 @@ BEGIN
 
     -- These are in lists, so their going is a write like any other.
     IF EXISTS (SELECT FROM state.collected_allocs WHERE collected_at < cutoff) THEN
-        PERFORM state.log_change('allocs', '{collected}');
+        PERFORM state.log_topic('collected');
         WITH taken AS (DELETE FROM state.collected_allocs
                         WHERE id = ANY (ARRAY(SELECT id FROM state.collected_allocs
                                                WHERE collected_at < cutoff LIMIT batch))

@@ -120,8 +120,9 @@ BEGIN
     INSERT INTO state.staged_task_states
     SELECT s.id, (s.ranks->'tasks')::numeric, s.document
       FROM state.staged_allocs AS s
-      LEFT JOIN LATERAL (SELECT imported, fidelity FROM state.allocs WHERE id = s.id OFFSET 0) AS a ON true
-     WHERE a.imported IS NOT FALSE AND s.document ? 'TaskStates'
+      LEFT JOIN LATERAL (SELECT state.is_own(allocs), fidelity FROM state.allocs
+                          WHERE id = s.id OFFSET 0) AS a ON true
+     WHERE a.is_own IS NOT TRUE AND s.document ? 'TaskStates'
        AND (div((s.ranks->'tasks')::numeric, 100) < div((a.fidelity->'tasks')::numeric, 100)
             OR (SELECT count(*) FROM state.staged_allocs WHERE id = s.id) > 1);
 END $$;

@@ -127,7 +127,7 @@ CREATE FUNCTION state.alloc_outcome(alloc uuid, ranks jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce(
-        (SELECT CASE WHEN NOT imported THEN 'native'
+        (SELECT CASE WHEN state.is_own(allocs) THEN 'native'
                      WHEN state.higher_ranks(ranks, state.stored_ranks(fidelity, modify_index))
                           IS NULL THEN 'unchanged'
                      ELSE 'updated' END
@@ -146,7 +146,7 @@ BEGIN
     RETURN CASE
         WHEN EXISTS (SELECT FROM state.allocs
                       WHERE id IN (held.alloc_id, (given.document->>'AllocID')::uuid)
-                        AND NOT imported) THEN 'native'
+                        AND state.is_own(allocs)) THEN 'native'
         WHEN held.id IS NULL THEN 'added'
         WHEN ((given.document->'ModifyIndex')::bigint, given.withdrawn)
              > (held.modify_index, held.withdrawn) THEN 'updated'

@@ -7,19 +7,12 @@ BEGIN
     END IF;
     active := pg_try_advisory_lock('state.mirror'::regclass::integer, 0);
     IF active AND upstream IS DISTINCT FROM (SELECT address FROM state.mirror) THEN
-        PERFORM state.log_change('mirror', '{*}');
+        PERFORM state.log_topic('mirror'), state.log_topic('*');
         INSERT INTO state.mirror (address, contact_at) VALUES (upstream, now())
             ON CONFLICT (only_row) DO UPDATE SET address = upstream, cursor = 0;
     END IF;
 END $$;
 COMMENT ON FUNCTION api.mirror_claim IS 'One mirror is active, for as long as its connection lasts.';
-
-CREATE FUNCTION api.mirror_state(OUT address text, OUT cursor bigint, OUT lag bigint)
-LANGUAGE plpgsql AS $$
-BEGIN
-    SELECT m.address, m.cursor, extract(epoch FROM clock_timestamp() - m.contact_at) * 1e9
-      INTO address, cursor, lag FROM state.mirror AS m;
-END $$;
 
 CREATE FUNCTION api.mirror_advance(stored bigint, lag bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -32,12 +25,12 @@ COMMENT ON FUNCTION api.mirror_advance IS 'Either may be NULL, and then stays as
 CREATE FUNCTION api.mirror_holdings(OUT id uuid, OUT modify_index bigint, OUT job_version bigint)
 RETURNS SETOF record LANGUAGE sql STABLE AS $$
     SELECT a.id, a.modify_index, CASE WHEN a.job_copy IS NULL THEN -1 ELSE a.job_version END
-      FROM state.allocs AS a WHERE a.imported
+      FROM state.allocs AS a WHERE NOT state.is_own(a)
 $$;
 
 CREATE FUNCTION api.mirror_drop_allocs(ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM state.allocs WHERE id = ANY (ids) AND imported;
+    DELETE FROM state.allocs WHERE id = ANY (ids) AND NOT state.is_own(allocs);
 END $$;
 
 CREATE FUNCTION api.mirror_services(OUT key text, OUT modify_index bigint)

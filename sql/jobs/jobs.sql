@@ -15,7 +15,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
-CALL state.serve_table('jobs', 'prepare_job', $$ 'job/' || id, 'jobs/namespace/' || namespace $$);
+CALL state.serve_table('jobs', 'prepare_job');
 
 CREATE FUNCTION state.job_status(j state.jobs) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -23,7 +23,7 @@ BEGIN
         WHEN j.type = 'system' OR (j.document->'ParameterizedJob' <> 'null' AND j.parent_id = '')
         THEN CASE WHEN j.stopped THEN 'dead' ELSE 'running' END
         WHEN EXISTS (SELECT FROM state.allocs
-                      WHERE namespace = j.namespace AND job_id = j.id AND NOT imported
+                      WHERE namespace = j.namespace AND job_id = j.id AND state.is_own(allocs)
                         AND desired_status = 'run' AND NOT state.has_finished(client_status))
         THEN 'running'
         WHEN EXISTS (SELECT FROM state.evals
@@ -39,7 +39,7 @@ BEGIN
         SELECT max(greatest(
                    f.modify_index,
                    (SELECT max(modify_index + 0) FROM state.allocs
-                     WHERE namespace = f.namespace AND job_id = f.id AND NOT imported),
+                     WHERE namespace = f.namespace AND job_id = f.id AND state.is_own(allocs)),
                    (SELECT max(modify_index) FROM state.evals
                      WHERE namespace = f.namespace AND job_id = f.id)))
           FROM state.jobs AS f
@@ -74,7 +74,7 @@ BEGIN
                            'Unknown', 0)
                          FROM state.allocs
                         WHERE namespace = j.namespace AND job_id = j.id AND task_group = title
-                          AND NOT imported))
+                          AND state.is_own(allocs)))
               FROM jsonb_array_elements_text(
                        jsonb_path_query_array(j.document, '$.TaskGroups[*].Name')) AS title));
 END $$;

@@ -122,7 +122,8 @@ BEGIN
         RETURN (0::bigint, 0::bigint, doomed, NULL::uuid);
     ELSIF purge THEN
         DELETE FROM state.jobs WHERE namespace = in_namespace AND id = doomed;
-        DELETE FROM state.allocs WHERE namespace = in_namespace AND job_id = doomed AND NOT imported;
+        DELETE FROM state.allocs
+         WHERE namespace = in_namespace AND job_id = doomed AND state.is_own(allocs);
         UPDATE state.evals SET document = document || '{"Status": "canceled"}'
          WHERE namespace = in_namespace AND job_id = doomed AND status IN ('pending', 'blocked');
         RETURN state.evaluate_job(job, 'job-deregister', priority);
@@ -131,7 +132,7 @@ BEGIN
     UPDATE state.allocs
        SET document = document || state.transition_members(document, '{"NoShutdownDelay": true}',
                                                            state.write_index())
-     WHERE no_shutdown_delay AND namespace = in_namespace AND job_id = doomed AND NOT imported
+     WHERE no_shutdown_delay AND namespace = in_namespace AND job_id = doomed AND state.is_own(allocs)
        AND NOT state.has_finished(client_status);
     UPDATE state.evals SET document = document || '{"Status": "canceled"}'
      WHERE namespace = in_namespace AND job_id = doomed AND status = 'pending' AND wait_until > now();

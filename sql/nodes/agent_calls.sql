@@ -22,7 +22,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     own state.allocs := (SELECT a FROM state.allocs AS a WHERE a.id = alloc);
 BEGIN
-    IF own.node_id IS DISTINCT FROM node::text OR own.imported THEN
+    IF own.node_id IS DISTINCT FROM node::text OR NOT state.is_own(own) THEN
         PERFORM state.fail(403, 'Permission denied');
     END IF;
     RETURN own;
@@ -65,7 +65,9 @@ DECLARE
     known state.nodes;
 BEGIN
     PERFORM state.write_index();
-    PERFORM state.fail(409, 'this database mirrors Nomad, and runs nothing itself') FROM state.mirror;
+    IF state.is_mirror() THEN
+        PERFORM state.fail(409, 'this database mirrors Nomad, and runs nothing itself');
+    END IF;
     SELECT * INTO known FROM state.nodes WHERE id = wanted OR secret_digest = decode(digest, 'hex');
     IF NOT FOUND THEN
         INSERT INTO state.nodes (document, secret_digest, sealed_secret)
@@ -122,7 +124,7 @@ BEGIN
     PERFORM state.require_ready(node);
     index := greatest(state.table_index('allocs'), (SELECT max(first_after) FROM state.index_gaps));
     SELECT coalesce(json_object_agg(id, document->'AllocModifyIndex'), '{}') INTO body
-      FROM state.allocs WHERE node_id = node::text AND NOT imported;
+      FROM state.allocs WHERE node_id = node::text AND state.is_own(allocs);
 END $$;
 
 CREATE FUNCTION api.node_batch(node uuid, ids uuid[], OUT index bigint, OUT body text)
@@ -130,7 +132,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     PERFORM state.require_ready(node);
     PERFORM state.fail(403, 'Permission denied')
-       FROM state.allocs WHERE id = ANY (ids) AND (node_id <> node::text OR imported);
+       FROM state.allocs WHERE id = ANY (ids) AND (node_id <> node::text OR NOT state.is_own(allocs));
     SELECT coalesce(max(a.modify_index), 1),
            concat('[', string_agg(state.alloc_json(a, j.document), ',' ORDER BY place), ']')
       INTO index, body
@@ -192,7 +194,7 @@ BEGIN
     index := state.take_indexes(1);
     PERFORM state.fail(403, 'Permission denied')
        FROM jsonb_object_keys(reports) AS key JOIN state.allocs ON id = key::uuid
-      WHERE node_id <> node::text OR imported;
+      WHERE node_id <> node::text OR NOT state.is_own(allocs);
 
     UPDATE state.allocs AS a SET document = changed.document
       FROM (SELECT o.id, state.with_report(o.document, r.value) AS document

@@ -110,14 +110,14 @@ BEGIN
                                         AND NOT EXISTS (SELECT FROM state.losses WHERE alloc_id = id)
                                         AND NOT state.files_are_needed(a)), '{}')
       INTO body
-      FROM state.allocs AS a WHERE id = ANY (ids) AND node_id = node::text AND NOT imported;
+      FROM state.allocs AS a WHERE id = ANY (ids) AND node_id = node::text AND state.is_own(a);
 END $$;
 
 CREATE FUNCTION state.allocs_removed() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    ids uuid[] := ARRAY(SELECT id FROM old_rows WHERE NOT imported);
+    ids uuid[] := ARRAY(SELECT id FROM old_rows WHERE state.is_own(old_rows));
 BEGIN
-    INSERT INTO state.removals SELECT node_id, id FROM old_rows WHERE NOT imported
+    INSERT INTO state.removals SELECT node_id, id FROM old_rows WHERE state.is_own(old_rows)
         ON CONFLICT DO NOTHING;
     DELETE FROM state.handovers WHERE alloc_id = ANY (ids);
     DELETE FROM state.losses WHERE alloc_id = ANY (ids);
@@ -135,7 +135,7 @@ BEGIN
     SELECT json_build_object('Removed', coalesce(json_agg(alloc_id), '[]')) INTO body
       FROM state.removals AS r
      WHERE node_id = node::text AND alloc_id = ANY (held)
-       AND NOT EXISTS (SELECT FROM state.allocs WHERE id = r.alloc_id AND NOT imported);
+       AND NOT EXISTS (SELECT FROM state.allocs WHERE id = r.alloc_id AND state.is_own(allocs));
     PERFORM state.commit_upkeep_locally();
 END $$;
 COMMENT ON FUNCTION api.node_inventory IS

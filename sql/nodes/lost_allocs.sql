@@ -13,7 +13,7 @@ BEGIN
     INSERT INTO state.losses
     SELECT id, node_id, state.slot(a), create_index, client_status, desired_status = 'run'
       FROM state.allocs AS a
-     WHERE node_id = node::text AND NOT imported AND NOT state.has_finished(client_status)
+     WHERE node_id = node::text AND state.is_own(a) AND NOT state.has_finished(client_status)
         ON CONFLICT DO NOTHING;
     UPDATE state.allocs
        SET document = CASE WHEN desired_status = 'run' THEN document ||
@@ -21,7 +21,7 @@ BEGIN
                            ELSE document END
                       || jsonb_build_object('ClientStatus', 'lost', 'DesiredStatus', 'stop',
                                             'AllocModifyIndex', state.write_index())
-     WHERE node_id = node::text AND NOT imported AND NOT state.has_finished(client_status);
+     WHERE node_id = node::text AND state.is_own(allocs) AND NOT state.has_finished(client_status);
 END $$;
 
 -- With NextAllocation set, a replacement no longer holds the slot in a plan.
@@ -39,7 +39,7 @@ BEGIN
                         'DesiredStatus', 'stop', 'AllocModifyIndex', state.write_index(),
                         'DesiredDescription', 'alloc not needed as the one it replaces is back')
                FROM holders AS h
-              WHERE (a.namespace, a.job_id) = (h.namespace, h.job_id) AND NOT a.imported
+              WHERE (a.namespace, a.job_id) = (h.namespace, h.job_id) AND state.is_own(a)
                 AND state.slot(a) = h.slot AND a.create_index > h.create_index
                 AND (NOT a.document ? 'NextAllocation' OR a.client_status = 'lost')
              RETURNING a.id)
@@ -66,7 +66,7 @@ BEGIN
                       || jsonb_build_object('ClientStatus', l.client_status,
                                             'AllocModifyIndex', state.write_index())
       FROM undone AS l
-     WHERE a.id = l.alloc_id AND NOT a.imported;
+     WHERE a.id = l.alloc_id AND state.is_own(a);
     IF kept = '{}' THEN
         RETURN;
     END IF;

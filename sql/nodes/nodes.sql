@@ -10,7 +10,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
-CALL state.serve_table('nodes', 'prepare_node', $$ 'node/' || id $$);
+CALL state.serve_table('nodes', 'prepare_node');
 
 CREATE FUNCTION api.node_get(wanted uuid, OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$

@@ -167,7 +167,7 @@ SELECT id, split_part(namespace, '~', 1) AS namespace, name, alloc_id, document-
   FROM state.services AS s
  WHERE NOT withdrawn
    AND NOT EXISTS (SELECT FROM state.allocs
-                    WHERE id = s.alloc_id AND client_status IN ('complete', 'failed', 'lost'));
+                    WHERE id = s.alloc_id AND state.has_finished(client_status));
 
 COMMENT ON VIEW allocd.services IS 'The service registrations that the API serves.';
 

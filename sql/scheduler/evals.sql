@@ -16,9 +16,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
-CALL state.serve_table('evals', 'prepare_eval',
-    $$ 'eval/' || id, 'evals/namespace/' || namespace, 'evals/job/' || job_id,
-       'evals/status/' || status $$);
+CALL state.serve_table('evals', 'prepare_eval');
 
 CREATE FUNCTION state.eval_stub(eval jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
 RETURN (SELECT jsonb_object_agg(key, coalesce(eval->key, value))

@@ -6,7 +6,7 @@ RETURNS TABLE (namespace text, id text) LANGUAGE sql STABLE AS $$
       FROM state.jobs AS j
      WHERE (j.stopped OR j.type = 'batch') AND (j.document->'SubmitTime')::bigint < cutoff
        AND NOT EXISTS (SELECT FROM state.allocs AS a
-                        WHERE a.namespace = j.namespace AND a.job_id = j.id AND NOT a.imported
+                        WHERE a.namespace = j.namespace AND a.job_id = j.id AND state.is_own(a)
                           AND (a.finish_time IS NULL OR a.finish_time >= cutoff))
        AND state.job_status(j) = 'dead'
      LIMIT most_rows
@@ -18,7 +18,7 @@ RETURNS uuid[] LANGUAGE sql STABLE AS $$
     SELECT ARRAY(
         SELECT a.id
           FROM state.allocs AS a
-         WHERE NOT a.imported AND a.finish_time < cutoff
+         WHERE state.is_own(a) AND a.finish_time < cutoff
            AND (NOT EXISTS (SELECT FROM state.jobs WHERE namespace = a.namespace AND id = a.job_id)
                 OR a.document ? 'NextAllocation'
                 OR a.desired_status <> 'run'

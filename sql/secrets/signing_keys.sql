@@ -1,6 +1,6 @@
 -- Signing keys from their making to their removal, and what signing an identity needs to know.
 
-CALL state.serve_table('signing_keys', 'stamp_columns', $$ 'signing_key/' || id $$);
+CALL state.serve_table('signing_keys', 'stamp_columns');
 
 CREATE FUNCTION api.signing_key_active(OUT id uuid, OUT sealed_pem text)
 LANGUAGE plpgsql AS $$
@@ -24,7 +24,7 @@ DECLARE
     moment bigint := state.now_ns();
 BEGIN
     is_due := NOT EXISTS (SELECT FROM state.signing_keys)
-              OR NOT EXISTS (SELECT FROM state.mirror)
+              OR NOT state.is_mirror()
                  AND NOT EXISTS (SELECT FROM state.signing_keys
                                   WHERE signs_from BETWEEN moment - notice AND moment + notice);
 END $$;
@@ -188,7 +188,7 @@ BEGIN
                    FROM state.nodes AS n WHERE n.id = node;
     RETURN QUERY SELECT a.create_index, state.alloc_json(a, j.document)
                    FROM state.allocs AS a JOIN state.job_copies AS j ON j.id = a.job_copy
-                  WHERE a.id = ANY (ids) AND a.node_id = node::text AND NOT a.imported;
+                  WHERE a.id = ANY (ids) AND a.node_id = node::text AND state.is_own(a);
 END $$;
 COMMENT ON FUNCTION api.identity_subjects IS
     'The index and the node in a first row, then those of the allocations that are its own.';
@@ -203,7 +203,7 @@ DECLARE
 BEGIN
     SELECT a.task_group, a.namespace INTO task_group, home
       FROM state.allocs AS a
-     WHERE a.id = alloc AND NOT a.imported AND NOT state.has_finished(a.client_status)
+     WHERE a.id = alloc AND state.is_own(a) AND NOT state.has_finished(a.client_status)
        AND NOT state.is_archive(a.namespace)
        AND (signer IS NULL OR EXISTS (SELECT FROM state.signing_keys WHERE id = signer));
     IF NOT FOUND THEN

@@ -1,7 +1,6 @@
 -- Variables. Their items arrive and leave sealed.
 
-CALL state.serve_table('variables', 'stamp_columns',
-    $$ 'variable/' || namespace || '/' || path, 'variables/namespace/' || namespace $$);
+CALL state.serve_table('variables', 'stamp_columns');
 
 CREATE TYPE api.variable AS (index bigint, metadata json, sealed_items text, conflicts boolean);
 

@@ -1,0 +1,57 @@
+-- The topics: what a read can watch, and what a write logs that it has touched (changes.sql).
+-- C has the same table in src/base/topic.c, and tests/unit/db/test_topics.c holds the two against
+-- each other.
+--
+-- Each row is one of three kinds:
+--   * A whole table. Its name is the table's, and it is logged with every other topic of that table.
+--   * A part of a table. `key` is an expression over the table's columns, and the table's triggers
+--     log '<name>/<key>' for each row that is written, with both its old and its new values.
+--   * An event that no trigger sees. It has no key, and a function logs it with state.log_topic.
+
+CREATE FUNCTION state.topics() RETURNS TABLE (name text, table_name text, key text)
+LANGUAGE sql IMMUTABLE AS $$
+    VALUES ('*',                   '*',            NULL), -- anything may have changed
+
+           ('allocs',              'allocs',       NULL),
+           ('alloc',               'allocs',       'id'),
+           ('allocs/namespace',    'allocs',       'namespace'),
+           ('allocs/job',          'allocs',       'job_id'),
+           ('allocs/node',         'allocs',       'node_id'),
+           ('collected',           'allocs',       NULL), -- a row left state.collected_allocs, or moved
+
+           ('evals',               'evals',        NULL),
+           ('eval',                'evals',        'id'),
+           ('evals/namespace',     'evals',        'namespace'),
+           ('evals/job',           'evals',        'job_id'),
+           ('evals/status',        'evals',        'status'),
+
+           ('jobs',                'jobs',         NULL),
+           ('job',                 'jobs',         'id'),
+           ('jobs/namespace',      'jobs',         'namespace'),
+
+           ('namespaces',          'namespaces',   NULL),
+           ('namespace',           'namespaces',   'name'),
+           ('namespaces/deleted',  'namespaces',   NULL), -- the archive that a name leads to changed
+
+           ('nodes',               'nodes',        NULL),
+           ('node',                'nodes',        'id'),
+
+           ('policies',            'policies',     NULL),
+           ('policy',              'policies',     'name'),
+
+           ('services',            'services',     NULL),
+           ('services/alloc',      'services',     'alloc_id'),
+           ('services/name',       'services',     'name'),
+
+           ('signing_keys',        'signing_keys', NULL),
+           ('signing_key',         'signing_keys', 'id'),
+
+           ('tokens',              'tokens',       NULL),
+           ('token',               'tokens',       'accessor_id'),
+
+           ('variables',           'variables',    NULL),
+           ('variable',            'variables',    'namespace || ''/'' || path'),
+           ('variables/namespace', 'variables',    'namespace'),
+
+           ('mirror',              'mirror',       NULL) -- it began, or follows another Nomad
+$$;
