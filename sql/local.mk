@@ -17,10 +17,13 @@ embedded += \
 # In the order in which they load.
 embedded += \
 	sql/core/schema.sql \
+	sql/core/topics.sql \
 	sql/core/changes.sql \
+	sql/core/origin.sql \
 	sql/core/listings.sql \
 	sql/acl/namespaces.sql \
 	sql/ingest/old_records.sql \
+	sql/allocs/status.sql \
 	sql/allocs/allocs.sql \
 	sql/allocs/services.sql \
 	sql/scheduler/evals.sql \

@@ -1,8 +1,7 @@
 -- ACL tokens. Only the SHA-256 of a secret ever reaches the database, in hexadecimal.
 -- A token goes in and out as JSON with its times in nanoseconds; see src/model/acl/token.h.
 
-CALL state.serve_table('tokens', 'stamp_columns',
-    $$ 'token/' || accessor_id $$);
+CALL state.serve_table('tokens', 'stamp_columns');
 
 CREATE FUNCTION state.token_json(t state.tokens) RETURNS json LANGUAGE sql STABLE
 RETURN json_build_object(

@@ -61,9 +61,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
-CALL state.serve_table('allocs', 'prepare_alloc',
-    $$ 'alloc/' || id, 'allocs/namespace/' || namespace, 'allocs/job/' || job_id,
-       'allocs/node/' || node_id $$);
+CALL state.serve_table('allocs', 'prepare_alloc');
 
 CREATE OR REPLACE FUNCTION state.job_copy(job jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -110,7 +108,8 @@ COMMENT ON FUNCTION state.job_outline IS
 
 CREATE OR REPLACE FUNCTION state.alloc_json(a state.allocs, job jsonb) RETURNS text
 LANGUAGE sql STABLE
-RETURN left(CASE WHEN a.imported THEN state.with_total_resources(a.document) ELSE a.document END::text, -1)
+RETURN left(CASE WHEN state.is_own(a) THEN a.document
+                 ELSE state.with_total_resources(a.document) END::text, -1)
        || ',"Job":' || coalesce(job, state.job_outline(a))::text || '}';
 COMMENT ON FUNCTION state.alloc_json IS
     'As a node''s list gives it. `nomad node status` needs Resources, which an imported stub lacks.';

@@ -52,7 +52,7 @@ BEGIN
                       ELSE 'alloc-failure' END;
     ELSIF NEW.document#>'{DeploymentStatus,Healthy}' = 'true'
           AND EXISTS (SELECT FROM state.allocs
-                       WHERE namespace = job.namespace AND job_id = job.id AND NOT imported
+                       WHERE namespace = job.namespace AND job_id = job.id AND state.is_own(allocs)
                          AND desired_status = 'run' AND NOT state.has_finished(client_status)
                          AND job_version <> (job.document->'Version')::bigint) THEN
         cause := 'rolling-update';
@@ -70,12 +70,12 @@ COMMENT ON FUNCTION state.alloc_moved_on IS
     'rolling update go on.';
 
 CREATE TRIGGER schedule_on_update AFTER UPDATE ON state.allocs FOR EACH ROW
-    WHEN (NOT NEW.imported AND NOT state.has_finished(OLD.client_status)
+    WHEN (state.is_own(NEW) AND NOT state.has_finished(OLD.client_status)
           AND (state.has_finished(NEW.client_status)
                OR NEW.document->'DeploymentStatus' IS DISTINCT FROM OLD.document->'DeploymentStatus'))
     EXECUTE FUNCTION state.alloc_moved_on();
 CREATE TRIGGER schedule_on_delete AFTER DELETE ON state.allocs FOR EACH ROW
-    WHEN (NOT OLD.imported AND NOT state.has_finished(OLD.client_status))
+    WHEN (state.is_own(OLD) AND NOT state.has_finished(OLD.client_status))
     EXECUTE FUNCTION state.alloc_moved_on();
 
 CREATE FUNCTION state.node_changed() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -125,7 +125,7 @@ BEGIN
                               AND e.wait_until > now()))
                    ORDER BY a.create_index, a.id)
           FROM state.allocs AS a
-         WHERE a.namespace = job.namespace AND a.job_id = job.id AND NOT a.imported
+         WHERE a.namespace = job.namespace AND a.job_id = job.id AND state.is_own(a)
            AND NOT (state.has_finished(a.client_status) AND a.document ? 'NextAllocation'));
 END $$;
 
@@ -137,7 +137,7 @@ BEGIN
                               'CPU', sum(a.cpu), 'MemoryMB', sum(a.memory_mb),
                               'Ports', jsonb_path_query_array(jsonb_agg(a.ports), '$[*][*]'))
                      FROM state.allocs AS a
-                    WHERE a.node_id = n.id::text AND NOT a.imported
+                    WHERE a.node_id = n.id::text AND state.is_own(a)
                       AND NOT state.has_finished(a.client_status)))
                ORDER BY n.id)
           FROM state.nodes AS n WHERE n.status = 'ready');
@@ -185,7 +185,7 @@ BEGIN
         'OldJobs', (SELECT json_object_agg(id, document) FROM state.job_copies
                      WHERE id IN (SELECT job_copy FROM state.allocs
                                    WHERE namespace = job.namespace AND job_id = job.id
-                                     AND NOT imported AND NOT state.has_finished(client_status)
+                                     AND state.is_own(allocs) AND NOT state.has_finished(client_status)
                                      AND job_version <> (job.document->'Version')::bigint)));
 END $$;
 COMMENT ON FUNCTION api.eval_claim IS
