@@ -17,5 +17,5 @@ typedef struct {
 
     int64_t (*lag)(const void *data); /* on the loop: how far behind a mirror is, in nanoseconds */
 
-    const PeriodicWork *chores; /* ends with a zeroed entry */
+    const PeriodicWork *periodic_work; /* ends with a zeroed entry */
 } Application;

@@ -11,9 +11,9 @@ typedef struct {
     const char *name;  /* of the route, for metrics; a constant */
     size_t most_body;  /* in bytes; 0 if the body is of no use, and is passed over */
     Lane lane;
-    bool may_be_kept;  /* its reply, in the cache */
+    bool is_cacheable; /* its reply, in the cache */
     bool is_caught_up; /* it has passed the read barrier, so what the cache holds is new enough */
-    bool gathers;      /* those of its route that queue together are run as one group */
+    bool is_batched;   /* those of its route that queue together are run as one group */
     bool stale;
     bool is_forwarded; /* to another server */
     bool read;         /* has no effect, so it may be run again, or once for many callers */

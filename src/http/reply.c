@@ -15,7 +15,7 @@ Reply *reply_new(void)
     Reply *reply = g_atomic_rc_box_new0(Reply);
     reply->status = 200;
     reply->headers = g_string_sized_new(255);
-    reply->pieces = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    reply->chunks = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     reply->body = g_string_new(NULL);
     reply->topics = g_ptr_array_new_with_free_func(g_free);
     return reply;
@@ -32,7 +32,7 @@ static void clear(void *data)
     g_string_free(reply->headers, TRUE);
     if (reply->body)
         g_string_free(reply->body, TRUE);
-    g_ptr_array_unref(reply->pieces);
+    g_ptr_array_unref(reply->chunks);
     g_ptr_array_unref(reply->topics);
     g_clear_error(&reply->overflow);
     reply_memory_count(-(int64_t)reply->overhead);
@@ -43,9 +43,9 @@ void reply_unref(Reply *reply)
     g_atomic_rc_box_release_full(reply, clear);
 }
 
-static void drop_pieces(Reply *reply)
+static void drop_chunks(Reply *reply)
 {
-    g_ptr_array_set_size(reply->pieces, 0);
+    g_ptr_array_set_size(reply->chunks, 0);
     reply->size = 0;
 }
 
@@ -54,28 +54,28 @@ static bool find_room(Reply *reply, size_t size)
 {
     if (!reply->overflow && reply->size + size > SMALL_REPLY &&
         !reply_memory_await(size, &reply->overflow))
-        drop_pieces(reply);
+        drop_chunks(reply);
     return !reply->overflow;
 }
 
-static void add_piece(Reply *reply, GBytes *piece)
+static void add_chunk(Reply *reply, GBytes *chunk)
 {
     if (reply->overflow) {
-        g_bytes_unref(piece);
+        g_bytes_unref(chunk);
         return;
     }
-    reply->size += g_bytes_get_size(piece);
-    g_ptr_array_add(reply->pieces, piece);
+    reply->size += g_bytes_get_size(chunk);
+    g_ptr_array_add(reply->chunks, chunk);
 }
 
 static void add_copy(Reply *reply, const char *text, size_t size)
 {
     if (size && find_room(reply, size))
-        add_piece(reply, reply_memory_copy(text, size));
+        add_chunk(reply, reply_memory_copy(text, size));
 }
 
 /* A string doubles as it grows. The copy has the size that is counted. */
-static void end_piece(Reply *reply)
+static void end_chunk(Reply *reply)
 {
     add_copy(reply, reply->body->str, reply->body->len);
     g_string_truncate(reply->body, 0);
@@ -85,21 +85,21 @@ void reply_json(Reply *reply, const char *json)
 {
     reply->content_type = json_content;
     if (reply->body->len >= SMALL_REPLY)
-        end_piece(reply);
+        end_chunk(reply);
     js_compact(reply->body, json);
 }
 
 void reply_share(Reply *reply, GBytes *json)
 {
     reply->content_type = json_content;
-    end_piece(reply);
-    add_piece(reply, json);
+    end_chunk(reply);
+    add_chunk(reply, json);
 }
 
 Digest reply_digest(Reply *reply)
 {
-    end_piece(reply);
-    return digest_of_pieces(reply->pieces);
+    end_chunk(reply);
+    return digest_of_chunks(reply->chunks);
 }
 
 void reply_header(Reply *reply, const char *name, const char *value)
@@ -152,7 +152,7 @@ void reply_fail(Reply *reply, int status, const char *message)
     reply->goes_on = false;
     reply->content_type = *message ? "text/plain; charset=utf-8" : NULL;
     g_string_truncate(reply->headers, 0);
-    drop_pieces(reply);
+    drop_chunks(reply);
     g_string_assign(reply->body, message);
     g_clear_error(&reply->overflow); /* which `message` may be a part of */
     reply->is_indented_late = false;
@@ -162,19 +162,19 @@ void reply_fail(Reply *reply, int status, const char *message)
         reply_header(reply, "Retry-After", "1");
 }
 
-/* Leaves the reply without a body. The caller owns the pieces. */
-static GPtrArray *take_pieces(Reply *reply)
+/* Leaves the reply without a body. The caller owns the chunks. */
+static GPtrArray *take_chunks(Reply *reply)
 {
-    GPtrArray *pieces = reply->pieces;
-    reply->pieces = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    GPtrArray *chunks = reply->chunks;
+    reply->chunks = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     reply->size = 0;
-    return pieces;
+    return chunks;
 }
 
 /* Gives the length of the indented body. Only a small one is kept in that form. */
 static size_t indent_body(Reply *reply)
 {
-    g_auto(ReplyReader) reader = reply_reader_new(reply->pieces, true);
+    g_auto(ReplyReader) reader = reply_reader_new(reply->chunks, true);
     const char *text = NULL;
     size_t length = 0;
     for (size_t size; reply_reader_next(&reader, &text, &size);)
@@ -185,8 +185,8 @@ static size_t indent_body(Reply *reply)
     if (reply->is_indented_late)
         g_string_truncate(reply->body, 0);
     else
-        drop_pieces(reply);
-    end_piece(reply);
+        drop_chunks(reply);
+    end_chunk(reply);
     return length;
 }
 
@@ -202,7 +202,7 @@ static void deflate_into(Reply *reply, z_stream *stream, const char *text, size_
         deflate(stream, size ? Z_NO_FLUSH : Z_FINISH);
         g_string_append_len(reply->body, (const char *)block, stream->next_out - block);
         if (reply->body->len >= SMALL_REPLY)
-            end_piece(reply);
+            end_chunk(reply);
     } while (!stream->avail_out);
 }
 
@@ -215,14 +215,14 @@ static void gzip_body(Reply *reply, bool indents)
                      Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");
 
-    g_autoptr(GPtrArray) plain = take_pieces(reply);
+    g_autoptr(GPtrArray) plain = take_chunks(reply);
     g_auto(ReplyReader) reader = reply_reader_new(plain, indents);
     const char *text = NULL;
     for (size_t size; !reply->overflow && reply_reader_next(&reader, &text, &size);)
         deflate_into(reply, &stream, text, size);
     deflate_into(reply, &stream, "", 0);
     deflateEnd(&stream);
-    end_piece(reply);
+    end_chunk(reply);
     reply_header(reply, "Content-Encoding", "gzip");
 }
 
@@ -240,17 +240,17 @@ static size_t encode_body(Reply *reply, const Request *request)
     return reply->size;
 }
 
-/* Gives its length. The array of pieces counts too: a list that shares every row takes no more. */
+/* Gives its length. The array of chunks counts too: a list that shares every row takes no more. */
 static size_t finish_body(Reply *reply, const Request *request)
 {
-    end_piece(reply);
+    end_chunk(reply);
     size_t length = encode_body(reply, request);
-    const size_t pointers = 2 * sizeof(GBytes *) * reply->pieces->len;
+    const size_t pointers = 2 * sizeof(GBytes *) * reply->chunks->len;
     if (find_room(reply, pointers)) {
         reply_memory_count((int64_t)(reply->overhead = pointers));
     } else {
         reply_fail(reply, error_status(reply->overflow), reply->overflow->message);
-        end_piece(reply);
+        end_chunk(reply);
         length = reply->size;
     }
     g_string_free(g_steal_pointer(&reply->body), TRUE);

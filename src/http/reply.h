@@ -14,12 +14,12 @@ typedef struct {
     int status;
     const char *content_type; /* NULL with no body */
     GString *headers;         /* whole lines; once finished, the CGI head but for its stamp */
-    GPtrArray *pieces;        /* of GBytes: the body so far; once finished, all of it */
-    GString *body;            /* what follows the pieces; NULL once finished */
-    size_t size;              /* of the pieces */
-    bool is_indented_late;    /* the pieces are compact, and whoever sends them indents them */
+    GPtrArray *chunks;        /* of GBytes: the body so far; once finished, all of it */
+    GString *body;            /* what follows the chunks; NULL once finished */
+    size_t size;              /* of the chunks */
+    bool is_indented_late;    /* the chunks are compact, and whoever sends them indents them */
     GError *overflow;         /* set once the body has found no room, and has been dropped */
-    size_t overhead;          /* what the reply memory counts for it besides its pieces */
+    size_t overhead;          /* what the reply memory counts for it besides its chunks */
     IndexKind index_kind;
     int64_t index;
     bool unseen;       /* the client cannot have had this answer, whatever its index says */
@@ -30,7 +30,7 @@ typedef struct {
     Topic index_table; /* the table whose index it reports; may be TOPIC_NONE */
     int senders;       /* the loop's count of connections that are being sent it */
 
-    /* A piece of a stream. */
+    /* A segment of a stream. */
     bool goes_on, has_more;
     int64_t cursor;
 } Reply;
@@ -52,7 +52,7 @@ Reply *reply_ref(Reply *reply);
 void reply_unref(Reply *reply);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reply, reply_unref)
 
-/* Appends valid JSON, or a piece of it that cuts no string, to the body. */
+/* Appends valid JSON, or a part of it that cuts no string, to the body. */
 void reply_json(Reply *reply, const char *json);
 
 /* As reply_json, for compact JSON that many replies may hold, and none copies. Takes it.
@@ -71,7 +71,7 @@ void reply_written_at(Reply *reply, int64_t index);
 /* Names a topic whose change could change this answer. `key` is as for topic_format. */
 void reply_watch(Reply *reply, Topic topic, const char *key);
 
-/* Makes it a piece of a stream of JSON lines. The handler is run again, from that cursor, when a
+/* Makes it a segment of a stream of JSON lines. The handler is run again, from that cursor, when a
  * topic changes; or with `has_more` at once. */
 void reply_stream(Reply *reply, int64_t cursor, bool has_more);
 

@@ -5,15 +5,15 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* A piece's GBytes, its size, and the allocator's headers. */
-enum { PIECE_OVERHEAD = 96 };
+/* A chunk's GBytes, its size, and the allocator's headers. */
+enum { CHUNK_OVERHEAD = 96 };
 
 enum { PATIENCE_SECONDS = 3, RESERVE_SHARE = 8 };
 
 typedef struct {
     size_t size;
     char text[];
-} Piece;
+} Chunk;
 
 static int64_t bound = INT64_MAX, reserve;
 static _Atomic int64_t held;
@@ -50,20 +50,20 @@ void reply_memory_count_senders(int change)
     senders += change;
 }
 
-static void free_piece(void *piece)
+static void free_chunk(void *chunk)
 {
-    const size_t size = ((Piece *)piece)->size;
-    g_free(piece);
-    reply_memory_count(-(int64_t)(PIECE_OVERHEAD + size));
+    const size_t size = ((Chunk *)chunk)->size;
+    g_free(chunk);
+    reply_memory_count(-(int64_t)(CHUNK_OVERHEAD + size));
 }
 
 GBytes *reply_memory_copy(const char *text, size_t size)
 {
-    Piece *piece = g_malloc(sizeof *piece + size);
-    piece->size = size;
-    memcpy(piece->text, text, size);
-    reply_memory_count((int64_t)(PIECE_OVERHEAD + size));
-    return g_bytes_new_with_free_func(piece->text, size, free_piece, piece);
+    Chunk *chunk = g_malloc(sizeof *chunk + size);
+    chunk->size = size;
+    memcpy(chunk->text, text, size);
+    reply_memory_count((int64_t)(CHUNK_OVERHEAD + size));
+    return g_bytes_new_with_free_func(chunk->text, size, free_chunk, chunk);
 }
 
 /* If no reply is being sent, only those that are being made can give way. Then one waits and the

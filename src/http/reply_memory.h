@@ -1,5 +1,5 @@
 /* The count of all that this process holds for replies: kept in a cache, being made, or being sent.
- * A piece counts once, from its making until its last holder lets go. For any thread.
+ * A chunk counts once, from its making until its last holder lets go. For any thread.
  *
  * A large reply waits for room as it grows, and the loop makes room by dropping slow readers. A
  * small one never waits: a reserve is kept for those. */
@@ -18,7 +18,7 @@ void reply_memory_set_bound(size_t kept, size_t in_transit);
 /* A copy that counts until it is freed. */
 GBytes *reply_memory_copy(const char *text, size_t size);
 
-/* Counts bytes that are not in a piece; a negative number gives them back. */
+/* Counts bytes that are not in a chunk; a negative number gives them back. */
 void reply_memory_count(int64_t bytes);
 
 /* Counts replies that wait for their readers, and so will give memory back. */

@@ -1,8 +1,8 @@
 #include "http/reply_reader.h"
 
-ReplyReader reply_reader_new(const GPtrArray *pieces, bool indents)
+ReplyReader reply_reader_new(const GPtrArray *chunks, bool indents)
 {
-    return (ReplyReader){pieces, .block = indents ? g_string_new(NULL) : NULL};
+    return (ReplyReader){chunks, .block = indents ? g_string_new(NULL) : NULL};
 }
 
 void reply_reader_clear(ReplyReader *reader)
@@ -14,17 +14,17 @@ void reply_reader_clear(ReplyReader *reader)
 static void fill_block(ReplyReader *reader)
 {
     g_string_truncate(reader->block, 0);
-    while (reader->block->len < READER_BLOCK && reader->next < reader->pieces->len) {
+    while (reader->block->len < READER_BLOCK && reader->next < reader->chunks->len) {
         size_t size = 0;
-        const char *piece = g_bytes_get_data(reader->pieces->pdata[reader->next], &size);
+        const char *chunk = g_bytes_get_data(reader->chunks->pdata[reader->next], &size);
         reader->offset += js_indent_part(&reader->indenter, reader->block, READER_BLOCK,
-                                         piece + reader->offset, size - reader->offset);
+                                         chunk + reader->offset, size - reader->offset);
         if (reader->offset == size) {
             reader->next++;
             reader->offset = 0;
         }
     }
-    if (reader->next == reader->pieces->len && !reader->has_ended) {
+    if (reader->next == reader->chunks->len && !reader->has_ended) {
         g_string_append_c(reader->block, '\n');
         reader->has_ended = true;
     }
@@ -38,7 +38,7 @@ bool reply_reader_next(ReplyReader *reader, const char **text, size_t *size)
         *text = reader->block->str;
         *size = reader->block->len;
     }
-    while (!*size && reader->next < reader->pieces->len)
-        *text = g_bytes_get_data(reader->pieces->pdata[reader->next++], size);
+    while (!*size && reader->next < reader->chunks->len)
+        *text = g_bytes_get_data(reader->chunks->pdata[reader->next++], size);
     return *size > 0;
 }

@@ -1,11 +1,11 @@
-/* Reads the pieces of a body in order, as they are or indented, a part at a time. So an indented
+/* Reads the chunks of a body in order, as they are or indented, a part at a time. So an indented
  * body, which can be a hundred times as large, is never held whole. */
 #pragma once
 #include "base/json/text.h"
 
 typedef struct {
-    const GPtrArray *pieces; /* of GBytes; borrowed */
-    guint next;              /* of the pieces */
+    const GPtrArray *chunks; /* of GBytes; borrowed */
+    guint next;              /* of the chunks */
     size_t offset;           /* in that one */
     GString *block;          /* NULL unless it indents */
     JsIndenter indenter;
@@ -15,10 +15,10 @@ typedef struct {
 /* An indented part is about this long. */
 enum { READER_BLOCK = 60 << 10 };
 
-ReplyReader reply_reader_new(const GPtrArray *pieces, bool indents);
+ReplyReader reply_reader_new(const GPtrArray *chunks, bool indents);
 void reply_reader_clear(ReplyReader *reader);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReplyReader, reply_reader_clear)
 
 /* The next part, which is never empty; false at the end. An indented part lasts until the next
- * call, and any other as long as its piece. */
+ * call, and any other as long as its chunk. */
 bool reply_reader_next(ReplyReader *reader, const char **text, size_t *size);

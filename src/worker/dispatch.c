@@ -15,15 +15,15 @@ struct Dispatcher {
     const Application *application;
     DispatchLimits limits;
     Listener *listener;
-    Runs *runs;
+    Batcher *batcher;
     Cache *cache;
-    Barrier *barrier;
-    TopicIndex *parking;
-    Bodies *bodies;
+    ReadBarrier *barrier;
+    TopicIndex *watchers;
+    BodyBudget *body_budget;
     GHashTable *waiters; /* a token to how many of its requests wait */
     uv_timer_t tick;
     int64_t seen; /* the counter, as last heard */
-    bool hurrying;
+    bool is_draining;
 };
 
 /* A request that has not had all of its answer. */
@@ -35,15 +35,15 @@ typedef struct {
     RequestPolicy policy;
     int64_t began_at;
     enum { AT_BARRIER, IN_RUN, PARKED, SENDING } place;
-    Place at_barrier;
-    Seat seat;
+    PendingRead at_barrier;
+    Subscriber subscriber;
 
     uv_timer_t *deadline; /* NULL unless it may wait */
     bool is_waiter;       /* it has waited */
     bool expired;
     bool has_news;        /* while it was sending */
     bool from_the_future; /* it gave an index that no write has reached */
-    Digest first_answer;
+    Digest first_digest;
 } Exchange;
 
 static const char *waiter_key(const Exchange *exchange)
@@ -88,7 +88,7 @@ static void refuse(Exchange *exchange, ErrorCode code, const char *message)
 {
     g_autoptr(GError) error = NULL;
     fail(&error, code, "%s", message);
-    g_autoptr(Reply) reply = answer_refusal(exchange->request, error);
+    g_autoptr(Reply) reply = execute_refusal(exchange->request, error);
     finish(exchange, reply, 0);
 }
 
@@ -96,8 +96,8 @@ static void submit(Exchange *exchange)
 {
     exchange->place = IN_RUN;
     exchange->policy.is_idle = exchange->policy.is_under_way && exchange->expired;
-    if (!runs_join(exchange->dispatcher->runs, &exchange->seat, exchange->request,
-                   &exchange->policy, exchange->is_waiter))
+    if (!batcher_subscribe(exchange->dispatcher->batcher, &exchange->subscriber, exchange->request,
+                           &exchange->policy, exchange->is_waiter))
         refuse(exchange, ERR_UNAVAILABLE, "too busy: this worker's queue is full");
 }
 
@@ -105,7 +105,7 @@ static void wake(Exchange *exchange)
 {
     exchange->has_news = exchange->place == SENDING;
     if (exchange->place == PARKED) {
-        topic_index_remove(exchange->dispatcher->parking, exchange);
+        topic_index_remove(exchange->dispatcher->watchers, exchange);
         submit(exchange);
     }
 }
@@ -116,7 +116,7 @@ static void on_deadline(uv_timer_t *deadline)
     Exchange *exchange = deadline->data;
     if (exchange->expired && exchange->place == IN_RUN && !exchange->policy.is_under_way &&
         listener_hears_nothing(exchange->dispatcher->listener)) {
-        runs_leave(exchange->dispatcher->runs, &exchange->seat);
+        batcher_unsubscribe(exchange->dispatcher->batcher, &exchange->subscriber);
         refuse(exchange, ERR_UNAVAILABLE, "database unavailable: no answer within the wait");
         return;
     }
@@ -151,15 +151,15 @@ static bool count_as_waiter(Exchange *exchange)
 static void park(Exchange *exchange, const Reply *reply)
 {
     exchange->place = PARKED;
-    topic_index_add(exchange->dispatcher->parking, exchange, reply->topics);
+    topic_index_add(exchange->dispatcher->watchers, exchange, reply->topics);
 }
 
 /* A 404's index is its table's. A write to what is concealed from the caller raises it too, and an
  * early answer would tell of that. */
 static bool is_still_missing(const Exchange *exchange, const Result *result)
 {
-    return exchange->is_waiter && answer_is_missing(result->reply, &exchange->policy) &&
-           g_str_equal(exchange->first_answer.hex, result->digest.hex);
+    return exchange->is_waiter && reply_is_awaited_404(result->reply, &exchange->policy) &&
+           g_str_equal(exchange->first_digest.hex, result->digest.hex);
 }
 
 /* An answer can change while its index does not rise: an import brings its own, older indexes, and
@@ -167,18 +167,18 @@ static bool is_still_missing(const Exchange *exchange, const Result *result)
  * index. */
 static bool should_wait(Exchange *exchange, const Result *result)
 {
-    if (exchange->expired || exchange->dispatcher->hurrying ||
-        !(answer_is_old(result->reply, &exchange->policy) || is_still_missing(exchange, result)))
+    if (exchange->expired || exchange->dispatcher->is_draining ||
+        !(reply_was_seen(result->reply, &exchange->policy) || is_still_missing(exchange, result)))
         return false;
     if (!exchange->is_waiter) {
-        exchange->first_answer = result->digest;
+        exchange->first_digest = result->digest;
         exchange->from_the_future =
             exchange->policy.index > MAX(exchange->dispatcher->seen, result->reply->index);
     }
-    return exchange->from_the_future || g_str_equal(exchange->first_answer.hex, result->digest.hex);
+    return exchange->from_the_future || g_str_equal(exchange->first_digest.hex, result->digest.hex);
 }
 
-/* A stream takes its next piece only when the last has gone out, so a slow reader holds one. */
+/* A stream takes its next segment only when the last has gone out, so a slow reader holds one. */
 static void on_sent(void *holder)
 {
     Exchange *exchange = holder;
@@ -190,7 +190,7 @@ static void on_sent(void *holder)
 static void stream(Exchange *exchange, const Result *result)
 {
     Reply *reply = result->reply;
-    if (!reply->goes_on || (exchange->dispatcher->hurrying && exchange->policy.is_under_way)) {
+    if (!reply->goes_on || (exchange->dispatcher->is_draining && exchange->policy.is_under_way)) {
         connection_end(exchange->connection);
         end_exchange(exchange);
         return;
@@ -206,8 +206,8 @@ static void stream(Exchange *exchange, const Result *result)
     exchange->expired = false;
     park(exchange, reply);
     exchange->place = SENDING;
-    exchange->has_news = reply->has_more || result->overtaken || exchange->dispatcher->hurrying;
-    connection_send_piece(exchange->connection, reply);
+    exchange->has_news = reply->has_more || result->overtaken || exchange->dispatcher->is_draining;
+    connection_send_segment(exchange->connection, reply);
 }
 
 /* A client whose index belongs to a lost write is answered at once, with an index that is past the
@@ -259,7 +259,7 @@ static void begin(Exchange *exchange)
     connection_hold(exchange->connection, exchange);
     if (policy->index)
         set_deadline(exchange, policy->wait / MILLISECOND + 1, TICK_MS);
-    if (policy->may_be_kept)
+    if (policy->is_cacheable)
         barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, policy->stale);
     else
         submit(exchange);
@@ -274,7 +274,7 @@ static void on_tick(uv_timer_t *tick)
 {
     Dispatcher *dispatcher = tick->data;
     barrier_tick(dispatcher->barrier);
-    runs_tick(dispatcher->runs);
+    batcher_tick(dispatcher->batcher);
     cache_sweep(dispatcher->cache);
 }
 
@@ -314,10 +314,10 @@ static void on_request(void *data, Connection *connection, char **variables, siz
     g_autoptr(Request) request = request_new(variables, NULL, &error);
     RequestPolicy policy = {0};
     if (!request || !application->policy(application->data, request, &policy, &error) ||
-        (policy.most_body && !bodies_check_size(body_size, policy.most_body, &error))) {
+        (policy.most_body && !body_budget_check_size(body_size, policy.most_body, &error))) {
         if (!connection_read_body(connection, NULL, body_size))
             return;
-        g_autoptr(Reply) refusal = answer_refusal(request, error);
+        g_autoptr(Reply) refusal = execute_refusal(request, error);
         metric_request(policy.name, refusal->status, 0);
         connection_reply(connection, refusal, (Stamp){0});
         return;
@@ -330,9 +330,9 @@ static void on_request(void *data, Connection *connection, char **variables, siz
                            .policy = policy,
                            .began_at = clock_steady(),
                            .at_barrier = {request, {exchange}},
-                           .seat.link.data = exchange};
+                           .subscriber.link.data = exchange};
     if (policy.most_body && body_size && request->method != HTTP_GET)
-        bodies_await_room(dispatcher->bodies, body_size, exchange);
+        body_budget_await_room(dispatcher->body_budget, body_size, exchange);
     else if (read_body(exchange, NULL))
         begin(exchange);
 }
@@ -342,15 +342,15 @@ static void on_hangup(void *holder)
     Exchange *exchange = holder;
     Dispatcher *dispatcher = exchange->dispatcher;
     if (exchange->place == IN_RUN)
-        runs_leave(dispatcher->runs, &exchange->seat);
+        batcher_unsubscribe(dispatcher->batcher, &exchange->subscriber);
     else
-        topic_index_remove(dispatcher->parking, exchange);
+        topic_index_remove(dispatcher->watchers, exchange);
     end_exchange(exchange);
 }
 
 static void wake_touched(Dispatcher *dispatcher, const Changes *changes)
 {
-    g_autoptr(GList) touched = topic_index_find(dispatcher->parking, changes);
+    g_autoptr(GList) touched = topic_index_find(dispatcher->watchers, changes);
     for (const GList *link = touched; link; link = link->next)
         wake(link->data);
 }
@@ -358,23 +358,23 @@ static void wake_touched(Dispatcher *dispatcher, const Changes *changes)
 void dispatcher_wake(Dispatcher *dispatcher, Changes *changes)
 {
     dispatcher->seen = changes->index;
-    runs_hear(dispatcher->runs, changes);
+    batcher_hear(dispatcher->batcher, changes);
     cache_evict(dispatcher->cache, changes);
     wake_touched(dispatcher, changes);
 }
 
-void dispatcher_hurry(Dispatcher *dispatcher)
+void dispatcher_drain(Dispatcher *dispatcher)
 {
-    dispatcher->hurrying = true;
+    dispatcher->is_draining = true;
     uv_close((uv_handle_t *)&dispatcher->tick, NULL);
-    bodies_close(dispatcher->bodies);
+    body_budget_close(dispatcher->body_budget);
     dispatcher_caught_up(dispatcher, INT64_MAX, false);
     wake_touched(dispatcher, NULL);
 }
 
-GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
+FastcgiCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
 {
-    return (GatewayCallbacks){dispatcher, on_request, on_shortage, on_hangup, on_sent};
+    return (FastcgiCallbacks){dispatcher, on_request, on_shortage, on_hangup, on_sent};
 }
 
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)
@@ -392,10 +392,10 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
     *dispatcher = (Dispatcher){.loop = loop,
                                .application = application,
                                .limits = limits,
-                               .runs = runs_new(application, pool, cache, deliver),
+                               .batcher = batcher_new(application, pool, cache, deliver),
                                .cache = cache,
-                               .parking = topic_index_new(),
-                               .bodies = bodies_new(loop, on_body_turn),
+                               .watchers = topic_index_new(),
+                               .body_budget = body_budget_new(loop, on_body_turn),
                                .waiters = g_hash_table_new_full(g_str_hash, g_str_equal,
                                                                 (GDestroyNotify)secret_free, NULL)};
     uv_timer_init(loop, &dispatcher->tick);
@@ -406,11 +406,11 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
 
 void dispatcher_free(Dispatcher *dispatcher)
 {
-    runs_free(dispatcher->runs);
+    batcher_free(dispatcher->batcher);
     barrier_free(dispatcher->barrier);
     cache_free(dispatcher->cache);
-    topic_index_free(dispatcher->parking);
-    bodies_free(dispatcher->bodies);
+    topic_index_free(dispatcher->watchers);
+    body_budget_free(dispatcher->body_budget);
     g_hash_table_unref(dispatcher->waiters);
     g_free(dispatcher);
 }

@@ -19,7 +19,7 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
 /* After the loop has ended. */
 void dispatcher_free(Dispatcher *dispatcher);
 
-GatewayCallbacks dispatcher_callbacks(Dispatcher *dispatcher);
+FastcgiCallbacks dispatcher_callbacks(Dispatcher *dispatcher);
 
 /* The one that it asks for catch-ups. */
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener);
@@ -29,4 +29,4 @@ void dispatcher_wake(Dispatcher *dispatcher, Changes *changes);
 void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded);
 
 /* From now on nothing waits: each parked request gets its ordinary answer, and each stream ends. */
-void dispatcher_hurry(Dispatcher *dispatcher);
+void dispatcher_drain(Dispatcher *dispatcher);

@@ -30,89 +30,90 @@ static void report(Reply *reply, const Request *request, const GError *error)
                   request ? request->path : NULL, "cause", error->message);
 }
 
-bool answer_is_old(const Reply *reply, const RequestPolicy *policy)
+bool reply_was_seen(const Reply *reply, const RequestPolicy *policy)
 {
     return policy->index > 0 && reply->index_kind == INDEX_READ && reply->index <= policy->index &&
            !reply->unseen;
 }
 
-bool answer_is_missing(const Reply *reply, const RequestPolicy *policy)
+bool reply_is_awaited_404(const Reply *reply, const RequestPolicy *policy)
 {
     return policy->index > 0 && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
 }
 
-void answer_forget(Answer *answer)
+void execute_reset(Attempt *attempt)
 {
-    g_clear_pointer(&answer->item.reply, reply_unref);
-    g_clear_pointer(&answer->item.rights, rights_unref);
-    g_clear_error(&answer->item.error);
-    answer->outcome = OUTCOME_NOT_RUN;
+    g_clear_pointer(&attempt->item.reply, reply_unref);
+    g_clear_pointer(&attempt->item.rights, rights_unref);
+    g_clear_error(&attempt->item.error);
+    attempt->outcome = OUTCOME_NOT_RUN;
 }
 
-static Outcome conclude(Answer *answer)
+static Outcome conclude(Attempt *attempt)
 {
-    WorkItem *item = &answer->item;
+    WorkItem *item = &attempt->item;
     if (rerun_wanted(item->error) == RERUN_IN_SLOW_LANE && item->policy.lane != LANE_SLOW) {
         g_clear_pointer(&item->reply, reply_unref);
         return OUTCOME_NEEDS_SLOW_LANE;
     }
     if (item->error)
         report(item->reply, item->request, item->error);
-    if (answer_is_old(item->reply, &item->policy) || answer_is_missing(item->reply, &item->policy))
-        answer->digest = reply_digest(item->reply);
+    if (reply_was_seen(item->reply, &item->policy) ||
+        reply_is_awaited_404(item->reply, &item->policy))
+        attempt->digest = reply_digest(item->reply);
     reply_finish(item->reply, item->request);
     return OUTCOME_REPLIED;
 }
 
-static void run_on(const Application *application, Answer *const *answers, size_t count, Db *db)
+static void run_on(const Application *application, Attempt *const *attempts, size_t count, Db *db)
 {
     WorkItem *items[MOST_IN_BATCH] = {0};
     for (size_t i = 0; i < count; i++) {
-        answer_forget(answers[i]);
-        items[i] = &answers[i]->item;
+        execute_reset(attempts[i]);
+        items[i] = &attempts[i]->item;
         items[i]->reply = reply_new();
     }
     application->run(application->data, items, count, db);
     for (size_t i = 0; i < count; i++)
-        answers[i]->outcome = conclude(answers[i]);
+        attempts[i]->outcome = conclude(attempts[i]);
 }
 
-static void try_replica(const Application *application, Answer *const *answers, size_t count,
+static void try_replica(const Application *application, Attempt *const *attempts, size_t count,
                         Databases *databases)
 {
-    if (!answers[0]->item.policy.stale || !databases->replica ||
+    if (!attempts[0]->item.policy.stale || !databases->replica ||
         clock_steady() < databases->shun_replica_until)
         return;
     if (db_connect(databases->replica, NULL))
-        run_on(application, answers, count, databases->replica);
+        run_on(application, attempts, count, databases->replica);
     if (!db_is_connected(databases->replica))
         databases->shun_replica_until = clock_steady() + 5 * SECOND;
 }
 
 /* Only a 200 that is past the caller's index counts: anything else may be the replica's lag. */
-static bool is_good_from_replica(const Answer *answer)
+static bool is_good_from_replica(const Attempt *attempt)
 {
-    const Reply *reply = answer->item.reply;
-    if (answer->outcome != OUTCOME_REPLIED)
-        return answer->outcome == OUTCOME_NEEDS_SLOW_LANE;
+    const Reply *reply = attempt->item.reply;
+    if (attempt->outcome != OUTCOME_REPLIED)
+        return attempt->outcome == OUTCOME_NEEDS_SLOW_LANE;
     return reply->status == 200 && reply->index_kind == INDEX_READ &&
-           reply->index > answer->item.policy.index;
+           reply->index > attempt->item.policy.index;
 }
 
-void answer_run(const Application *application, Answer *const *answers, size_t count,
-                Databases *databases)
+void execute_attempts(const Application *application, Attempt *const *attempts, size_t count,
+                      Databases *databases)
 {
-    try_replica(application, answers, count, databases);
-    Answer *rest[MOST_IN_BATCH];
+    try_replica(application, attempts, count, databases);
+    Attempt *rest[MOST_IN_BATCH];
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (!(answers[i]->is_from_replica = is_good_from_replica(answers[i])))
-            rest[left++] = answers[i];
+        if (!(attempts[i]->is_from_replica = is_good_from_replica(attempts[i])))
+            rest[left++] = attempts[i];
     if (left)
         run_on(application, rest, left, databases->primary);
 }
 
-Reply *answer_refusal(const Request *request, const GError *error)
+Reply *execute_refusal(const Request *request, const GError *error)
 {
     Reply *reply = reply_new();
     report(reply, request, error);

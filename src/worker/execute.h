@@ -14,20 +14,20 @@ typedef struct {
     Outcome outcome;
     Digest digest; /* of the body, if the answer is old or missing */
     bool is_from_replica;
-} Answer;
+} Attempt;
 
 /* One, or a group whose policies agree on `stale`. */
-void answer_run(const Application *application, Answer *const *answers, size_t count,
-                Databases *databases);
+void execute_attempts(const Application *application, Attempt *const *attempts, size_t count,
+                      Databases *databases);
 
 /* Frees what a run gave. */
-void answer_forget(Answer *answer);
+void execute_reset(Attempt *attempt);
 
 /* A finished reply for a request that never reached its handler. `request` may be NULL. */
-Reply *answer_refusal(const Request *request, const GError *error);
+Reply *execute_refusal(const Request *request, const GError *error);
 
 /* Whether a client that gave this policy has seen the reply already. */
-bool answer_is_old(const Reply *reply, const RequestPolicy *policy);
+bool reply_was_seen(const Reply *reply, const RequestPolicy *policy);
 
 /* Whether it is a 404 that a client with this policy could wait out. */
-bool answer_is_missing(const Reply *reply, const RequestPolicy *policy);
+bool reply_is_awaited_404(const Reply *reply, const RequestPolicy *policy);

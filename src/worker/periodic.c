@@ -4,89 +4,89 @@
 #include "base/log.h"
 
 typedef struct {
-    PoolJob job;
-    Chores *chores;
-    const PeriodicWork *chore;
+    PoolWork pool_work;
+    Periodic *periodic;
+    const PeriodicWork *work;
     uv_timer_t timer; /* stopped while the job is with the pool */
     int64_t pause;
     bool woken; /* since it was last handed to the pool */
-} Errand;
+} Schedule;
 
-struct Chores {
+struct Periodic {
     const Application *application;
     Pool *pool;
-    GPtrArray *errands;
+    GPtrArray *schedules;
 };
 
-static void work(PoolJob *job, Databases *databases)
+static void run_due(PoolWork *pool_work, Databases *databases)
 {
-    Errand *errand = (Errand *)job;
+    Schedule *schedule = (Schedule *)pool_work;
     g_autoptr(GError) error = NULL;
 
     /* The listener reports an outage. */
-    if (!errand->chore->run(errand->chores->application->data, databases->primary, &errand->pause,
-                            &error) &&
+    if (!schedule->work->run(schedule->periodic->application->data, databases->primary,
+                             &schedule->pause, &error) &&
         error_status(error) != ERR_UNAVAILABLE)
-        log_error("a chore failed", "chore", errand->chore->name, "cause", error->message);
+        log_error("a chore failed", "chore", schedule->work->name, "cause", error->message);
 }
 
 static void on_due(uv_timer_t *timer)
 {
-    Errand *errand = timer->data;
-    errand->woken = false;
-    errand->pause = errand->chore->period;
-    pool_submit(errand->chores->pool, &errand->job);
+    Schedule *schedule = timer->data;
+    schedule->woken = false;
+    schedule->pause = schedule->work->period;
+    pool_submit(schedule->periodic->pool, &schedule->pool_work);
 }
 
-static void schedule(PoolJob *job)
+static void set_timer(PoolWork *pool_work)
 {
-    Errand *errand = (Errand *)job;
-    if (!uv_is_closing((uv_handle_t *)&errand->timer))
-        uv_timer_start(&errand->timer, on_due,
-                       errand->woken ? 0 : (uint64_t)(errand->pause / MILLISECOND), 0);
+    Schedule *schedule = (Schedule *)pool_work;
+    if (!uv_is_closing((uv_handle_t *)&schedule->timer))
+        uv_timer_start(&schedule->timer, on_due,
+                       schedule->woken ? 0 : (uint64_t)(schedule->pause / MILLISECOND), 0);
 }
 
-Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool)
+Periodic *periodic_new(uv_loop_t *loop, const Application *application, Pool *pool)
 {
-    Chores *chores = g_new(Chores, 1);
-    *chores = (Chores){application, pool, g_ptr_array_new_with_free_func(g_free)};
-    for (const PeriodicWork *chore = application->chores; chore->name; chore++) {
-        Errand *errand = g_new(Errand, 1);
-        *errand = (Errand){.job = {.lane = chore->is_unordered ? LANE_QUICK : LANE_WRITE,
-                                   .work = work,
-                                   .on_end = schedule},
-                           .chores = chores,
-                           .chore = chore,
-                           .pause = chore->period};
-        uv_timer_init(loop, &errand->timer);
-        errand->timer.data = errand;
-        g_ptr_array_add(chores->errands, errand);
-        schedule(&errand->job);
+    Periodic *periodic = g_new(Periodic, 1);
+    *periodic = (Periodic){application, pool, g_ptr_array_new_with_free_func(g_free)};
+    for (const PeriodicWork *work = application->periodic_work; work->name; work++) {
+        Schedule *schedule = g_new(Schedule, 1);
+        *schedule = (Schedule){.pool_work = {.lane = work->is_unordered ? LANE_QUICK : LANE_WRITE,
+                                             .run = run_due,
+                                             .on_end = set_timer},
+                               .periodic = periodic,
+                               .work = work,
+                               .pause = work->period};
+        uv_timer_init(loop, &schedule->timer);
+        schedule->timer.data = schedule;
+        g_ptr_array_add(periodic->schedules, schedule);
+        set_timer(&schedule->pool_work);
     }
-    return chores;
+    return periodic;
 }
 
-void chores_wake(Chores *chores, const Changes *changes)
+void periodic_wake(Periodic *periodic, const Changes *changes)
 {
-    for (guint i = 0; i < chores->errands->len; i++) {
-        Errand *errand = chores->errands->pdata[i];
-        if (!errand->chore->topic ||
-            !changes_include(changes, errand->chore->topic, errand->chore->topic_key))
+    for (guint i = 0; i < periodic->schedules->len; i++) {
+        Schedule *schedule = periodic->schedules->pdata[i];
+        if (!schedule->work->topic ||
+            !changes_include(changes, schedule->work->topic, schedule->work->topic_key))
             continue;
-        errand->woken = true;
-        if (uv_is_active((uv_handle_t *)&errand->timer))
-            schedule(&errand->job);
+        schedule->woken = true;
+        if (uv_is_active((uv_handle_t *)&schedule->timer))
+            set_timer(&schedule->pool_work);
     }
 }
 
-void chores_close(Chores *chores)
+void periodic_close(Periodic *periodic)
 {
-    for (guint i = 0; i < chores->errands->len; i++)
-        uv_close((uv_handle_t *)&((Errand *)chores->errands->pdata[i])->timer, NULL);
+    for (guint i = 0; i < periodic->schedules->len; i++)
+        uv_close((uv_handle_t *)&((Schedule *)periodic->schedules->pdata[i])->timer, NULL);
 }
 
-void chores_free(Chores *chores)
+void periodic_free(Periodic *periodic)
 {
-    g_ptr_array_unref(chores->errands);
-    g_free(chores);
+    g_ptr_array_unref(periodic->schedules);
+    g_free(periodic);
 }

@@ -4,15 +4,15 @@
 #include "worker/cache/changes.h"
 #include "worker/thread_pool.h"
 
-typedef struct Chores Chores;
+typedef struct Periodic Periodic;
 
-Chores *chores_new(uv_loop_t *loop, const Application *application, Pool *pool);
+Periodic *periodic_new(uv_loop_t *loop, const Application *application, Pool *pool);
 
 /* Starts those whose topic changed. */
-void chores_wake(Chores *chores, const Changes *changes);
+void periodic_wake(Periodic *periodic, const Changes *changes);
 
 /* Lets the loop end. */
-void chores_close(Chores *chores);
+void periodic_close(Periodic *periodic);
 
 /* After the loop has ended. */
-void chores_free(Chores *chores);
+void periodic_free(Periodic *periodic);

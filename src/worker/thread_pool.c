@@ -6,7 +6,7 @@ typedef struct {
     Pool *pool;
     GThread *thread;
     GAsyncQueue *inbox;
-    PoolJob *job;
+    PoolWork *work;
 } Thread;
 
 struct Pool {
@@ -22,16 +22,16 @@ struct Pool {
     bool closing;
 };
 
-static PoolJob quit;
+static PoolWork quit;
 
-static void *serve_jobs(void *data)
+static void *run_thread(void *data)
 {
     Thread *thread = data;
     g_autoptr(Db) db = db_new(thread->pool->database);
     g_autoptr(Db) replica = thread->pool->replica.address ? db_new(thread->pool->replica) : NULL;
     Databases databases = {db, replica};
-    for (PoolJob *job; (job = g_async_queue_pop(thread->inbox)) != &quit;) {
-        job->work(job, &databases);
+    for (PoolWork *work; (work = g_async_queue_pop(thread->inbox)) != &quit;) {
+        work->run(work, &databases);
         g_async_queue_push(thread->pool->finished, thread);
         uv_async_send(&thread->pool->signal);
     }
@@ -46,50 +46,50 @@ static int lane_width(const Pool *pool, Lane lane)
 }
 
 /* The job that has waited longest, among the lanes that have room. */
-static PoolJob *next_job(Pool *pool)
+static PoolWork *next_work(Pool *pool)
 {
-    PoolJob *oldest = NULL;
+    PoolWork *oldest = NULL;
     for (Lane lane = 0; lane < LANE_COUNT; lane++) {
-        PoolJob *job = g_queue_peek_head(&pool->queued[lane]);
-        if (job && pool->running[lane] < lane_width(pool, lane) &&
-            (!oldest || job->queued_at < oldest->queued_at))
-            oldest = job;
+        PoolWork *work = g_queue_peek_head(&pool->queued[lane]);
+        if (work && pool->running[lane] < lane_width(pool, lane) &&
+            (!oldest || work->queued_at < oldest->queued_at))
+            oldest = work;
     }
     return oldest;
 }
 
-static void dequeue(Pool *pool, PoolJob *job)
+static void dequeue(Pool *pool, PoolWork *work)
 {
-    g_queue_unlink(&pool->queued[job->lane], &job->link);
+    g_queue_unlink(&pool->queued[work->lane], &work->link);
 }
 
-static void start_jobs(Pool *pool)
+static void start_queued(Pool *pool)
 {
-    for (PoolJob *job; !g_queue_is_empty(&pool->idle) && (job = next_job(pool));) {
+    for (PoolWork *work; !g_queue_is_empty(&pool->idle) && (work = next_work(pool));) {
         Thread *thread = g_queue_pop_head(&pool->idle);
-        dequeue(pool, job);
-        pool->running[job->lane]++;
-        thread->job = job;
-        if (job->on_start)
-            job->on_start(job);
-        g_async_queue_push(thread->inbox, job);
+        dequeue(pool, work);
+        pool->running[work->lane]++;
+        thread->work = work;
+        if (work->on_start)
+            work->on_start(work);
+        g_async_queue_push(thread->inbox, work);
     }
 }
 
 static void on_starting(uv_prepare_t *starting)
 {
     uv_prepare_stop(starting);
-    start_jobs(starting->data);
+    start_queued(starting->data);
 }
 
 static void drop_overdue(Pool *pool)
 {
     const int64_t overdue = clock_steady() - pool->database.timeout;
     for (Lane lane = 0; lane < LANE_COUNT; lane++) {
-        PoolJob *job;
-        while ((job = g_queue_peek_head(&pool->queued[lane])) && job->queued_at < overdue) {
-            dequeue(pool, job);
-            job->on_end(job);
+        PoolWork *work;
+        while ((work = g_queue_peek_head(&pool->queued[lane])) && work->queued_at < overdue) {
+            dequeue(pool, work);
+            work->on_end(work);
         }
     }
 }
@@ -99,16 +99,16 @@ static void on_finished(uv_async_t *signal)
     Pool *pool = signal->data;
     drop_overdue(pool);
     for (Thread *thread; (thread = g_async_queue_try_pop(pool->finished));) {
-        PoolJob *job = g_steal_pointer(&thread->job);
-        pool->running[job->lane]--;
+        PoolWork *work = g_steal_pointer(&thread->work);
+        pool->running[work->lane]--;
         g_queue_push_head(&pool->idle, thread);
-        start_jobs(pool);
-        job->on_end(job);
+        start_queued(pool);
+        work->on_end(work);
     }
 
     if (!pool->closing)
         return;
-    start_jobs(pool);
+    start_queued(pool);
     if ((int)pool->idle.length == pool->count) {
         for (int i = 0; i < pool->count; i++) {
             g_async_queue_push(pool->threads[i].inbox, &quit);
@@ -134,23 +134,23 @@ Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions repli
     for (Thread *thread = pool->threads; thread < pool->threads + threads; thread++) {
         thread->pool = pool;
         thread->inbox = g_async_queue_new();
-        thread->thread = g_thread_new("handler", serve_jobs, thread);
+        thread->thread = g_thread_new("handler", run_thread, thread);
         g_queue_push_tail(&pool->idle, thread);
     }
     return pool;
 }
 
-void pool_submit(Pool *pool, PoolJob *job)
+void pool_submit(Pool *pool, PoolWork *work)
 {
-    job->link = (GList){.data = job};
-    job->queued_at = clock_steady();
-    g_queue_push_tail_link(&pool->queued[job->lane], &job->link);
+    work->link = (GList){.data = work};
+    work->queued_at = clock_steady();
+    g_queue_push_tail_link(&pool->queued[work->lane], &work->link);
     uv_prepare_start(&pool->starting, on_starting);
 }
 
-void pool_cancel(Pool *pool, PoolJob *job)
+void pool_cancel(Pool *pool, PoolWork *work)
 {
-    dequeue(pool, job);
+    dequeue(pool, work);
 }
 
 void pool_close(Pool *pool)

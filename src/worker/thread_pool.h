@@ -9,7 +9,7 @@
 #include <uv.h>
 
 typedef struct Pool Pool;
-typedef struct PoolJob PoolJob;
+typedef struct PoolWork PoolWork;
 
 /* A thread's own. */
 typedef struct {
@@ -19,11 +19,11 @@ typedef struct {
 } Databases;
 
 /* The first member of the caller's own struct. */
-struct PoolJob {
+struct PoolWork {
     Lane lane;
-    void (*on_start)(PoolJob *job);                   /* on the loop; may be NULL */
-    void (*work)(PoolJob *job, Databases *databases); /* on a thread */
-    void (*on_end)(PoolJob *job); /* on the loop; without the other two if it queued too long */
+    void (*on_start)(PoolWork *work);                  /* on the loop; may be NULL */
+    void (*run)(PoolWork *work, Databases *databases); /* on a thread */
+    void (*on_end)(PoolWork *work); /* on the loop; without the other two if it queued too long */
 
     GList link;
     int64_t queued_at;
@@ -33,10 +33,10 @@ struct PoolJob {
 Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions replica);
 
 /* The job starts once the loop has read all that has come, so that what comes with it can join. */
-void pool_submit(Pool *pool, PoolJob *job);
+void pool_submit(Pool *pool, PoolWork *work);
 
 /* Takes back a job that has not started. None of its callbacks is called. */
-void pool_cancel(Pool *pool, PoolJob *job);
+void pool_cancel(Pool *pool, PoolWork *work);
 
 /* Lets the loop end once every job has. */
 void pool_close(Pool *pool);

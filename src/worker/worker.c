@@ -14,10 +14,10 @@ typedef struct {
     uv_poll_t stop_signals;
     Pool *pool;
     Dispatcher *dispatcher;
-    Gateway *gateway;
+    FastcgiServer *server;
     Listener *listener;
-    Chores *chores;
-} Server;
+    Periodic *periodic;
+} Worker;
 
 static bool check_connection(const void *data, Db *db, GError **error)
 {
@@ -46,20 +46,20 @@ static bool check_while_serving(const void *data, Db *db, GError **error)
 
 static void on_changes(void *data, Changes *changes)
 {
-    Server *server = data;
-    dispatcher_wake(server->dispatcher, changes);
-    chores_wake(server->chores, changes);
+    Worker *worker = data;
+    dispatcher_wake(worker->dispatcher, changes);
+    periodic_wake(worker->periodic, changes);
 }
 
 static void on_caught_up(void *data, int64_t round, bool succeeded)
 {
-    dispatcher_caught_up(((Server *)data)->dispatcher, round, succeeded);
+    dispatcher_caught_up(((Worker *)data)->dispatcher, round, succeeded);
 }
 
 static void on_drained(void *data)
 {
-    Server *server = data;
-    pool_close(server->pool);
+    Worker *worker = data;
+    pool_close(worker->pool);
 }
 
 /* They get no handler: it would interrupt libfcgi's read, which then drops the request. Call this
@@ -87,17 +87,17 @@ static void allow_interruption(void)
 
 static void on_stop_signal(uv_poll_t *poll, G_GNUC_UNUSED int status, G_GNUC_UNUSED int events)
 {
-    Server *server = poll->data;
+    Worker *worker = poll->data;
     allow_interruption();
     log_info("worker stopping");
     uv_close((uv_handle_t *)poll, NULL);
-    listener_close(server->listener);
-    chores_close(server->chores);
-    dispatcher_hurry(server->dispatcher);
-    gateway_drain(server->gateway, on_drained, server);
+    listener_close(worker->listener);
+    periodic_close(worker->periodic);
+    dispatcher_drain(worker->dispatcher);
+    fastcgi_server_drain(worker->server, on_drained, worker);
 }
 
-bool server_run(const Application *application, const ServerOptions *options, GError **error)
+bool worker_run(const Application *application, const WorkerOptions *options, GError **error)
 {
     DbOptions database = {.address = options->database,
                           .application = "allocd serve",
@@ -124,29 +124,30 @@ bool server_run(const Application *application, const ServerOptions *options, GE
     if (stop_signals < 0)
         return fail_errno(error, "cannot watch for signals");
 
-    Server server;
-    uv_loop_t *loop = &server.loop;
+    Worker worker;
+    uv_loop_t *loop = &worker.loop;
     uv_loop_init(loop);
-    server.pool = pool_new(loop, options->threads, database, replica);
-    server.chores = chores_new(loop, application, server.pool);
-    server.dispatcher = dispatcher_new(loop, application, server.pool, options->limits);
-    server.gateway = gateway_new(loop, options->socket, dispatcher_callbacks(server.dispatcher));
-    server.listener =
-        listener_new(loop, direct, (ListenerCallbacks){&server, on_changes, on_caught_up});
-    dispatcher_set_listener(server.dispatcher, server.listener);
+    worker.pool = pool_new(loop, options->threads, database, replica);
+    worker.periodic = periodic_new(loop, application, worker.pool);
+    worker.dispatcher = dispatcher_new(loop, application, worker.pool, options->limits);
+    worker.server =
+        fastcgi_server_new(loop, options->socket, dispatcher_callbacks(worker.dispatcher));
+    worker.listener =
+        listener_new(loop, direct, (ListenerCallbacks){&worker, on_changes, on_caught_up});
+    dispatcher_set_listener(worker.dispatcher, worker.listener);
 
-    uv_poll_init(loop, &server.stop_signals, stop_signals);
-    server.stop_signals.data = &server;
-    uv_poll_start(&server.stop_signals, UV_READABLE, on_stop_signal);
+    uv_poll_init(loop, &worker.stop_signals, stop_signals);
+    worker.stop_signals.data = &worker;
+    uv_poll_start(&worker.stop_signals, UV_READABLE, on_stop_signal);
 
     log_info("worker serving");
     uv_run(loop, UV_RUN_DEFAULT);
 
-    listener_free(server.listener);
-    gateway_free(server.gateway);
-    dispatcher_free(server.dispatcher);
-    chores_free(server.chores);
-    pool_free(server.pool);
+    listener_free(worker.listener);
+    fastcgi_server_free(worker.server);
+    dispatcher_free(worker.dispatcher);
+    periodic_free(worker.periodic);
+    pool_free(worker.pool);
     uv_loop_close(loop);
     return true;
 }

@@ -9,9 +9,9 @@ typedef struct {
     const char *listen_database, *replica; /* may be NULL */
     DispatchLimits limits;
     int64_t database_timeout;
-} ServerOptions;
+} WorkerOptions;
 
 /* Serves until SIGTERM or SIGINT, then answers the requests that it holds and returns. Fails only
  * at the start, for a database that it can reach and must not serve. */
 G_GNUC_WARN_UNUSED_RESULT
-bool server_run(const Application *application, const ServerOptions *options, GError **error);
+bool worker_run(const Application *application, const WorkerOptions *options, GError **error);

@@ -25,15 +25,15 @@ Digest digest_of(const void *bytes, size_t size)
     return in_hex(SHA256(bytes, size, sum));
 }
 
-Digest digest_of_pieces(const GPtrArray *pieces)
+Digest digest_of_chunks(const GPtrArray *chunks)
 {
     unsigned char sum[SHA256_DIGEST_LENGTH];
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     if (!context || !EVP_DigestInit(context, EVP_sha256()))
         g_error("out of memory");
-    for (guint i = 0; i < pieces->len; i++)
-        EVP_DigestUpdate(context, g_bytes_get_data(pieces->pdata[i], NULL),
-                         g_bytes_get_size(pieces->pdata[i]));
+    for (guint i = 0; i < chunks->len; i++)
+        EVP_DigestUpdate(context, g_bytes_get_data(chunks->pdata[i], NULL),
+                         g_bytes_get_size(chunks->pdata[i]));
     EVP_DigestFinal(context, sum, NULL);
     EVP_MD_CTX_free(context);
     return in_hex(sum);

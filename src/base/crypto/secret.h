@@ -13,7 +13,7 @@ typedef struct {
 Digest digest_of(const void *bytes, size_t size);
 
 /* Of an array of GBytes, one after another. */
-Digest digest_of_pieces(const GPtrArray *pieces);
+Digest digest_of_chunks(const GPtrArray *chunks);
 
 /* A string from g_malloc: `g_autoptr(Secret) token = g_strdup(...)`. */
 typedef char Secret;

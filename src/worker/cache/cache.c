@@ -10,8 +10,8 @@
 /* The bytes of an entry's structures, and of each of its topics in the index. */
 enum { ENTRY_OVERHEAD = 768, TOPIC_OVERHEAD = 384 };
 
-/* A fragment of at least this size counts once, however many replies share it. */
-enum { LARGE_FRAGMENT = 2048 };
+/* A chunk of at least this size counts once, however many replies share it. */
+enum { LARGE_CHUNK = 2048 };
 
 /* Either a reply, under its cache_key, or the rights of a token. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     Secret *key;
     Reply *reply;
     Rights *rights;
-    size_t overhead; /* its bytes, apart from a reply's fragments */
+    size_t overhead; /* its bytes, apart from a reply's chunks */
     Lru *set;        /* `kept` or `oversized` */
 } Entry;
 
@@ -28,7 +28,7 @@ struct Cache {
     size_t most_bytes;
     Lru *kept;
     Lru *oversized;      /* entries of over half the bound; they are not counted, see cache_sweep */
-    GHashTable *holders; /* a large fragment to how many kept entries hold it */
+    GHashTable *holders; /* a large chunk to how many kept entries hold it */
     TopicIndex *by_topic;
     GHashTable *table_indexes; /* name to int64_t */
 };
@@ -46,28 +46,28 @@ static gboolean equal_entries(const void *one, const void *other)
            (a->is_reply ? g_str_equal(a->key, b->key) : secret_equal(a->key, b->key));
 }
 
-/* Whether the fragment has gained its first holder, or lost its last. */
-static bool count_holder(Cache *cache, GBytes *fragment, int change)
+/* Whether the chunk has gained its first holder, or lost its last. */
+static bool count_holder(Cache *cache, GBytes *chunk, int change)
 {
-    const int before = GPOINTER_TO_INT(g_hash_table_lookup(cache->holders, fragment));
+    const int before = GPOINTER_TO_INT(g_hash_table_lookup(cache->holders, chunk));
     if (before + change)
-        g_hash_table_insert(cache->holders, fragment, GINT_TO_POINTER(before + change));
+        g_hash_table_insert(cache->holders, chunk, GINT_TO_POINTER(before + change));
     else
-        g_hash_table_remove(cache->holders, fragment);
+        g_hash_table_remove(cache->holders, chunk);
     return !before || !(before + change);
 }
 
-/* Counts a kept entry and its fragments: `sign` is 1 when it is added, and -1 when it is freed. */
+/* Counts a kept entry and its chunks: `sign` is 1 when it is added, and -1 when it is freed. */
 static void count_bytes(Cache *cache, const Entry *entry, int sign)
 {
-    size_t fragments = 0;
-    for (guint i = 0; entry->reply && i < entry->reply->pieces->len; i++) {
-        GBytes *fragment = entry->reply->pieces->pdata[i];
-        if (g_bytes_get_size(fragment) < LARGE_FRAGMENT || count_holder(cache, fragment, sign))
-            fragments += g_bytes_get_size(fragment);
+    size_t chunks = 0;
+    for (guint i = 0; entry->reply && i < entry->reply->chunks->len; i++) {
+        GBytes *chunk = entry->reply->chunks->pdata[i];
+        if (g_bytes_get_size(chunk) < LARGE_CHUNK || count_holder(cache, chunk, sign))
+            chunks += g_bytes_get_size(chunk);
     }
-    lru_add_shared_cost(cache->kept, sign * (int64_t)fragments);
-    metric_add(METRIC_CACHE_BYTES, sign * (int64_t)(entry->overhead + fragments));
+    lru_add_shared_cost(cache->kept, sign * (int64_t)chunks);
+    metric_add(METRIC_CACHE_BYTES, sign * (int64_t)(entry->overhead + chunks));
     reply_memory_count(sign *
                        (int64_t)(entry->overhead - (entry->reply ? entry->reply->overhead : 0)));
 }

@@ -5,7 +5,7 @@
 #include "worker/cache/cache.h"
 #include "worker/cache/listener.h"
 
-typedef struct Barrier Barrier;
+typedef struct ReadBarrier ReadBarrier;
 
 /* A read's place. Its owner sets `request` and `link.data`, and zeroes the rest. */
 typedef struct {
@@ -13,10 +13,10 @@ typedef struct {
     GList link;
     GQueue *queue; /* that it waits in; NULL for none */
     int64_t round; /* the catch-up that it waits for */
-    bool has_waited_for_another;
-    char *making; /* the key of its reply, while others may wait for it */
-    GQueue behind;
-} Place;
+    bool has_followed;
+    char *leads; /* the key of its reply, while others may wait for it */
+    GQueue followers;
+} PendingRead;
 
 /* Each read ends in one of these, with its `link.data`, unless it leaves. */
 typedef struct {
@@ -24,16 +24,16 @@ typedef struct {
     void (*on_miss)(void *read, bool is_caught_up);
 } BarrierCallbacks;
 
-Barrier *barrier_new(Cache *cache, Listener *listener, BarrierCallbacks callbacks);
-void barrier_free(Barrier *barrier);
+ReadBarrier *barrier_new(Cache *cache, Listener *listener, BarrierCallbacks callbacks);
+void barrier_free(ReadBarrier *barrier);
 
-void barrier_enter(Barrier *barrier, Place *place, bool stale);
+void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool stale);
 
 /* When the read is over, and its reply is in the cache if it will ever be. */
-void barrier_leave(Barrier *barrier, Place *place);
+void barrier_leave(ReadBarrier *barrier, PendingRead *read);
 
 /* What the listener's on_caught_up passes on. */
-void barrier_lift(Barrier *barrier, int64_t round, bool succeeded);
+void barrier_lift(ReadBarrier *barrier, int64_t round, bool succeeded);
 
 /* Four times a second. */
-void barrier_tick(Barrier *barrier);
+void barrier_tick(ReadBarrier *barrier);

@@ -20,7 +20,7 @@ typedef struct {
     GQueue turns; /* in the order of their coming */
 } Share;
 
-struct Bodies {
+struct BodyBudget {
     Share small, large;
     BodyCallback on_turn;
     uv_timer_t retry; /* runs while any body waits */
@@ -38,7 +38,7 @@ typedef struct {
     char content[];
 } Body;
 
-bool bodies_check_size(size_t size, size_t limit, GError **error)
+bool body_budget_check_size(size_t size, size_t limit, GError **error)
 {
     const bool in_mib = limit % (1 << 20) == 0;
     return size <= limit || fail(error, ERR_TOO_LARGE,
@@ -55,14 +55,14 @@ static void free_body(void *data)
 }
 
 /* `share` is NULL for a tiny body. */
-static void give_room(const Bodies *bodies, Share *share, size_t size, void *waiter)
+static void give_room(const BodyBudget *budget, Share *share, size_t size, void *waiter)
 {
     Body *body = g_malloc(sizeof *body + size);
     body->share = share;
     body->size = size;
     if (share)
         share->held += size;
-    bodies->on_turn(waiter, g_bytes_new_with_free_func(body->content, size, free_body, body),
+    budget->on_turn(waiter, g_bytes_new_with_free_func(body->content, size, free_body, body),
                     body->content);
 }
 
@@ -71,7 +71,7 @@ static bool fits(const Share *share, size_t size)
     return share->held + size <= share->most;
 }
 
-static void take_turns(const Bodies *bodies, Share *share, uint64_t now)
+static void take_turns(const BodyBudget *budget, Share *share, uint64_t now)
 {
     for (const Turn *next; (next = g_queue_peek_head(&share->turns));) {
         const bool has_room = fits(share, next->size);
@@ -79,58 +79,58 @@ static void take_turns(const Bodies *bodies, Share *share, uint64_t now)
             return;
         g_autofree Turn *turn = g_queue_pop_head(&share->turns);
         if (has_room)
-            give_room(bodies, share, turn->size, turn->waiter);
+            give_room(budget, share, turn->size, turn->waiter);
         else
-            bodies->on_turn(turn->waiter, NULL, NULL);
+            budget->on_turn(turn->waiter, NULL, NULL);
     }
 }
 
 static void on_retry(uv_timer_t *retry)
 {
-    Bodies *bodies = retry->data;
-    take_turns(bodies, &bodies->small, uv_now(retry->loop));
-    take_turns(bodies, &bodies->large, uv_now(retry->loop));
-    if (!bodies->small.turns.length && !bodies->large.turns.length)
+    BodyBudget *budget = retry->data;
+    take_turns(budget, &budget->small, uv_now(retry->loop));
+    take_turns(budget, &budget->large, uv_now(retry->loop));
+    if (!budget->small.turns.length && !budget->large.turns.length)
         uv_timer_stop(retry);
 }
 
-void bodies_await_room(Bodies *bodies, size_t size, void *waiter)
+void body_budget_await_room(BodyBudget *budget, size_t size, void *waiter)
 {
-    Share *share = size > BODY_SMALL ? &bodies->large : &bodies->small;
+    Share *share = size > BODY_SMALL ? &budget->large : &budget->small;
     if (size <= BODY_TINY) {
-        give_room(bodies, NULL, size, waiter);
+        give_room(budget, NULL, size, waiter);
     } else if (!share->turns.length && fits(share, size)) {
-        give_room(bodies, share, size, waiter);
+        give_room(budget, share, size, waiter);
     } else if (share->turns.length == MOST_WAITING ||
-               uv_is_closing((uv_handle_t *)&bodies->retry)) {
-        bodies->on_turn(waiter, NULL, NULL);
+               uv_is_closing((uv_handle_t *)&budget->retry)) {
+        budget->on_turn(waiter, NULL, NULL);
     } else {
-        const Turn turn = {waiter, size, uv_now(bodies->retry.loop) + PATIENCE_MS};
+        const Turn turn = {waiter, size, uv_now(budget->retry.loop) + PATIENCE_MS};
         g_queue_push_tail(&share->turns, g_memdup2(&turn, sizeof turn));
-        if (!uv_is_active((uv_handle_t *)&bodies->retry))
-            uv_timer_start(&bodies->retry, on_retry, RETRY_MS, RETRY_MS);
+        if (!uv_is_active((uv_handle_t *)&budget->retry))
+            uv_timer_start(&budget->retry, on_retry, RETRY_MS, RETRY_MS);
     }
 }
 
-Bodies *bodies_new(uv_loop_t *loop, BodyCallback on_turn)
+BodyBudget *body_budget_new(uv_loop_t *loop, BodyCallback on_turn)
 {
-    Bodies *bodies = g_new0(Bodies, 1);
-    bodies->small.most = SMALL_SHARE;
-    bodies->large.most = LARGE_SHARE;
-    bodies->on_turn = on_turn;
-    uv_timer_init(loop, &bodies->retry);
-    bodies->retry.data = bodies;
-    return bodies;
+    BodyBudget *budget = g_new0(BodyBudget, 1);
+    budget->small.most = SMALL_SHARE;
+    budget->large.most = LARGE_SHARE;
+    budget->on_turn = on_turn;
+    uv_timer_init(loop, &budget->retry);
+    budget->retry.data = budget;
+    return budget;
 }
 
-void bodies_close(Bodies *bodies)
+void body_budget_close(BodyBudget *budget)
 {
-    uv_close((uv_handle_t *)&bodies->retry, NULL);
-    take_turns(bodies, &bodies->small, UINT64_MAX);
-    take_turns(bodies, &bodies->large, UINT64_MAX);
+    uv_close((uv_handle_t *)&budget->retry, NULL);
+    take_turns(budget, &budget->small, UINT64_MAX);
+    take_turns(budget, &budget->large, UINT64_MAX);
 }
 
-void bodies_free(Bodies *bodies)
+void body_budget_free(BodyBudget *budget)
 {
-    g_free(bodies);
+    g_free(budget);
 }

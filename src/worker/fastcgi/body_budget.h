@@ -6,22 +6,22 @@
 
 #include <uv.h>
 
-typedef struct Bodies Bodies;
+typedef struct BodyBudget BodyBudget;
 
 /* `body` is for the receiver to fill through `content`, and holds its room until it is freed, on
  * any thread. Both are NULL if no room was found in time. */
 typedef void (*BodyCallback)(void *waiter, GBytes *body, char *content);
 
-Bodies *bodies_new(uv_loop_t *loop, BodyCallback on_turn);
+BodyBudget *body_budget_new(uv_loop_t *loop, BodyCallback on_turn);
 
 /* ERR_TOO_LARGE if the size is over a route's limit. */
-G_GNUC_WARN_UNUSED_RESULT bool bodies_check_size(size_t size, size_t limit, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool body_budget_check_size(size_t size, size_t limit, GError **error);
 
 /* `on_turn` follows once, perhaps before this returns. */
-void bodies_await_room(Bodies *bodies, size_t size, void *waiter);
+void body_budget_await_room(BodyBudget *budget, size_t size, void *waiter);
 
 /* Ends every wait. From now on a body gets room at once or not at all. */
-void bodies_close(Bodies *bodies);
+void body_budget_close(BodyBudget *budget);
 
 /* After the loop has ended, and every body has been freed. */
-void bodies_free(Bodies *bodies);
+void body_budget_free(BodyBudget *budget);

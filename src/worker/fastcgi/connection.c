@@ -17,11 +17,11 @@ enum { RECEIVE_TIMEOUT_S = 2, SEND_TIMEOUT_MS = 60000, ACCEPT_PAUSE_MS = 100, LE
 /* A reader is slow once it has taken nothing for the first time, or not all within the second. */
 enum { SLOW_PAUSE_MS = 1000, SLOW_REPLY_MS = 10000, RELIEF_MS = 100 };
 
-struct Gateway {
+struct FastcgiServer {
     int socket;
     uv_poll_t poll;
     uv_timer_t pause; /* while there is no descriptor to accept with */
-    GatewayCallbacks callbacks;
+    FastcgiCallbacks callbacks;
     GQueue connections;
     GQueue senders;    /* that wait for their readers; the one that has waited longest is first */
     uv_timer_t relief; /* runs while there are any */
@@ -30,7 +30,7 @@ struct Gateway {
 };
 
 struct Connection {
-    Gateway *gateway;
+    FastcgiServer *server;
     GList link;
     int fd;
     uv_poll_t poll;
@@ -41,18 +41,18 @@ struct Connection {
     bool is_streaming;
     void *holder;
     FCGX_Request incoming; /* its `in` is NULL once the body has been read */
-    Records *unsent;
+    Writer *unsent;
     GList among_senders;         /* its `data` is NULL unless it is one */
     uint64_t began_at, moved_at; /* of a sender, in the loop's time */
 };
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
-static void notice_empty(Gateway *gateway)
+static void notice_empty(FastcgiServer *server)
 {
-    if (gateway->on_empty && g_queue_is_empty(&gateway->connections)) {
-        uv_close((uv_handle_t *)&gateway->relief, NULL);
-        gateway->on_empty(gateway->on_empty_data);
+    if (server->on_empty && g_queue_is_empty(&server->connections)) {
+        uv_close((uv_handle_t *)&server->relief, NULL);
+        server->on_empty(server->on_empty_data);
     }
 }
 
@@ -70,27 +70,27 @@ static void close_stall_timer(uv_handle_t *poll)
 static void leave_senders(Connection *connection)
 {
     if (g_steal_pointer(&connection->among_senders.data))
-        g_queue_unlink(&connection->gateway->senders, &connection->among_senders);
+        g_queue_unlink(&connection->server->senders, &connection->among_senders);
 }
 
 static void end_sending(Connection *connection)
 {
     leave_senders(connection);
-    g_clear_pointer(&connection->unsent, records_free);
+    g_clear_pointer(&connection->unsent, writer_free);
 }
 
 static void close_connection(Connection *connection)
 {
-    Gateway *gateway = connection->gateway;
+    FastcgiServer *server = connection->server;
     if (connection->holder)
-        gateway->callbacks.on_hangup(connection->holder);
+        server->callbacks.on_hangup(connection->holder);
     end_sending(connection);
     uv_timer_stop(&connection->stall);
     uv_close((uv_handle_t *)&connection->poll, close_stall_timer);
     if (connection->fd >= 0)
         close(connection->fd);
-    g_queue_unlink(&gateway->connections, &connection->link);
-    notice_empty(gateway);
+    g_queue_unlink(&server->connections, &connection->link);
+    notice_empty(server);
 }
 
 static void on_stall(uv_timer_t *timer)
@@ -112,11 +112,11 @@ static void dismiss(Connection *connection)
 }
 
 /* NULL if no reader need be dropped. Past the bound one need not be slow. */
-static Connection *reader_to_drop(const Gateway *gateway)
+static Connection *reader_to_drop(const FastcgiServer *server)
 {
     const MemoryPressure pressure = reply_memory_pressure();
-    const uint64_t now = uv_now(gateway->relief.loop);
-    for (const GList *link = gateway->senders.head; link && pressure != MEMORY_AMPLE;
+    const uint64_t now = uv_now(server->relief.loop);
+    for (const GList *link = server->senders.head; link && pressure != MEMORY_AMPLE;
          link = link->next) {
         Connection *sender = link->data;
         if (pressure == MEMORY_EXCEEDED || now >= sender->moved_at + SLOW_PAUSE_MS ||
@@ -128,11 +128,11 @@ static Connection *reader_to_drop(const Gateway *gateway)
 
 static void on_relief(uv_timer_t *timer)
 {
-    Gateway *gateway = timer->data;
+    FastcgiServer *server = timer->data;
     int dropped = 0;
     while (reply_memory_pressure() != MEMORY_AMPLE) {
-        gateway->callbacks.on_shortage(gateway->callbacks.data);
-        Connection *slowest = reader_to_drop(gateway);
+        server->callbacks.on_shortage(server->callbacks.data);
+        Connection *slowest = reader_to_drop(server);
         if (!slowest)
             break;
         close_connection(slowest);
@@ -143,29 +143,29 @@ static void on_relief(uv_timer_t *timer)
         log_info("dropped slow readers to stay within reply-memory", "count", count);
         malloc_trim(0); /* or what one thread's replies had stays out of the others' reach */
     }
-    if (g_queue_is_empty(&gateway->senders))
+    if (g_queue_is_empty(&server->senders))
         uv_timer_stop(timer);
 }
 
 /* Nobody is dropped from here: the caller may be in the middle of a list of requests. */
 static void join_senders(Connection *connection)
 {
-    Gateway *gateway = connection->gateway;
-    connection->moved_at = uv_now(gateway->relief.loop);
+    FastcgiServer *server = connection->server;
+    connection->moved_at = uv_now(server->relief.loop);
     if (!connection->among_senders.data)
         connection->began_at = connection->moved_at;
     leave_senders(connection);
     connection->among_senders.data = connection;
-    g_queue_push_tail_link(&gateway->senders, &connection->among_senders);
+    g_queue_push_tail_link(&server->senders, &connection->among_senders);
     if (reply_memory_pressure() == MEMORY_EXCEEDED)
-        uv_timer_start(&gateway->relief, on_relief, 0, RELIEF_MS);
-    else if (!uv_is_active((uv_handle_t *)&gateway->relief))
-        uv_timer_start(&gateway->relief, on_relief, RELIEF_MS, RELIEF_MS);
+        uv_timer_start(&server->relief, on_relief, 0, RELIEF_MS);
+    else if (!uv_is_active((uv_handle_t *)&server->relief))
+        uv_timer_start(&server->relief, on_relief, RELIEF_MS, RELIEF_MS);
 }
 
 static void send_more(Connection *connection)
 {
-    const SendResult result = records_send(connection->unsent, connection->fd);
+    const SendResult result = writer_send(connection->unsent, connection->fd);
     if (result == SEND_AGAIN) {
         uv_poll_start(&connection->poll, UV_WRITABLE, on_event);
         uv_timer_start(&connection->stall, on_stall, SEND_TIMEOUT_MS, 0);
@@ -179,8 +179,8 @@ static void send_more(Connection *connection)
             uv_poll_start(&connection->poll, UV_READABLE, on_event);
         }
         if (connection->holder)
-            connection->gateway->callbacks.on_sent(connection->holder);
-        else if (connection->gateway->on_empty)
+            connection->server->callbacks.on_sent(connection->holder);
+        else if (connection->server->on_empty)
             dismiss(connection);
     }
 }
@@ -193,14 +193,14 @@ void connection_hold(Connection *connection, void *holder)
 void connection_reply(Connection *connection, Reply *reply, Stamp stamp)
 {
     connection->holder = NULL;
-    connection->unsent = records_new(connection->request_id, reply, &stamp, true);
+    connection->unsent = writer_new(connection->request_id, reply, &stamp, true);
     send_more(connection);
 }
 
-void connection_send_piece(Connection *connection, Reply *reply)
+void connection_send_segment(Connection *connection, Reply *reply)
 {
-    connection->unsent = records_new(connection->request_id, reply,
-                                     connection->is_streaming ? NULL : &(Stamp){0}, false);
+    connection->unsent = writer_new(connection->request_id, reply,
+                                    connection->is_streaming ? NULL : &(Stamp){0}, false);
     connection->is_streaming = true;
     send_more(connection);
 }
@@ -209,7 +209,7 @@ void connection_end(Connection *connection)
 {
     connection->holder = NULL;
     connection->is_streaming = false;
-    connection->unsent = records_new(connection->request_id, NULL, NULL, true);
+    connection->unsent = writer_new(connection->request_id, NULL, NULL, true);
     send_more(connection);
 }
 
@@ -255,7 +255,7 @@ static void receive(Connection *connection)
     connection->used = true;
     uv_timer_stop(&connection->stall);
     const char *length = FCGX_GetParam("CONTENT_LENGTH", request->envp);
-    const GatewayCallbacks *callbacks = &connection->gateway->callbacks;
+    const FastcgiCallbacks *callbacks = &connection->server->callbacks;
     callbacks->on_request(callbacks->data, connection, request->envp,
                           length ? g_ascii_strtoull(length, NULL, 10) : 0);
     if (request->in)
@@ -275,16 +275,16 @@ static void on_event(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
         receive(connection);
 }
 
-static void add_connection(Gateway *gateway, int fd)
+static void add_connection(FastcgiServer *server, int fd)
 {
     Connection *connection = g_new0(Connection, 1);
-    connection->gateway = gateway;
+    connection->server = server;
     connection->fd = fd;
     connection->link.data = connection;
-    g_queue_push_tail_link(&gateway->connections, &connection->link);
+    g_queue_push_tail_link(&server->connections, &connection->link);
 
-    uv_timer_init(gateway->poll.loop, &connection->stall);
-    uv_poll_init(gateway->poll.loop, &connection->poll, fd);
+    uv_timer_init(server->poll.loop, &connection->stall);
+    uv_poll_init(server->poll.loop, &connection->poll, fd);
     connection->poll.data = connection->stall.data = connection;
     uv_poll_start(&connection->poll, UV_READABLE, on_event);
 
@@ -298,36 +298,36 @@ static void on_acceptable(uv_poll_t *poll, int status, int events);
 
 static void resume_accepting(uv_timer_t *timer)
 {
-    Gateway *gateway = timer->data;
-    uv_poll_start(&gateway->poll, UV_READABLE, on_acceptable);
+    FastcgiServer *server = timer->data;
+    uv_poll_start(&server->poll, UV_READABLE, on_acceptable);
 }
 
 /* One at a time, so that the workers on a socket share a burst. */
 static void on_acceptable(uv_poll_t *poll, G_GNUC_UNUSED int status, G_GNUC_UNUSED int events)
 {
-    Gateway *gateway = poll->data;
-    const int fd = accept4(gateway->socket, NULL, NULL, SOCK_CLOEXEC);
+    FastcgiServer *server = poll->data;
+    const int fd = accept4(server->socket, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0) {
-        add_connection(gateway, fd);
+        add_connection(server, fd);
     } else if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
         log_error("cannot accept a connection", "cause", g_strerror(errno));
         uv_poll_stop(poll);
-        uv_timer_start(&gateway->pause, resume_accepting, ACCEPT_PAUSE_MS, 0);
+        uv_timer_start(&server->pause, resume_accepting, ACCEPT_PAUSE_MS, 0);
     }
 }
 
-Gateway *gateway_new(uv_loop_t *loop, int socket, GatewayCallbacks callbacks)
+FastcgiServer *fastcgi_server_new(uv_loop_t *loop, int socket, FastcgiCallbacks callbacks)
 {
     FCGX_Init();
-    Gateway *gateway = g_new0(Gateway, 1);
-    gateway->socket = socket;
-    gateway->callbacks = callbacks;
-    uv_timer_init(loop, &gateway->pause);
-    uv_timer_init(loop, &gateway->relief);
-    uv_poll_init(loop, &gateway->poll, socket);
-    gateway->poll.data = gateway->pause.data = gateway->relief.data = gateway;
-    resume_accepting(&gateway->pause);
-    return gateway;
+    FastcgiServer *server = g_new0(FastcgiServer, 1);
+    server->socket = socket;
+    server->callbacks = callbacks;
+    uv_timer_init(loop, &server->pause);
+    uv_timer_init(loop, &server->relief);
+    uv_poll_init(loop, &server->poll, socket);
+    server->poll.data = server->pause.data = server->relief.data = server;
+    resume_accepting(&server->pause);
+    return server;
 }
 
 static bool is_idle(const Connection *connection)
@@ -337,19 +337,19 @@ static bool is_idle(const Connection *connection)
            !connection->unsent && recv(connection->fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0;
 }
 
-void gateway_drain(Gateway *gateway, void (*on_empty)(void *data), void *data)
+void fastcgi_server_drain(FastcgiServer *server, void (*on_empty)(void *data), void *data)
 {
-    uv_close((uv_handle_t *)&gateway->poll, NULL);
-    uv_close((uv_handle_t *)&gateway->pause, NULL);
-    for (GList *link = gateway->connections.head; link; link = link->next)
+    uv_close((uv_handle_t *)&server->poll, NULL);
+    uv_close((uv_handle_t *)&server->pause, NULL);
+    for (GList *link = server->connections.head; link; link = link->next)
         if (is_idle(link->data))
             dismiss(link->data);
-    gateway->on_empty = on_empty;
-    gateway->on_empty_data = data;
-    notice_empty(gateway);
+    server->on_empty = on_empty;
+    server->on_empty_data = data;
+    notice_empty(server);
 }
 
-void gateway_free(Gateway *gateway)
+void fastcgi_server_free(FastcgiServer *server)
 {
-    g_free(gateway);
+    g_free(server);
 }

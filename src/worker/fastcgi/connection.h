@@ -6,7 +6,7 @@
 
 #include <uv.h>
 
-typedef struct Gateway Gateway;
+typedef struct FastcgiServer FastcgiServer;
 typedef struct Connection Connection;
 
 typedef struct {
@@ -22,19 +22,19 @@ typedef struct {
     /* The client of a held request has gone, and so has its connection. */
     void (*on_hangup)(void *holder);
 
-    /* A piece of a stream has gone out. */
+    /* A segment of a stream has gone out. */
     void (*on_sent)(void *holder);
-} GatewayCallbacks;
+} FastcgiCallbacks;
 
 /* Accepts on a listening socket, which other workers may share. */
-Gateway *gateway_new(uv_loop_t *loop, int socket, GatewayCallbacks callbacks);
+FastcgiServer *fastcgi_server_new(uv_loop_t *loop, int socket, FastcgiCallbacks callbacks);
 
 /* Stops accepting, and closes each connection once it has had its reply. Calls `on_empty` after
  * the last. */
-void gateway_drain(Gateway *gateway, void (*on_empty)(void *data), void *data);
+void fastcgi_server_drain(FastcgiServer *server, void (*on_empty)(void *data), void *data);
 
 /* After the loop has ended. */
-void gateway_free(Gateway *gateway);
+void fastcgi_server_free(FastcgiServer *server);
 
 /* Reads the request's body into `content`, or past it for NULL. False if it was not all there; the
  * connection is closed then. */
@@ -46,9 +46,9 @@ void connection_hold(Connection *connection, void *holder);
 /* Sends a finished reply. The caller must not use the connection again. */
 void connection_reply(Connection *connection, Reply *reply, Stamp stamp);
 
-/* For a held request: sends a piece of a stream, the first with its head. on_sent or on_hangup
+/* For a held request: sends a segment of a stream, the first with its head. on_sent or on_hangup
  * follows, perhaps before this returns. */
-void connection_send_piece(Connection *connection, Reply *reply);
+void connection_send_segment(Connection *connection, Reply *reply);
 
 /* Ends a stream. The caller must not use the connection again. */
 void connection_end(Connection *connection);

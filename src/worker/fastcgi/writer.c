@@ -15,7 +15,7 @@ enum { BATCH_RECORDS = 4, BATCH_VECTORS = 256, CLOSING_RECORDS = 2, CLOSING_VECT
 /* After this many the loop turns to others, however fast the reader is. */
 enum { BATCHES_IN_TURN = 4 };
 
-struct Records {
+struct Writer {
     Reply *reply;
     int request_id;
     bool ends;
@@ -34,24 +34,24 @@ struct Records {
     struct iovec vectors[BATCH_VECTORS + CLOSING_VECTORS]; /* a header, then its content */
 };
 
-static void add_header(Records *records, unsigned char type)
+static void add_header(Writer *writer, unsigned char type)
 {
-    FCGI_Header *header = &records->headers[records->header_count++];
+    FCGI_Header *header = &writer->headers[writer->header_count++];
     *header = (FCGI_Header){.version = FCGI_VERSION_1,
                             .type = type,
-                            .requestIdB1 = (unsigned char)(records->request_id >> 8),
-                            .requestIdB0 = (unsigned char)records->request_id};
-    records->vectors[records->count++] = (struct iovec){header, sizeof *header};
-    records->room = FCGI_MAX_LENGTH;
+                            .requestIdB1 = (unsigned char)(writer->request_id >> 8),
+                            .requestIdB0 = (unsigned char)writer->request_id};
+    writer->vectors[writer->count++] = (struct iovec){header, sizeof *header};
+    writer->room = FCGI_MAX_LENGTH;
 }
 
-static void add_content(Records *records, const void *content, size_t size)
+static void add_content(Writer *writer, const void *content, size_t size)
 {
-    records->vectors[records->count++] = (struct iovec){(void *)content, size};
-    records->room -= size;
-    FCGI_Header *header = &records->headers[records->header_count - 1];
-    header->contentLengthB1 = (unsigned char)((FCGI_MAX_LENGTH - records->room) >> 8);
-    header->contentLengthB0 = (unsigned char)(FCGI_MAX_LENGTH - records->room);
+    writer->vectors[writer->count++] = (struct iovec){(void *)content, size};
+    writer->room -= size;
+    FCGI_Header *header = &writer->headers[writer->header_count - 1];
+    header->contentLengthB1 = (unsigned char)((FCGI_MAX_LENGTH - writer->room) >> 8);
+    header->contentLengthB0 = (unsigned char)(FCGI_MAX_LENGTH - writer->room);
 }
 
 static void skip(struct iovec *vector, size_t size)
@@ -60,73 +60,72 @@ static void skip(struct iovec *vector, size_t size)
 }
 
 /* Moves as much of the text into the batch as fits, and tells whether that was all. */
-static bool add_output(Records *records, struct iovec *text)
+static bool add_output(Writer *writer, struct iovec *text)
 {
     while (text->iov_len) {
-        if (records->count + 2 > BATCH_VECTORS ||
-            (!records->room && records->header_count == BATCH_RECORDS))
+        if (writer->count + 2 > BATCH_VECTORS ||
+            (!writer->room && writer->header_count == BATCH_RECORDS))
             return false;
-        if (!records->room)
-            add_header(records, FCGI_STDOUT);
-        const size_t size = MIN(text->iov_len, records->room);
-        add_content(records, text->iov_base, size);
+        if (!writer->room)
+            add_header(writer, FCGI_STDOUT);
+        const size_t size = MIN(text->iov_len, writer->room);
+        add_content(writer, text->iov_base, size);
         skip(text, size);
     }
     return true;
 }
 
-static bool take_part(Records *records)
+static bool take_part(Writer *writer)
 {
     const char *text = NULL;
     size_t size = 0;
-    if (!records->reply || !reply_reader_next(&records->body, &text, &size))
+    if (!writer->reply || !reply_reader_next(&writer->body, &text, &size))
         return false;
-    records->part = (struct iovec){(void *)text, size};
+    writer->part = (struct iovec){(void *)text, size};
     return true;
 }
 
 /* The reader writes each indented part over the last, so a batch has only one of those. */
-static void lay_out_batch(Records *records)
+static void lay_out_batch(Writer *writer)
 {
     static const FCGI_EndRequestBody complete = {.protocolStatus = FCGI_REQUEST_COMPLETE};
-    records->header_count = records->room = records->count = records->sent = 0;
-    if (!add_output(records, &records->head[0]) || !add_output(records, &records->head[1]))
+    writer->header_count = writer->room = writer->count = writer->sent = 0;
+    if (!add_output(writer, &writer->head[0]) || !add_output(writer, &writer->head[1]))
         return;
-    while (records->part.iov_len || take_part(records))
-        if (!add_output(records, &records->part) || records->reply->is_indented_late)
+    while (writer->part.iov_len || take_part(writer))
+        if (!add_output(writer, &writer->part) || writer->reply->is_indented_late)
             return;
 
-    records->is_last_batch = true;
-    if (records->ends) {
-        add_header(records, FCGI_STDOUT);
-        add_header(records, FCGI_END_REQUEST);
-        add_content(records, &complete, sizeof complete);
+    writer->is_last_batch = true;
+    if (writer->ends) {
+        add_header(writer, FCGI_STDOUT);
+        add_header(writer, FCGI_END_REQUEST);
+        add_content(writer, &complete, sizeof complete);
     }
 }
 
-Records *records_new(int request_id, Reply *reply, const Stamp *stamp, bool ends)
+Writer *writer_new(int request_id, Reply *reply, const Stamp *stamp, bool ends)
 {
-    Records *records = g_new(Records, 1);
-    memset(records, 0, offsetof(Records, headers));
-    records->request_id = request_id;
-    records->ends = ends;
+    Writer *writer = g_new(Writer, 1);
+    memset(writer, 0, offsetof(Writer, headers));
+    writer->request_id = request_id;
+    writer->ends = ends;
     if (reply) {
-        records->reply = reply_ref(reply);
-        records->body = reply_reader_new(reply->pieces, reply->is_indented_late);
+        writer->reply = reply_ref(reply);
+        writer->body = reply_reader_new(reply->chunks, reply->is_indented_late);
         reply->senders++;
     }
     if (reply && stamp) {
-        records->head[0] =
-            (struct iovec){records->stamp, reply_stamp(reply, *stamp, records->stamp)};
-        records->head[1] = (struct iovec){reply->headers->str, reply->headers->len};
+        writer->head[0] = (struct iovec){writer->stamp, reply_stamp(reply, *stamp, writer->stamp)};
+        writer->head[1] = (struct iovec){reply->headers->str, reply->headers->len};
     }
-    return records;
+    return writer;
 }
 
-static void advance(Records *records, size_t size)
+static void advance(Writer *writer, size_t size)
 {
-    for (; records->sent < records->count; records->sent++) {
-        struct iovec *vector = &records->vectors[records->sent];
+    for (; writer->sent < writer->count; writer->sent++) {
+        struct iovec *vector = &writer->vectors[writer->sent];
         if (size < vector->iov_len) {
             skip(vector, size);
             return;
@@ -135,45 +134,45 @@ static void advance(Records *records, size_t size)
     }
 }
 
-static SendResult send_later(Records *records)
+static SendResult send_later(Writer *writer)
 {
-    if (!records->counted) {
-        const GString *block = records->body.block;
-        records->counted = (int64_t)(sizeof *records + (block ? block->allocated_len : 0));
-        reply_memory_count(records->counted);
+    if (!writer->counted) {
+        const GString *block = writer->body.block;
+        writer->counted = (int64_t)(sizeof *writer + (block ? block->allocated_len : 0));
+        reply_memory_count(writer->counted);
         reply_memory_count_senders(1);
     }
     return SEND_AGAIN;
 }
 
-SendResult records_send(Records *records, int fd)
+SendResult writer_send(Writer *writer, int fd)
 {
-    for (int batches = 0; records->sent < records->count || !records->is_last_batch;) {
-        if (records->sent == records->count) {
+    for (int batches = 0; writer->sent < writer->count || !writer->is_last_batch;) {
+        if (writer->sent == writer->count) {
             if (batches++ == BATCHES_IN_TURN)
-                return send_later(records);
-            lay_out_batch(records);
+                return send_later(writer);
+            lay_out_batch(writer);
             continue;
         }
-        const struct msghdr message = {.msg_iov = records->vectors + records->sent,
-                                       .msg_iovlen = records->count - records->sent};
+        const struct msghdr message = {.msg_iov = writer->vectors + writer->sent,
+                                       .msg_iovlen = writer->count - writer->sent};
         const ssize_t size = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (size < 0)
-            return errno == EAGAIN ? send_later(records) : SEND_FAILED;
-        advance(records, (size_t)size);
+            return errno == EAGAIN ? send_later(writer) : SEND_FAILED;
+        advance(writer, (size_t)size);
     }
     return SEND_DONE;
 }
 
-void records_free(Records *records)
+void writer_free(Writer *writer)
 {
-    if (records->reply)
-        records->reply->senders--;
-    g_clear_pointer(&records->reply, reply_unref);
-    reply_reader_clear(&records->body);
-    if (records->counted) {
-        reply_memory_count(-records->counted);
+    if (writer->reply)
+        writer->reply->senders--;
+    g_clear_pointer(&writer->reply, reply_unref);
+    reply_reader_clear(&writer->body);
+    if (writer->counted) {
+        reply_memory_count(-writer->counted);
         reply_memory_count_senders(-1);
     }
-    g_free(records);
+    g_free(writer);
 }

@@ -2,15 +2,15 @@
 #pragma once
 #include "http/reply.h"
 
-typedef struct Records Records;
+typedef struct Writer Writer;
 
 typedef enum { SEND_DONE, SEND_AGAIN, SEND_FAILED } SendResult;
 
 /* With a stamp it starts the reply, with its head; with `ends` it finishes it. `reply` may be NULL.
  */
-Records *records_new(int request_id, Reply *reply, const Stamp *stamp, bool ends);
+Writer *writer_new(int request_id, Reply *reply, const Stamp *stamp, bool ends);
 
 /* Sends as much as the socket takes without blocking. */
-SendResult records_send(Records *records, int fd);
+SendResult writer_send(Writer *writer, int fd);
 
-void records_free(Records *records);
+void writer_free(Writer *writer);
