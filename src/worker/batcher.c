@@ -282,6 +282,8 @@ bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *reques
 void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber)
 {
     Execution *execution = g_steal_pointer(&subscriber->execution);
+    if (!execution)
+        return;
     g_queue_unlink(&execution->subscribers, &subscriber->link);
     if (execution->batch->meanwhile || execution->subscribers.length ||
         joins_batches(&item_of(execution)->policy))

@@ -7,6 +7,7 @@
 #include "worker/cache/topic_index.h"
 #include "worker/execute.h"
 #include "worker/fastcgi/body_budget.h"
+#include "worker/request_state.h"
 
 enum { HEARTBEAT_MS = 10000, TICK_MS = 250 };
 
@@ -26,7 +27,13 @@ struct Dispatcher {
     bool is_draining;
 };
 
-/* A request that has not had all of its answer. */
+/* What a blocking query's later replies are compared with. Set by its first run. */
+typedef struct {
+    Digest digest;       /* of the first reply */
+    bool is_index_ahead; /* the client gave an index that no write had reached */
+} Baseline;
+
+/* A request, from its arrival until the last of its reply is handed to the connection. */
 typedef struct {
     Dispatcher *dispatcher;
     Connection *connection;
@@ -34,16 +41,11 @@ typedef struct {
     size_t body_size;
     RequestPolicy policy;
     int64_t began_at;
-    enum { AT_BARRIER, IN_RUN, PARKED, SENDING } place;
+    RequestState state; /* only move() changes it */
     PendingRead at_barrier;
     Subscriber subscriber;
-
-    uv_timer_t *deadline; /* NULL unless it may wait */
-    bool is_waiter;       /* it has waited */
-    bool expired;
-    bool has_news;        /* while it was sending */
-    bool from_the_future; /* it gave an index that no write has reached */
-    Digest first_digest;
+    uv_timer_t *timer; /* a blocking query's deadline or a stream's heartbeat; otherwise NULL */
+    Baseline baseline;
 } Exchange;
 
 static const char *waiter_key(const Exchange *exchange)
@@ -51,25 +53,41 @@ static const char *waiter_key(const Exchange *exchange)
     return exchange->request->token ? exchange->request->token : "";
 }
 
-static int count_waiter(const Exchange *exchange, int change)
+static int waiters_of_token(const Exchange *exchange)
+{
+    return GPOINTER_TO_INT(
+        g_hash_table_lookup(exchange->dispatcher->waiters, waiter_key(exchange)));
+}
+
+static void count_waiter(const Exchange *exchange, int change)
 {
     GHashTable *waiters = exchange->dispatcher->waiters;
-    const int count = GPOINTER_TO_INT(g_hash_table_lookup(waiters, waiter_key(exchange))) + change;
+    const int count = waiters_of_token(exchange) + change;
     if (count)
         g_hash_table_insert(waiters, g_strdup(waiter_key(exchange)), GINT_TO_POINTER(count));
     else
         g_hash_table_remove(waiters, waiter_key(exchange));
     metric_add(METRIC_WAITERS, change);
-    return count;
+}
+
+/* Changes a request's state, and with it the count of waiters and the index of topics. */
+static void move(Exchange *exchange, RequestState next)
+{
+    const RequestState last = exchange->state;
+    request_state_move(&exchange->state, next);
+    if (request_state_is_waiting(last) != request_state_is_waiting(next))
+        count_waiter(exchange, request_state_is_waiting(next) ? 1 : -1);
+    if (request_state_is_watching(last) && !request_state_is_watching(next))
+        topic_index_remove(exchange->dispatcher->watchers, exchange);
 }
 
 static void end_exchange(Exchange *exchange)
 {
+    move(exchange, REQUEST_DONE);
+    batcher_unsubscribe(exchange->dispatcher->batcher, &exchange->subscriber);
     barrier_leave(exchange->dispatcher->barrier, &exchange->at_barrier);
-    if (exchange->is_waiter)
-        count_waiter(exchange, -1);
-    if (exchange->deadline)
-        uv_close((uv_handle_t *)exchange->deadline, (uv_close_cb)g_free);
+    if (exchange->timer)
+        uv_close((uv_handle_t *)exchange->timer, (uv_close_cb)g_free);
     request_unref(exchange->request);
     g_free(exchange);
 }
@@ -77,8 +95,9 @@ static void end_exchange(Exchange *exchange)
 static void finish(Exchange *exchange, Reply *reply, int64_t index)
 {
     const Application *application = exchange->dispatcher->application;
+    const bool has_waited = request_state_is_waiting(exchange->state);
     metric_request(exchange->policy.name, reply->status,
-                   exchange->is_waiter ? -1 : clock_steady() - exchange->began_at);
+                   has_waited ? -1 : clock_steady() - exchange->began_at);
     connection_reply(exchange->connection, reply,
                      (Stamp){index, application->lag(application->data)});
     end_exchange(exchange);
@@ -92,127 +111,150 @@ static void refuse(Exchange *exchange, ErrorCode code, const char *message)
     finish(exchange, reply, 0);
 }
 
-static void submit(Exchange *exchange)
+/* Moves the request to a state in which its handler runs, and queues that run. */
+static void run_handler(Exchange *exchange, RequestState next)
 {
-    exchange->place = IN_RUN;
-    exchange->policy.is_idle = exchange->policy.is_under_way && exchange->expired;
+    move(exchange, next);
     if (!batcher_subscribe(exchange->dispatcher->batcher, &exchange->subscriber, exchange->request,
-                           &exchange->policy, exchange->is_waiter))
+                           &exchange->policy, request_state_is_waiting(next)))
         refuse(exchange, ERR_UNAVAILABLE, "too busy: this worker's queue is full");
 }
 
-static void wake(Exchange *exchange)
+/* Moves the request to a state in which a change to the reply's topics wakes it. */
+static void watch(Exchange *exchange, RequestState next, const Reply *reply)
 {
-    exchange->has_news = exchange->place == SENDING;
-    if (exchange->place == PARKED) {
-        topic_index_remove(exchange->dispatcher->watchers, exchange);
-        submit(exchange);
-    }
+    move(exchange, next);
+    topic_index_add(exchange->dispatcher->watchers, exchange, reply->topics);
 }
 
-/* A waiter's deadline repeats, so that a frozen database does not hold it for its last read. */
-static void on_deadline(uv_timer_t *deadline)
+/* Has the handler of a watching request run again. Any other is about to run, or running. */
+static void wake(Exchange *exchange)
 {
-    Exchange *exchange = deadline->data;
-    if (exchange->expired && exchange->place == IN_RUN && !exchange->policy.is_under_way &&
-        listener_hears_nothing(exchange->dispatcher->listener)) {
-        batcher_unsubscribe(exchange->dispatcher->batcher, &exchange->subscriber);
+    if (exchange->state == REQUEST_PARKED)
+        run_handler(exchange, REQUEST_RECHECKING);
+    else if (exchange->state == REQUEST_STREAM_PARKED)
+        run_handler(exchange, REQUEST_STREAM_RUNNING);
+    else if (exchange->state == REQUEST_STREAM_SENDING)
+        move(exchange, REQUEST_STREAM_SENDING_WOKEN);
+}
+
+/* The deadline repeats after it has passed, so that a frozen database cannot hold the last run. */
+static void on_deadline(uv_timer_t *timer)
+{
+    Exchange *exchange = timer->data;
+    if (exchange->state == REQUEST_FIRST_RUN)
+        move(exchange, REQUEST_FIRST_RUN_EXPIRED);
+    else if (exchange->state == REQUEST_RECHECKING)
+        move(exchange, REQUEST_LAST_RUN);
+    else if (exchange->state == REQUEST_PARKED)
+        run_handler(exchange, REQUEST_LAST_RUN);
+    else if (listener_hears_nothing(exchange->dispatcher->listener))
         refuse(exchange, ERR_UNAVAILABLE, "database unavailable: no answer within the wait");
-        return;
-    }
-    exchange->expired = true;
+}
+
+static void on_heartbeat(uv_timer_t *timer)
+{
+    Exchange *exchange = timer->data;
+    exchange->policy.is_idle = true;
     wake(exchange);
 }
 
-static void set_deadline(Exchange *exchange, int64_t milliseconds, int64_t repeat)
+static void set_timer(Exchange *exchange, uv_timer_cb on_due, int64_t milliseconds, int64_t repeat)
 {
     uv_loop_t *loop = exchange->dispatcher->loop;
-    if (!exchange->deadline) {
-        exchange->deadline = g_new(uv_timer_t, 1);
-        uv_timer_init(loop, exchange->deadline);
-        exchange->deadline->data = exchange;
+    if (!exchange->timer) {
+        exchange->timer = g_new(uv_timer_t, 1);
+        uv_timer_init(loop, exchange->timer);
+        exchange->timer->data = exchange;
     }
     uv_update_time(loop);
-    uv_timer_start(exchange->deadline, on_deadline, (uint64_t)milliseconds, (uint64_t)repeat);
+    uv_timer_start(exchange->timer, on_due, (uint64_t)milliseconds, (uint64_t)repeat);
 }
 
-/* False if its token has too many waiting, and it has been refused. */
-static bool count_as_waiter(Exchange *exchange)
+/* False if the request's token has too many waiting. The request has then been refused. */
+static bool admit_waiter(Exchange *exchange)
 {
-    if (exchange->is_waiter)
-        return true;
-    exchange->is_waiter = true;
-    if (count_waiter(exchange, 1) <= exchange->dispatcher->limits.most_waiters)
+    if (request_state_is_waiting(exchange->state) ||
+        waiters_of_token(exchange) < exchange->dispatcher->limits.most_waiters)
         return true;
     refuse(exchange, ERR_TOO_MANY, "this token has too many requests waiting; see max-waiters");
     return false;
 }
 
-static void park(Exchange *exchange, const Reply *reply)
+/* Whether a blocking query goes on waiting after this run.
+ *
+ * A reply can change while its index does not rise: an import brings its own, older indexes, and a
+ * 404 may have none. So the bodies are compared too, unless the client asked for a future index.
+ *
+ * A 404 that stays the same is waited out even if its index rises. That index is the table's, so a
+ * write to a record that is concealed from the caller raises it, and a reply would reveal that. */
+static bool should_wait(const Exchange *exchange, const Result *result)
 {
-    exchange->place = PARKED;
-    topic_index_add(exchange->dispatcher->watchers, exchange, reply->topics);
-}
-
-/* A 404's index is its table's. A write to what is concealed from the caller raises it too, and an
- * early answer would tell of that. */
-static bool is_still_missing(const Exchange *exchange, const Result *result)
-{
-    return exchange->is_waiter && reply_is_awaited_404(result->reply, &exchange->policy) &&
-           g_str_equal(exchange->first_digest.hex, result->digest.hex);
-}
-
-/* An answer can change while its index does not rise: an import brings its own, older indexes, and
- * a 404 may have none. So the answer itself is compared too, unless the client asked for a future
- * index. */
-static bool should_wait(Exchange *exchange, const Result *result)
-{
-    if (exchange->expired || exchange->dispatcher->is_draining ||
-        !(reply_was_seen(result->reply, &exchange->policy) || is_still_missing(exchange, result)))
+    const RequestPolicy *policy = &exchange->policy;
+    if (exchange->dispatcher->is_draining)
         return false;
-    if (!exchange->is_waiter) {
-        exchange->first_digest = result->digest;
-        exchange->from_the_future =
-            exchange->policy.index > MAX(exchange->dispatcher->seen, result->reply->index);
-    }
-    return exchange->from_the_future || g_str_equal(exchange->first_digest.hex, result->digest.hex);
+    if (exchange->state == REQUEST_FIRST_RUN)
+        return reply_was_seen(result->reply, policy);
+    if (exchange->state != REQUEST_RECHECKING)
+        return false;
+
+    const bool is_same = g_str_equal(exchange->baseline.digest.hex, result->digest.hex);
+    if (reply_was_seen(result->reply, policy))
+        return is_same || exchange->baseline.is_index_ahead;
+    return is_same && reply_is_awaited_404(result->reply, policy);
 }
 
-/* A stream takes its next segment only when the last has gone out, so a slow reader holds one. */
+static void wait_for_change(Exchange *exchange, const Result *result)
+{
+    if (!admit_waiter(exchange))
+        return;
+    if (exchange->state == REQUEST_FIRST_RUN) {
+        const int64_t latest = MAX(exchange->dispatcher->seen, result->reply->index);
+        exchange->baseline = (Baseline){result->digest, exchange->policy.index > latest};
+    }
+    if (result->overtaken)
+        run_handler(exchange, REQUEST_RECHECKING);
+    else
+        watch(exchange, REQUEST_PARKED, result->reply);
+}
+
+/* A stream's next segment is made only when the last has gone out, so a slow reader holds one. */
 static void on_sent(void *holder)
 {
     Exchange *exchange = holder;
-    exchange->place = PARKED;
-    if (exchange->has_news)
-        wake(exchange);
+    if (exchange->state == REQUEST_STREAM_SENDING_WOKEN)
+        run_handler(exchange, REQUEST_STREAM_RUNNING);
+    else
+        move(exchange, REQUEST_STREAM_PARKED);
 }
 
 static void stream(Exchange *exchange, const Result *result)
 {
     Reply *reply = result->reply;
-    if (!reply->goes_on || (exchange->dispatcher->is_draining && exchange->policy.is_under_way)) {
+    const bool is_first = exchange->state != REQUEST_STREAM_RUNNING;
+    if (!reply->goes_on || (exchange->dispatcher->is_draining && !is_first)) {
         connection_end(exchange->connection);
         end_exchange(exchange);
         return;
     }
-    if (!count_as_waiter(exchange))
+    if (!admit_waiter(exchange))
         return;
-    if (!exchange->policy.is_under_way) {
-        set_deadline(exchange, HEARTBEAT_MS, HEARTBEAT_MS);
+    if (is_first) {
+        set_timer(exchange, on_heartbeat, HEARTBEAT_MS, HEARTBEAT_MS);
         metric_request(exchange->policy.name, reply->status, -1);
     }
     exchange->policy.is_under_way = true;
+    exchange->policy.is_idle = false;
     exchange->policy.cursor = reply->cursor;
-    exchange->expired = false;
-    park(exchange, reply);
-    exchange->place = SENDING;
-    exchange->has_news = reply->has_more || result->overtaken || exchange->dispatcher->is_draining;
+    watch(exchange, REQUEST_STREAM_SENDING, reply);
+    if (reply->has_more || result->overtaken || exchange->dispatcher->is_draining)
+        wake(exchange);
     connection_send_segment(exchange->connection, reply);
 }
 
-/* A client whose index belongs to a lost write is answered at once, with an index that is past the
- * loss. An overtaken reply may itself be from before the loss, and an imported record may really
- * have an index in a gap. */
+/* If the client's index belongs to a write that the database has lost, the first index after the
+ * loss, with which it is answered at once. Otherwise 0. An overtaken reply may itself be from
+ * before the loss, and an imported record may really have an index in a gap. */
 static int64_t index_after_loss(const Exchange *exchange, const Result *result)
 {
     const Reply *reply = result->reply;
@@ -222,23 +264,19 @@ static int64_t index_after_loss(const Exchange *exchange, const Result *result)
                : 0;
 }
 
-static void deliver(void *data, const Result *result)
+static void on_result(void *data, const Result *result)
 {
     Exchange *exchange = data;
     Reply *reply = result->reply;
     const int64_t after_loss = index_after_loss(exchange, result);
-    if (reply->goes_on || exchange->policy.is_under_way)
+    if (reply->goes_on || exchange->state == REQUEST_STREAM_RUNNING)
         stream(exchange, result);
     else if (after_loss)
         finish(exchange, reply, after_loss);
-    else if (!should_wait(exchange, result))
-        finish(exchange, reply, reply->index);
-    else if (!count_as_waiter(exchange))
-        return;
-    else if (result->overtaken)
-        submit(exchange);
+    else if (should_wait(exchange, result))
+        wait_for_change(exchange, result);
     else
-        park(exchange, reply);
+        finish(exchange, reply, reply->index);
 }
 
 static void on_hit(void *exchange, Reply *reply, int64_t index)
@@ -250,19 +288,21 @@ static void on_miss(void *data, bool is_caught_up)
 {
     Exchange *exchange = data;
     exchange->policy.is_caught_up = is_caught_up;
-    submit(exchange);
+    run_handler(exchange, REQUEST_FIRST_RUN);
 }
 
 static void begin(Exchange *exchange)
 {
     const RequestPolicy *policy = &exchange->policy;
     connection_hold(exchange->connection, exchange);
-    if (policy->index)
-        set_deadline(exchange, policy->wait / MILLISECOND + 1, TICK_MS);
-    if (policy->is_cacheable)
+    if (policy->is_cacheable) {
+        move(exchange, REQUEST_AT_BARRIER);
         barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, policy->stale);
-    else
-        submit(exchange);
+        return;
+    }
+    if (policy->index)
+        set_timer(exchange, on_deadline, policy->wait / MILLISECOND + 1, TICK_MS);
+    run_handler(exchange, REQUEST_FIRST_RUN);
 }
 
 void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded)
@@ -329,6 +369,7 @@ static void on_request(void *data, Connection *connection, char **variables, siz
                            .body_size = body_size,
                            .policy = policy,
                            .began_at = clock_steady(),
+                           .state = REQUEST_AWAITING_BODY,
                            .at_barrier = {request, {exchange}},
                            .subscriber.link.data = exchange};
     if (policy.most_body && body_size && request->method != HTTP_GET)
@@ -337,14 +378,8 @@ static void on_request(void *data, Connection *connection, char **variables, siz
         begin(exchange);
 }
 
-static void on_hangup(void *holder)
+static void on_hangup(void *exchange)
 {
-    Exchange *exchange = holder;
-    Dispatcher *dispatcher = exchange->dispatcher;
-    if (exchange->place == IN_RUN)
-        batcher_unsubscribe(dispatcher->batcher, &exchange->subscriber);
-    else
-        topic_index_remove(dispatcher->watchers, exchange);
     end_exchange(exchange);
 }
 
@@ -392,7 +427,7 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
     *dispatcher = (Dispatcher){.loop = loop,
                                .application = application,
                                .limits = limits,
-                               .batcher = batcher_new(application, pool, cache, deliver),
+                               .batcher = batcher_new(application, pool, cache, on_result),
                                .cache = cache,
                                .watchers = topic_index_new(),
                                .body_budget = body_budget_new(loop, on_body_turn),

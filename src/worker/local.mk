@@ -23,6 +23,8 @@ liballocd_a_SOURCES += \
 	src/worker/fastcgi/writer.h \
 	src/worker/periodic.c \
 	src/worker/periodic.h \
+	src/worker/request_state.c \
+	src/worker/request_state.h \
 	src/worker/thread_pool.c \
 	src/worker/thread_pool.h \
 	src/worker/worker.c \
