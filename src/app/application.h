@@ -1,4 +1,4 @@
-/* What a worker serves. The server knows no route, and the application knows no waiting. */
+/* What a worker serves. The worker knows no route, and the application knows no waiting. */
 #pragma once
 #include "app/periodic_work.h"
 #include "app/work_item.h"
@@ -6,11 +6,11 @@
 typedef struct {
     const void *data;
 
-    /* On the loop, so it must not block. The request has no body yet. */
+    /* Classifies a request, which has no body yet. On the loop, so it must not block. */
     bool (*policy)(const void *data, const Request *request, RequestPolicy *policy, GError **error);
 
-    /* On a pool thread, with that thread's connection. There are several only if their policies
-     * have one route, and gather. A read may be run many times. */
+    /* Runs the handlers, on a pool thread with that thread's connection. There are several items
+     * only if their policies have one route and `is_batched`. A read may be run many times. */
     void (*run)(const void *data, WorkItem *const *items, size_t count, Db *db);
 
     DbCheck check; /* of each new connection, once its schema is known to be right */

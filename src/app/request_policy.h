@@ -11,18 +11,18 @@ typedef struct {
     const char *name;  /* of the route, for metrics; a constant */
     size_t most_body;  /* in bytes; 0 if the body is of no use, and is passed over */
     Lane lane;
-    bool is_cacheable; /* its reply, in the cache */
+    bool is_cacheable; /* its reply may come from the cache; never with an `index` */
     bool is_caught_up; /* it has passed the read barrier, so what the cache holds is new enough */
-    bool is_batched;   /* those of its route that queue together are run as one group */
+    bool is_batched;   /* requests of its route that queue together are run as one batch */
     bool stale;
     bool is_forwarded; /* to another server */
     bool read;         /* has no effect, so it may be run again, or once for many callers */
     int64_t index;     /* a read waits while its index is at most this; 0 for no waiting */
     int64_t wait;      /* for at most this many nanoseconds, jitter included */
 
-    /* Of a stream. */
+    /* Only for a stream. */
     bool is_under_way; /* its head has been sent */
-    bool is_idle;      /* and nothing else for a while */
+    bool is_idle;      /* it has sent nothing for a while, so a heartbeat is due */
     int64_t cursor;
 } RequestPolicy;
 

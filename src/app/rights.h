@@ -1,4 +1,4 @@
-/* What the application has found out about a token, for the server to keep. It never changes once
+/* What the application has found out about a token, for the worker to cache. It never changes once
  * made, so threads may share it. */
 #pragma once
 #include "base/crypto/secret.h"

@@ -1,4 +1,4 @@
-/* One request, as the server hands it to the application and gets it back. */
+/* One request, as the worker hands it to the application and gets it back. */
 #pragma once
 #include "app/request_policy.h"
 #include "app/rerun.h"
@@ -7,7 +7,7 @@
 
 enum { MOST_IN_BATCH = 32 };
 
-/* How far the server has followed the database. */
+/* How far the worker has followed the database. */
 typedef struct {
     int64_t index; /* of the counter */
     int64_t era;   /* from 1; it rises whenever anything at all may have changed */
@@ -17,9 +17,9 @@ typedef struct {
     Request *request;
     RequestPolicy policy;
 
-    /* If the policy is caught up, and then no older than the request. Otherwise zero. */
+    /* Zero unless the policy is caught up. They then include every write before the request. */
     Heard heard;
-    Rights *known; /* of its token; may be NULL */
+    Rights *known; /* the cached rights of its token; may be NULL */
 
     Reply *reply;   /* empty, for the application to fill in */
     GError *error;  /* a failure, or a request for a rerun */

@@ -66,8 +66,8 @@ GBytes *reply_memory_copy(const char *text, size_t size)
     return g_bytes_new_with_free_func(chunk->text, size, free_chunk, chunk);
 }
 
-/* If no reply is being sent, only those that are being made can give way. Then one waits and the
- * others fail, so that one is finished. */
+/* If no reply is being sent, only those that are being made can free memory. Then one of them waits
+ * and the others fail, so that at least one is finished. */
 static bool wait_for_room(int64_t size)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);

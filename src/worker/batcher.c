@@ -9,9 +9,9 @@ struct Batcher {
     Pool *pool;
     Cache *cache;
     void (*deliver)(void *exchange, const Result *result);
-    GHashTable *shareable; /* the queued runs that an equal read may share */
-    GHashTable *filling;   /* the first run of each queued group that has room */
-    GQueue running;        /* of groups */
+    GHashTable *shareable; /* the queued executions that an equal read may share */
+    GHashTable *filling;   /* the first execution of each queued batch that has room */
+    GQueue running;        /* of batches */
     int queued[LANE_COUNT];
     Heard heard;
 };
@@ -23,12 +23,12 @@ struct Execution {
     struct Batch *batch;
 };
 
-/* What a thread is given. Most have one run. */
+/* The executions that one thread is given at once. Most batches have only one. */
 typedef struct Batch {
     PoolWork work;
     Execution *members[MOST_IN_BATCH];
     size_t count;
-    bool is_held;         /* back from the pool */
+    bool is_held;         /* kept from the pool while another of its kind runs */
     bool is_overdue;      /* it has run for too long for others to wait for it */
     GPtrArray *meanwhile; /* the changes heard since it started; NULL until then */
     GList link;
@@ -53,6 +53,7 @@ static gboolean equal_executions(const void *one, const void *other)
            a->policy.is_caught_up == b->policy.is_caught_up;
 }
 
+/* Executions are of one kind if they could be in one batch. */
 static guint hash_kind(const void *execution)
 {
     return g_direct_hash(item_of(execution)->policy.route);
@@ -64,7 +65,7 @@ static gboolean equal_kinds(const void *one, const void *other)
     return a->route == b->route && a->stale == b->stale;
 }
 
-/* A read whose caller is unknown would keep the others waiting for its gate. */
+/* A read is batched only if its rights are cached: the whole batch would wait for their lookup. */
 static bool joins_batches(const RequestPolicy *policy)
 {
     return policy->is_batched &&
@@ -93,7 +94,8 @@ static void free_execution(Execution *execution)
     g_free(execution);
 }
 
-/* The rights are taken only now, so that `meanwhile` has every change since. */
+/* Rights are read from the cache as the batch starts, so that `meanwhile` has every change since.
+ */
 static void on_start(PoolWork *work)
 {
     Batch *batch = (Batch *)work;
@@ -120,7 +122,8 @@ static void execute_batch(PoolWork *work, Databases *databases)
     execute_attempts(batch->members[0]->batcher->application, attempts, batch->count, databases);
 }
 
-/* A commit may have landed after the handler read, and been heard before its client is parked. */
+/* Whether one of the topics changed while the handler ran, so that its result may be out of date.
+ */
 static bool was_overtaken(const Execution *execution, const GPtrArray *topics)
 {
     const GPtrArray *meanwhile = execution->batch->meanwhile;
@@ -229,8 +232,8 @@ static bool is_its_kind_running(const Execution *execution)
     return false;
 }
 
-/* A call costs the database more than a row does. So while one group runs, the next of its kind
- * goes on gathering, until it is full. */
+/* A call costs the database more than a row does. So while one batch of reads runs, the next of its
+ * kind is held back and goes on filling, until it is full. */
 static void enqueue(Execution *execution)
 {
     Batcher *batcher = execution->batcher;
@@ -278,7 +281,6 @@ bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *reques
     return true;
 }
 
-/* A run that gathers is made whether or not anyone waits for its answer. */
 void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber)
 {
     Execution *execution = g_steal_pointer(&subscriber->execution);
@@ -302,7 +304,7 @@ void batcher_hear(Batcher *batcher, Changes *changes)
         g_ptr_array_add(((Batch *)link->data)->meanwhile, changes_ref(changes));
 }
 
-/* A group that is stuck on its connection must not keep the next from the threads that are idle. */
+/* A batch that is stuck on its connection must not keep the next from the threads that are idle. */
 void batcher_tick(Batcher *batcher)
 {
     for (const GList *link = batcher->running.head; link; link = link->next) {

@@ -1,6 +1,9 @@
-/* Running handlers for exchanges, and keeping what they give. Equal reads that are still queued
- * share one run. Batcher that gather, and queue together, go to one thread as a group. On the loop.
- */
+/* Queues requests for the thread pool, and caches what their handlers give. On the loop.
+ *
+ * An execution is one run of a handler for one request, and its subscribers are those who await the
+ * result. Equal reads share an execution for as long as it is queued; one that has started may have
+ * read before a newcomer arrived. Executions of a batched route that queue together go to one
+ * thread as a batch. */
 #pragma once
 #include "app/application.h"
 #include "worker/cache/cache.h"
@@ -9,9 +12,9 @@
 typedef struct Batcher Batcher;
 typedef struct Execution Execution;
 
-/* An exchange's place in a run. */
+/* One who awaits an execution. Its owner sets `link.data`, and zeroes the rest. */
 typedef struct {
-    Execution *execution; /* NULL unless it is in one */
+    Execution *execution; /* NULL unless it is subscribed */
     GList link;
 } Subscriber;
 
@@ -21,18 +24,23 @@ typedef struct {
     bool overtaken; /* a change to one of its topics was heard while it ran */
 } Result;
 
-/* `deliver` gets a seat's `link.data`. */
+/* `deliver` is called once for each subscriber that stays, with its `link.data`. */
 Batcher *batcher_new(const Application *application, Pool *pool, Cache *cache,
                      void (*deliver)(void *, const Result *));
 void batcher_free(Batcher *batcher);
 
-/* False if the queue is full. One that has `waited` is let in all the same. */
+/* False if the queue is full. A request that has `waited` was admitted before, and is never
+ * refused. */
 G_GNUC_WARN_UNUSED_RESULT
 bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *request,
                        const RequestPolicy *policy, bool waited);
+
+/* Does nothing unless it is subscribed. A queued execution that loses its last subscriber is
+ * cancelled, unless it may have been batched with others. */
 void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber);
 
+/* Tells the running executions of changes, which their results may lack. */
 void batcher_hear(Batcher *batcher, Changes *changes);
 
-/* Four times a second. */
+/* Call it four times a second: it releases batches that are held behind a slow one. */
 void batcher_tick(Batcher *batcher);

@@ -323,7 +323,8 @@ static void on_shortage(void *data)
     cache_sweep(((Dispatcher *)data)->cache);
 }
 
-/* Without `content` the body is passed over. False if the client has gone, and the exchange too. */
+/* Reads the body, or past it if `content` is NULL. False if the client has gone; the exchange has
+ * then been freed. */
 static bool read_body(Exchange *exchange, char *content)
 {
     if (connection_read_body(exchange->connection, content, exchange->body_size))
@@ -344,8 +345,8 @@ static void on_body_turn(void *waiter, GBytes *body, char *content)
         refuse(exchange, ERR_UNAVAILABLE, "too busy with other requests' bodies");
 }
 
-/* The body is held only if the route is known, and takes one of that size. A GET's means nothing.
- */
+/* A body is read into memory only if the route is known and takes one of that size. A GET's is
+ * ignored. */
 static void on_request(void *data, Connection *connection, char **variables, size_t body_size)
 {
     Dispatcher *dispatcher = data;

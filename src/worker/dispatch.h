@@ -1,5 +1,5 @@
-/* The life of a request, on the loop: the way to the cache, a run of its handler, and
- * waiting or streaming. It does these once, for every route. */
+/* Takes each request through its states (see request_state.h): the read barrier and the cache, a
+ * run of its handler, and waiting or streaming. It is the same for every route. On the loop. */
 #pragma once
 #include "app/application.h"
 #include "worker/cache/listener.h"
@@ -21,10 +21,10 @@ void dispatcher_free(Dispatcher *dispatcher);
 
 FastcgiCallbacks dispatcher_callbacks(Dispatcher *dispatcher);
 
-/* The one that it asks for catch-ups. */
+/* Sets the listener that reads ask for catch-ups. Call it before the first request. */
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener);
 
-/* What the listener's callbacks pass on. */
+/* For the listener's on_changes and on_caught_up. */
 void dispatcher_wake(Dispatcher *dispatcher, Changes *changes);
 void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded);
 

@@ -7,7 +7,7 @@ typedef struct {
     PoolWork pool_work;
     Periodic *periodic;
     const PeriodicWork *work;
-    uv_timer_t timer; /* stopped while the job is with the pool */
+    uv_timer_t timer; /* stopped while the work is with the pool */
     int64_t pause;
     bool woken; /* since it was last handed to the pool */
 } Schedule;

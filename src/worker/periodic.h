@@ -1,4 +1,4 @@
-/* Work that no request asks for. A chore runs on the pool, on a timer, and never beside itself. */
+/* Runs the application's periodic work on the pool, each on its timer and never twice at once. */
 #pragma once
 #include "app/application.h"
 #include "worker/cache/changes.h"
@@ -8,7 +8,7 @@ typedef struct Periodic Periodic;
 
 Periodic *periodic_new(uv_loop_t *loop, const Application *application, Pool *pool);
 
-/* Starts those whose topic changed. */
+/* Starts the work whose topic changed, without waiting for its timer. */
 void periodic_wake(Periodic *periodic, const Changes *changes);
 
 /* Lets the loop end. */

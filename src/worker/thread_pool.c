@@ -38,14 +38,14 @@ static void *run_thread(void *data)
     return NULL;
 }
 
-/* Writes take turns at the counter anyway: a second thread would only wait there. Slow reads
- * leave that thread, and at least one more. */
+/* How many threads a lane may use. Writes take turns at the index counter anyway, so a second
+ * thread would only wait there. Slow reads leave one thread for writes, and at least one more. */
 static int lane_width(const Pool *pool, Lane lane)
 {
     return lane == LANE_WRITE ? 1 : lane == LANE_SLOW ? pool->count / 2 : pool->count;
 }
 
-/* The job that has waited longest, among the lanes that have room. */
+/* The work that has waited longest, among the lanes that have room. */
 static PoolWork *next_work(Pool *pool)
 {
     PoolWork *oldest = NULL;

@@ -62,8 +62,8 @@ static void on_drained(void *data)
     pool_close(worker->pool);
 }
 
-/* They get no handler: it would interrupt libfcgi's read, which then drops the request. Call this
- * before any thread starts. */
+/* The stop signals are read from a descriptor. A handler would interrupt libfcgi's read, which then
+ * drops the request. Call this before any thread starts. */
 static Fd divert_stop_signals(void)
 {
     sigset_t signals;
@@ -75,7 +75,7 @@ static Fd divert_stop_signals(void)
 }
 
 /* From here on SIGINT ends the worker at once. SIGTERM does not, since it often comes twice: to the
- * process, and to its group. */
+ * process, and to its process group. */
 static void allow_interruption(void)
 {
     sigset_t signals;
@@ -116,7 +116,7 @@ bool worker_run(const Application *application, const WorkerOptions *options, GE
     if (!check_database(database, direct, error))
         return false;
 
-    /* What the listener uses is no pooler, so a statement that is prepared there stays. */
+    /* Statements are prepared only on a direct connection, and the listener's is never a pooler. */
     direct.prepares = true;
     database.prepares = !options->listen_database;
 

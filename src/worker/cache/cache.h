@@ -16,17 +16,20 @@ void cache_free(Cache *cache);
 Rights *cache_find_rights(Cache *cache, const Secret *token);
 void cache_add_rights(Cache *cache, const Secret *token, Rights *rights);
 
-/* The caller frees it. */
+/* The key of the reply to this request, for all callers with equal rights. The caller frees it. */
 char *cache_key(const Rights *rights, const Request *request);
 
 /* Borrowed; NULL if there is none. */
 Reply *cache_find_reply(Cache *cache, const char *key);
 void cache_add_reply(Cache *cache, const char *key, Reply *reply);
 
+/* Drops the entries that the changes touch. */
 void cache_evict(Cache *cache, const Changes *changes);
 
-/* A list's index is its whole table's, which moves on while the list stays the same. */
+/* The index to report with a cached reply. A list reports its whole table's, which moves on while
+ * the list stays the same. */
 int64_t cache_index_of(const Cache *cache, const Reply *reply);
 
-/* What is too large to keep stays only while someone is being sent it. This lets go. */
+/* A reply that is too large to keep stays only while it is being sent. This drops those that are
+ * not. */
 void cache_sweep(Cache *cache);

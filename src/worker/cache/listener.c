@@ -12,7 +12,7 @@ struct Listener {
     ListenerCallbacks callbacks;
     uv_timer_t timer;
     int64_t seen;         /* negative until it has caught up on this connection */
-    int64_t highest;      /* that it has seen on any connection */
+    int64_t highest;      /* the highest index that it has seen, on any connection */
     GArray *gaps;         /* of IndexGap, as last heard */
     int64_t rounds;       /* questions asked */
     uv_check_t gathering; /* asks once the loop has read all that has come */
@@ -149,7 +149,8 @@ static void on_tick(uv_timer_t *timer)
         ask(listener);
 }
 
-/* Has the counter skip what a restore or a promotion may have lost, unless another has done so. */
+/* Makes the counter skip the indexes that a restore or a promotion may have lost, unless another
+ * worker has done so. */
 static bool skip_lost_indexes(Db *db, int64_t highest, GError **error)
 {
     g_autoptr(Rows) gap = db_call(db, "api.changes_begin", DB_ARGS(DB_INT(highest)), error);

@@ -8,7 +8,7 @@ struct ReadBarrier {
     BarrierCallbacks callbacks;
     GQueue waiting;      /* in the order of their rounds */
     int ticks;           /* since it was last lifted */
-    GHashTable *leaders; /* the key of a reply to the place of the read that it is being made for */
+    GHashTable *leaders; /* a cache key to the read whose handler is making that reply */
 };
 
 ReadBarrier *barrier_new(Cache *cache, Listener *listener, BarrierCallbacks callbacks)
@@ -47,7 +47,7 @@ static void miss(const ReadBarrier *barrier, const PendingRead *read, bool is_ca
     barrier->callbacks.on_miss(read->link.data, is_caught_up);
 }
 
-/* It waits for another only once, or steady writes could keep it waiting for ever. */
+/* A read follows a leader only once, or steady writes could keep it waiting for ever. */
 static void look_up(ReadBarrier *barrier, PendingRead *read)
 {
     const Rights *rights = cache_find_rights(barrier->cache, read->request->token);
@@ -71,7 +71,7 @@ static void look_up(ReadBarrier *barrier, PendingRead *read)
     miss(barrier, read, rights != NULL);
 }
 
-/* Without its rights in the cache, nothing there is of use to it. */
+/* Replies are keyed by rights, so a token with no cached rights always misses. */
 void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool stale)
 {
     if (!listener_is_hearing(barrier->listener) ||

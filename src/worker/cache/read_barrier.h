@@ -1,24 +1,28 @@
-/* The way to the cache. A consistent read may use what is kept only after a catch-up that began
- * after it arrived. If its reply is not there, but is being made for another, it waits for that.
- * On the loop. */
+/* Decides when a read may be answered from the cache. On the loop.
+ *
+ * A consistent read may use the cache only after a catch-up of the listener that began after the
+ * read arrived: by then every earlier write has evicted what it changed. The first read to miss on
+ * a key becomes its leader and runs the handler. Reads of that key that miss meanwhile follow it:
+ * they wait until it leaves, and look again. */
 #pragma once
 #include "worker/cache/cache.h"
 #include "worker/cache/listener.h"
 
 typedef struct ReadBarrier ReadBarrier;
 
-/* A read's place. Its owner sets `request` and `link.data`, and zeroes the rest. */
+/* A read at the barrier. Its owner sets `request` and `link.data`, and zeroes the rest. */
 typedef struct {
     const Request *request;
     GList link;
-    GQueue *queue; /* that it waits in; NULL for none */
+    GQueue *queue; /* the barrier's, or its leader's `followers`; NULL unless it waits */
     int64_t round; /* the catch-up that it waits for */
     bool has_followed;
-    char *leads; /* the key of its reply, while others may wait for it */
+    char *leads; /* the cache key of which it is the leader, or NULL */
     GQueue followers;
 } PendingRead;
 
-/* Each read ends in one of these, with its `link.data`, unless it leaves. */
+/* Each read gets one of these, with its `link.data`, unless it leaves first. `is_caught_up` tells
+ * whether its handler may use the cached rights. */
 typedef struct {
     void (*on_hit)(void *read, Reply *reply, int64_t index);
     void (*on_miss)(void *read, bool is_caught_up);
@@ -27,13 +31,15 @@ typedef struct {
 ReadBarrier *barrier_new(Cache *cache, Listener *listener, BarrierCallbacks callbacks);
 void barrier_free(ReadBarrier *barrier);
 
+/* A `stale` read waits for no catch-up. A callback may come before this returns. */
 void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool stale);
 
-/* When the read is over, and its reply is in the cache if it will ever be. */
+/* Call it when the read is over, after its reply has been offered to the cache. */
 void barrier_leave(ReadBarrier *barrier, PendingRead *read);
 
-/* What the listener's on_caught_up passes on. */
+/* For the listener's on_caught_up: lets through the reads that wait for that round or an earlier.
+ */
 void barrier_lift(ReadBarrier *barrier, int64_t round, bool succeeded);
 
-/* Four times a second. */
+/* Call it four times a second: reads that have waited for three ticks go on without the cache. */
 void barrier_tick(ReadBarrier *barrier);

@@ -14,7 +14,8 @@
 
 enum { RECEIVE_TIMEOUT_S = 2, SEND_TIMEOUT_MS = 60000, ACCEPT_PAUSE_MS = 100, LEAVE_MS = 2000 };
 
-/* A reader is slow once it has taken nothing for the first time, or not all within the second. */
+/* A reader is slow once it has taken nothing for SLOW_PAUSE_MS, or not its whole reply in
+ * SLOW_REPLY_MS. */
 enum { SLOW_PAUSE_MS = 1000, SLOW_REPLY_MS = 10000, RELIEF_MS = 100 };
 
 struct FastcgiServer {
@@ -111,7 +112,8 @@ static void dismiss(Connection *connection)
     uv_timer_start(&connection->stall, on_stall, LEAVE_MS, 0);
 }
 
-/* NULL if no reader need be dropped. Past the bound one need not be slow. */
+/* The reader to drop to free reply memory, or NULL. Once the bound is exceeded it need not be slow.
+ */
 static Connection *reader_to_drop(const FastcgiServer *server)
 {
     const MemoryPressure pressure = reply_memory_pressure();
@@ -147,7 +149,8 @@ static void on_relief(uv_timer_t *timer)
         uv_timer_stop(timer);
 }
 
-/* Nobody is dropped from here: the caller may be in the middle of a list of requests. */
+/* Slow readers are dropped from a timer and not here: the caller may be in the middle of a list of
+ * requests. */
 static void join_senders(Connection *connection)
 {
     FastcgiServer *server = connection->server;

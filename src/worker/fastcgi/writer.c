@@ -8,12 +8,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* A batch is the records that are laid out at one time. Its last record may be followed by the two
+/* A burst is the records that are laid out at one time. Its last record may be followed by the two
  * that close the request, which take three vectors. */
-enum { BATCH_RECORDS = 4, BATCH_VECTORS = 256, CLOSING_RECORDS = 2, CLOSING_VECTORS = 3 };
+enum { BURST_RECORDS = 4, BURST_VECTORS = 256, CLOSING_RECORDS = 2, CLOSING_VECTORS = 3 };
 
 /* After this many the loop turns to others, however fast the reader is. */
-enum { BATCHES_IN_TURN = 4 };
+enum { BURSTS_IN_TURN = 4 };
 
 struct Writer {
     Reply *reply;
@@ -22,7 +22,7 @@ struct Writer {
     ReplyReader body;
     struct iovec head[2]; /* what is left of the stamp, and of the reply's headers */
     struct iovec part;    /* what is left of the body's current part */
-    bool is_last_batch;
+    bool is_last_burst;
     int64_t counted; /* in the reply memory, once it has had to wait */
     char stamp[STAMP_SIZE];
 
@@ -30,8 +30,8 @@ struct Writer {
     size_t room;  /* in the last record */
     size_t count; /* of vectors */
     size_t sent;
-    FCGI_Header headers[BATCH_RECORDS + CLOSING_RECORDS];
-    struct iovec vectors[BATCH_VECTORS + CLOSING_VECTORS]; /* a header, then its content */
+    FCGI_Header headers[BURST_RECORDS + CLOSING_RECORDS];
+    struct iovec vectors[BURST_VECTORS + CLOSING_VECTORS]; /* a header, then its content */
 };
 
 static void add_header(Writer *writer, unsigned char type)
@@ -59,12 +59,12 @@ static void skip(struct iovec *vector, size_t size)
     *vector = (struct iovec){(char *)vector->iov_base + size, vector->iov_len - size};
 }
 
-/* Moves as much of the text into the batch as fits, and tells whether that was all. */
+/* Moves as much of the text into the burst as fits, and tells whether that was all. */
 static bool add_output(Writer *writer, struct iovec *text)
 {
     while (text->iov_len) {
-        if (writer->count + 2 > BATCH_VECTORS ||
-            (!writer->room && writer->header_count == BATCH_RECORDS))
+        if (writer->count + 2 > BURST_VECTORS ||
+            (!writer->room && writer->header_count == BURST_RECORDS))
             return false;
         if (!writer->room)
             add_header(writer, FCGI_STDOUT);
@@ -85,8 +85,8 @@ static bool take_part(Writer *writer)
     return true;
 }
 
-/* The reader writes each indented part over the last, so a batch has only one of those. */
-static void lay_out_batch(Writer *writer)
+/* The reader writes each indented part over the last, so a burst has only one of those. */
+static void lay_out_burst(Writer *writer)
 {
     static const FCGI_EndRequestBody complete = {.protocolStatus = FCGI_REQUEST_COMPLETE};
     writer->header_count = writer->room = writer->count = writer->sent = 0;
@@ -96,7 +96,7 @@ static void lay_out_batch(Writer *writer)
         if (!add_output(writer, &writer->part) || writer->reply->is_indented_late)
             return;
 
-    writer->is_last_batch = true;
+    writer->is_last_burst = true;
     if (writer->ends) {
         add_header(writer, FCGI_STDOUT);
         add_header(writer, FCGI_END_REQUEST);
@@ -147,11 +147,11 @@ static SendResult send_later(Writer *writer)
 
 SendResult writer_send(Writer *writer, int fd)
 {
-    for (int batches = 0; writer->sent < writer->count || !writer->is_last_batch;) {
+    for (int bursts = 0; writer->sent < writer->count || !writer->is_last_burst;) {
         if (writer->sent == writer->count) {
-            if (batches++ == BATCHES_IN_TURN)
+            if (bursts++ == BURSTS_IN_TURN)
                 return send_later(writer);
-            lay_out_batch(writer);
+            lay_out_burst(writer);
             continue;
         }
         const struct msghdr message = {.msg_iov = writer->vectors + writer->sent,
