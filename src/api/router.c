@@ -129,12 +129,12 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
     if (!route)
         return fail(error, error_status(unrouted), "%s", unrouted->message);
     policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
-    policy->gathers = route->for_batch != NULL;
+    policy->is_batched = route->for_batch != NULL;
     if ((request->method != HTTP_GET && !route->waits) || route->unordered)
         policy->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
     else if (!request_policy_read(policy, request, error))
         return false;
-    policy->may_be_kept = route->cached && !policy->index;
+    policy->is_cacheable = route->cached && !policy->index;
     return check_region(options, request, error);
 }
 

@@ -90,7 +90,7 @@ static bool serve(const Settings *settings, GError **error)
 
     const Application application = {&api,    api_classify,    api_run, maintenance_check,
                                      api_lag, maintenance_work};
-    const ServerOptions options = {
+    const WorkerOptions options = {
         .socket = socket,
         .listen_database = settings_text(settings, "listen-database"),
         .replica = settings_text(settings, "replica"),
@@ -98,7 +98,7 @@ static bool serve(const Settings *settings, GError **error)
         .threads = (int)settings_number(settings, "threads"),
         .database = settings_text(settings, "database"),
         .database_timeout = settings_number(settings, "database-timeout")};
-    return server_run(&application, &options, error);
+    return worker_run(&application, &options, error);
 }
 
 const Command serve_command = {

@@ -232,7 +232,7 @@ bool authorize(Call *call, const Need *need, GError **error)
 
     /* A reply that is kept is found by its rights, and so need not watch them. */
     const GPtrArray *topics = call->caller->rights.topics;
-    for (guint i = 0; i < topics->len && !call->policy->may_be_kept; i++)
+    for (guint i = 0; i < topics->len && !call->policy->is_cacheable; i++)
         g_ptr_array_add(call->reply->topics, g_strdup(topics->pdata[i]));
     return is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied");
 }
