@@ -1,4 +1,4 @@
--- What the gate needs to know about a request, in one call.
+-- The facts that authorisation (src/api/auth/authorize.c) needs about a request, in one call.
 
 CREATE FUNCTION api.access_facts(digest text, object_kind text, object_id uuid,
                                  with_namespaces boolean,

@@ -5,12 +5,13 @@
 -- select by that column, so none of them needs to know. Triggers start the move, whoever deletes;
 -- it goes on in bounded steps, and ends before a namespace of that name exists again.
 --
--- Only a job's document names its archive too, so that what is made from it lands there.
+-- Documents keep the namespace's old name. The exception is a job's, which names the archive, so
+-- that evaluations and allocations that are made from it land there too.
 
 CREATE FUNCTION state.is_archive(namespace text) RETURNS boolean
 LANGUAGE sql IMMUTABLE RETURN strpos(namespace, '~') > 0;
 
--- From the catalog, so that a table that is added later is archived too.
+-- This reads the catalog, so that a table that is added later is archived too.
 CREATE FUNCTION state.namespaced_tables() RETURNS TABLE (name regclass, is_served boolean)
 LANGUAGE sql STABLE AS $$
     SELECT c.oid::regclass,
@@ -20,7 +21,8 @@ LANGUAGE sql STABLE AS $$
      ORDER BY c.relname <> 'jobs', 2 DESC, c.relname
 $$;
 COMMENT ON FUNCTION state.namespaced_tables IS
-    'In the order of a move. Jobs go first: the scheduler must not find one without its allocations.';
+    'The tables with a column `namespace`, in the order in which they are archived. Jobs go first, '
+    'since the scheduler must not find a job without its allocations.';
 
 CREATE FUNCTION state.without_records(namespaces text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
@@ -35,11 +37,13 @@ BEGIN
     END LOOP;
     RETURN namespaces;
 END $$;
+COMMENT ON FUNCTION state.without_records IS
+    'Those of the namespaces that have no row in any table.';
 
 CREATE FUNCTION state.move_to_archive(deleted text, OUT more boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-    -- In rows without triggers. One that has them costs as much as ten.
+    -- The rows that one step may move. A row of a table with triggers counts as ten.
     budget integer := 500;
     target text;
     part record;
@@ -73,7 +77,9 @@ BEGIN
         UPDATE state.deleted_namespaces SET is_moving = false WHERE archive = target;
     END IF;
 END $$;
-COMMENT ON FUNCTION state.move_to_archive IS 'One step of a move. Call again while `more`.';
+COMMENT ON FUNCTION state.move_to_archive IS
+    'Moves a bounded number of a deleted namespace''s records to its archive. Call again while '
+    '`more`.';
 
 CREATE FUNCTION api.namespace_clear(wanted text, OUT more boolean) LANGUAGE plpgsql AS $$
 BEGIN
@@ -83,7 +89,8 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION api.namespace_clear IS
-    'One step towards a name that has no records of a deleted namespace. Call again while `more`.';
+    'Archives a batch of the records of a deleted namespace, before one of that name is made. Call '
+    'again while `more`.';
 
 CREATE FUNCTION api.archives_tend(OUT more boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -105,14 +112,15 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION api.archives_tend IS
-    'One step of the oldest move, or else forgets archives that retention has emptied.';
+    'Archives a batch of the records of the namespace that was deleted first. If none is left to '
+    'move, forgets the archives that retention has emptied.';
 
 CREATE FUNCTION state.latest_archive(deleted text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT archive FROM state.deleted_namespaces WHERE name = deleted ORDER BY id DESC LIMIT 1);
 END $$;
 
--- A namespace comes or goes.
+-- The triggers for a namespace that is created, renamed or deleted.
 
 CREATE FUNCTION state.namespace_ended() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -150,8 +158,8 @@ CREATE TRIGGER on_rename_to AFTER UPDATE ON state.namespaces FOR EACH ROW
 CREATE TRIGGER on_truncation BEFORE TRUNCATE ON state.namespaces
     EXECUTE FUNCTION state.refuse_truncation();
 
--- A record is written. Triggers fire in the order of their names, so these come after prepare_row,
--- which has taken the namespace from the document.
+-- The triggers for a record that is written. Triggers fire in the order of their names, so these
+-- come after prepare_row, which has taken the namespace from the document.
 
 CREATE FUNCTION state.send_to_archive() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -167,7 +175,9 @@ BEGIN
     END IF;
     RETURN OLD;
 END $$;
-COMMENT ON FUNCTION state.send_to_archive IS 'A move keeps the record''s indexes and times.';
+COMMENT ON FUNCTION state.send_to_archive IS
+    'Undoes what prepare_row did to a record that is being archived, so that it keeps its indexes '
+    'and times.';
 
 CREATE FUNCTION state.stay_in_archive() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -191,7 +201,8 @@ END $$;
 
 CREATE FUNCTION state.nomad_create_index(document jsonb) RETURNS bigint
 LANGUAGE sql IMMUTABLE RETURN (document#>>'{Verbatim,CreateIndex}')::bigint;
-COMMENT ON FUNCTION state.nomad_create_index IS 'Of a namespace; NULL unless it is mirrored.';
+COMMENT ON FUNCTION state.nomad_create_index IS
+    'The CreateIndex that a namespace has in Nomad; NULL unless it is mirrored.';
 
 CREATE FUNCTION state.trace_imported_alloc() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -230,7 +241,8 @@ BEGIN
     END IF;
     RETURN NEW;
 END $$;
-COMMENT ON FUNCTION state.trace_service IS 'A service goes where its allocation is.';
+COMMENT ON FUNCTION state.trace_service IS
+    'Puts a new service in the archive of its allocation, if that is in one.';
 
 CREATE TRIGGER trace_to_archive BEFORE INSERT ON state.services FOR EACH ROW
     EXECUTE FUNCTION state.trace_service();
@@ -251,7 +263,9 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION state.return_from_archives IS
-    'A mirror may store allocations of a new namespace before it learns that the old one is gone.';
+    'Takes mirrored allocations that belong to a namespace made anew at index `born` out of its '
+    'namesake''s archives. A mirror may store them before it learns that the old namespace is '
+    'gone.';
 
 -- Nothing runs in a deleted namespace, whether its records have moved yet or not.
 
@@ -267,7 +281,8 @@ BEGIN
     RETURN NEW;
 END $$;
 COMMENT ON FUNCTION state.keep_finished IS
-    'A lost allocation stays lost when its node returns. The new index tells the node.';
+    'In a deleted namespace, a lost allocation stays lost when its node returns. The new '
+    'AllocModifyIndex makes the node fetch it, and so stop it.';
 
 CREATE TRIGGER keep_finished BEFORE UPDATE OF document ON state.allocs FOR EACH ROW
     WHEN (state.is_own(OLD) AND state.has_finished(OLD.client_status)

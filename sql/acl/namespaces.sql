@@ -1,4 +1,4 @@
--- Namespaces.
+-- Reading, writing and deleting namespaces.
 
 CALL state.serve_table('namespaces', 'stamp_columns');
 
@@ -60,7 +60,8 @@ BEGIN
        FROM state.variables WHERE namespace = doomed;
 END $$;
 COMMENT ON FUNCTION state.require_idle IS
-    'Fails if something here still runs in the namespace, or if it has a variable.';
+    'Fails if the namespace has an unfinished allocation of allocd''s own, a job that is not dead, '
+    'or a variable.';
 
 CREATE FUNCTION api.namespace_delete(doomed text, region text, OUT index bigint)
 LANGUAGE plpgsql AS $$
@@ -71,8 +72,8 @@ BEGIN
         PERFORM state.fail(400, 'can not delete default namespace');
     END IF;
 
-    -- Before the counter, since imported allocations may be many. The deletion's trigger checks
-    -- again for what runs here.
+    -- Check before taking the counter, since imported allocations may be many. The deletion's
+    -- trigger checks allocd's own again.
     IF EXISTS (SELECT FROM state.namespaces WHERE name = doomed) THEN
         PERFORM state.fail(409, format('namespace "%s" has non-terminal jobs%s: '
                                        'allocation %s has not finished', doomed, place, a.id))

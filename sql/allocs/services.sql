@@ -1,4 +1,4 @@
--- Service registrations.
+-- Service registrations: ending them with their allocation, and listing them.
 
 CREATE OR REPLACE FUNCTION state.prepare_service() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -8,7 +8,8 @@ RETURN jsonb_build_object(
     'AllocModifyIndex', index);
 COMMENT ON FUNCTION state.transition_members IS 'What a transition changes in an allocation.';
 
--- All that can be done without the counter comes first, since other writers wait for the rest.
+-- Everything that does not need the counter is done before taking it, since other writers wait from
+-- then on.
 CREATE FUNCTION state.stop_allocs(stops jsonb, with_own_indexes boolean)
 RETURNS TABLE (index bigint, eval_id uuid) LANGUAGE plpgsql AS $$
 DECLARE
@@ -62,9 +63,10 @@ BEGIN
     RETURNING modify_index, id;
 END $$;
 COMMENT ON FUNCTION state.stop_allocs IS
-    'Each stop is an audit entry with NoShutdownDelay and Reschedule, for an allocation of its own, '
-    'and gets a row. With a Namespace, the allocation must still be in it. One stop alone may have '
-    'the index of its transaction.';
+    'Asks for allocations to stop, and gives each one''s index and evaluation. `stops` is an array '
+    'of audit entries with NoShutdownDelay and Reschedule, each for a different allocation, which '
+    'must still be in the entry''s Namespace if it has one. Without `with_own_indexes` there must '
+    'be just one stop, which takes the transaction''s index.';
 
 CREATE FUNCTION api.allocs_stop(stops jsonb) RETURNS TABLE (index bigint, eval_id uuid)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$

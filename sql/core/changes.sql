@@ -15,11 +15,12 @@ LANGUAGE sql STABLE AS $$
         OR counter.file_path IS DISTINCT FROM pg_relation_filepath('state.counter')
 $$;
 COMMENT ON FUNCTION state.counter_has_moved IS
-    'Whether it was last used in another run of a server, or in another copy of the database.';
+    'Whether the counter was last used before the server restarted, or in another copy of the '
+    'database. Writes may then have been lost.';
 
--- No database makes a write each microsecond, so a clock in microseconds is ahead of all that were
--- lost. It stays below 2^53 until the year 2255. The time since the last write serves in its place
--- where an import has lifted the counter past the clock.
+-- The counter jumps to the clock in microseconds. No database makes a write each microsecond, so
+-- that is ahead of every index that was lost, and it stays below 2^53 until the year 2255. If an
+-- import has lifted the counter past the clock, it jumps by the microseconds since the last write.
 CREATE FUNCTION state.skip_lost_indexes(seen bigint, OUT gap state.index_gaps)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -46,7 +47,8 @@ BEGIN
     INSERT INTO state.changes VALUES (gap.first_after, '{*}');
     PERFORM pg_notify('allocd', '');
 
-    -- An open event stream holds the id of a row of history, so those must not come again either.
+    -- An open event stream holds the id of a row of history as its cursor, so the ids that were
+    -- lost must not be used again either.
     PERFORM setval(history_ids, greatest(nextval(history_ids), gap.first_after));
 END $$;
 COMMENT ON FUNCTION state.skip_lost_indexes IS
@@ -69,7 +71,8 @@ BEGIN
     PERFORM pg_notify('allocd', '');
 END $$;
 COMMENT ON FUNCTION state.take_indexes IS
-    'New indexes, for requests that share a transaction. The last becomes the transaction''s.';
+    'Takes `count` new indexes, for requests that share a transaction, and gives the first. The '
+    'last becomes the transaction''s own.';
 
 CREATE OR REPLACE FUNCTION state.write_index(above bigint DEFAULT 0)
 RETURNS bigint LANGUAGE plpgsql AS $$
@@ -91,8 +94,9 @@ CREATE FUNCTION state.stop_ranks(index bigint) RETURNS jsonb LANGUAGE sql STABLE
       FROM (SELECT (index - skipped) * 100::numeric + 99 FROM state.counter) AS stop (rank)
 $$;
 COMMENT ON FUNCTION state.stop_ranks IS
-    'For an imported allocation that is being stopped at this index: see state.record_ranks. Nomad''s '
-    'indexes skip nothing, so the stop ranks by the index that it would have had without the gaps.';
+    'The ranks (see state.record_ranks) that a stop at this index gives an imported allocation. '
+    'Nomad''s indexes have no gaps, so the stop ranks by the index that it would have had without '
+    'ours.';
 
 CREATE FUNCTION state.commit_upkeep_locally() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -100,13 +104,15 @@ BEGIN
      WHERE taken_by IS DISTINCT FROM pg_current_xact_id();
 END $$;
 COMMENT ON FUNCTION state.commit_upkeep_locally IS
-    'Last in a transaction: unless it wrote what the API serves, it waits for no standby.';
+    'Call it last in a transaction. Unless the transaction took the counter, its commit then does '
+    'not wait for a synchronous standby.';
 
 CREATE OR REPLACE FUNCTION state.is_stamped(document jsonb, modify_index bigint, previous bigint)
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN modify_index > coalesce(previous, 0) AND modify_index = (document->'ModifyIndex')::bigint;
 COMMENT ON FUNCTION state.is_stamped IS
-    'A writer that gives each row an index of its own stamps the document, and sets the column too.';
+    'Whether the writer has already put a new index in both the document and the column, as one '
+    'does that gives each row an index of its own. The row trigger then leaves the document alone.';
 
 CREATE OR REPLACE FUNCTION state.stamp(document jsonb, previous jsonb, with_times boolean)
 RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -128,7 +134,8 @@ BEGIN
     RETURN document || stamps;
 END $$;
 COMMENT ON FUNCTION state.stamp IS
-    'For a row trigger: the document to store. `previous` is the stored one, or NULL for a new row.';
+    'For a row trigger: the document with this write''s indexes, and perhaps its times. `previous` '
+    'is the stored one, or NULL for a new row. An import sets keeps_indexes, to keep Nomad''s.';
 
 CREATE OR REPLACE FUNCTION state.stamp_columns() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -139,7 +146,8 @@ END $$;
 COMMENT ON FUNCTION state.stamp_columns IS
     'The row trigger of a table that keeps its indexes in columns only.';
 
--- Before the statement locks any row, so that all writers lock in the same order.
+-- A statement trigger. It takes the counter before the statement locks any row, so that all writers
+-- lock in the same order.
 CREATE OR REPLACE FUNCTION state.take_counter() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM state.write_index();
@@ -218,11 +226,12 @@ RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT last_index FROM state.table_indexes WHERE name = table_name);
 END $$;
+COMMENT ON FUNCTION state.table_index IS 'The index of the last write to a table.';
 
 CREATE FUNCTION api.changes_begin(seen bigint, OUT last_before bigint, OUT first_after bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- Looking takes no lock.
+    -- Check first, since state.skip_lost_indexes locks the counter.
     IF (SELECT last_index < seen OR state.counter_has_moved(c) FROM state.counter AS c) THEN
         SELECT g.last_before, g.first_after INTO last_before, first_after
           FROM state.skip_lost_indexes(seen) AS g;
@@ -251,7 +260,7 @@ BEGIN
         RETURN;
     END IF;
 
-    -- Pruning takes the oldest first, so the log is whole if it still reaches back to `seen`.
+    -- Pruning deletes the oldest first, so the log is complete if it still reaches back to `seen`.
     IF index > seen AND (SELECT min(c.index) FROM state.changes AS c) <= seen THEN
         topics := ARRAY(SELECT unnest(c.topics) FROM state.changes AS c
                          WHERE c.index > seen ORDER BY c.index LIMIT most_topics);

@@ -1,5 +1,7 @@
--- Loaded first. Private functions are made anew, so that none outlives its text. The allocd schema,
--- and what its views call, is replaced in place, so that what administrators built on it stays.
+-- The start of every load of the functions, and small helpers that the other files share. All
+-- private functions are dropped here and made anew, so that one that is deleted from these files
+-- does not stay in the database. The allocd schema, and the functions that its views call, are
+-- replaced in place, so that what administrators built on them stays.
 
 DROP SCHEMA IF EXISTS api CASCADE;
 

@@ -27,7 +27,8 @@ BEGIN
                                      WHERE id < coalesce(first_wanted, 9223372036854775807)));
 END $$;
 COMMENT ON FUNCTION api.events_start IS
-    'The cursor before that index; for 0, at the end. A cursor is the id of a row, or of the horizon.';
+    'The cursor from which a subscriber gets the events of `from_index` on; for 0, only new ones. '
+    'A cursor is the id of a row of history, or of the last row that retention has passed.';
 
 CREATE FUNCTION api.events_after(after bigint, from_index bigint, namespaces text[], keys text[],
                                  most_rows integer)

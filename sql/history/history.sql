@@ -1,4 +1,5 @@
--- History: triggers record it, whoever writes. Then reading it.
+-- The history of allocations: a trigger records each state, whoever writes it, and a function lists
+-- the states of one allocation.
 
 CREATE FUNCTION state.retime_state(alloc uuid, latest bigint, moment timestamptz, born timestamptz)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -15,7 +16,8 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION state.retime_state IS
-    'Moves the start of an allocation''s latest state to what a fuller record of it says.';
+    'Moves the start of an allocation''s latest state to `moment`, when a fuller record of that '
+    'state is imported.';
 
 CREATE FUNCTION state.record_state() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -45,7 +47,8 @@ BEGIN
           WHERE state.is_own(a) OR NOT EXISTS (SELECT FROM state.staged_task_states WHERE id = a.id);
     END IF;
 
-    -- The same state, told better or written further within one transaction, is not a new one.
+    -- With an unchanged ModifyIndex this is the same state, from a fuller import or from a later
+    -- write in the same transaction. Its row of history is updated, and none is added.
     IF is_retold THEN
         UPDATE state.alloc_history
            SET client_status = state.client_status(a.client_status), job_version = a.job_version,

@@ -1,11 +1,12 @@
--- How long things are kept: the settings that workers share, and pruning by one of them.
+-- Retention: the settings that workers must agree on, and pruning history that is older than they
+-- allow.
 
 CREATE FUNCTION api.settings_claim(own jsonb) RETURNS TABLE (setting text, longest bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock('state.setting_claims'::regclass::integer, 0);
 
-    -- Time in which no worker ran, or which a backup spent on the shelf, counts against no claim.
+    -- After a time in which no worker ran, or after a restore, every claim counts as just renewed.
     UPDATE state.setting_claims SET renewed_at = now()
      WHERE (SELECT max(renewed_at) FROM state.setting_claims) < now() - interval '30 s';
     INSERT INTO state.setting_claims SELECT key, (value->'Value')::bigint, now() FROM jsonb_each(own)
@@ -36,7 +37,8 @@ BEGIN
         RETURN;
     END IF;
 
-    -- A state that was still an allocation's own at the horizon stays, until the next one passes it.
+    -- The horizon is the last row that retention has passed. The state that an allocation had at
+    -- the horizon is kept until the horizon passes its next one.
     passed := ARRAY(SELECT h FROM (SELECT h FROM state.alloc_history AS h
                                     WHERE id > (SELECT id FROM state.history_horizon)
                                     ORDER BY id LIMIT batch) AS oldest
@@ -56,7 +58,7 @@ BEGIN
     DELETE FROM state.audit WHERE id = ANY (ARRAY(SELECT id FROM state.audit WHERE at < cutoff LIMIT batch));
     GET DIAGNOSTICS audit_rows = ROW_COUNT;
 
-    -- These are in lists, so their going is a write like any other.
+    -- Lists can show collected allocations, so deleting them must be logged like any other write.
     IF EXISTS (SELECT FROM state.collected_allocs WHERE collected_at < cutoff) THEN
         PERFORM state.log_topic('collected');
         WITH taken AS (DELETE FROM state.collected_allocs

@@ -1,8 +1,9 @@
 -- Recording each task event once. A record holds only a window of a task's last ten events, and an
 -- event has no id: several may share a time, or have none.
 --
--- An event is known by its time, its text, and how many just like it came before. Where the time
--- cannot tell a new event from an old one, the window is laid over the one before it.
+-- An event is identified by its time, its text, and how many identical ones came before. Where the
+-- time cannot tell a new event from an old one, the window is compared with the one before it to
+-- find their overlap.
 
 CREATE FUNCTION state.events_of(task_state jsonb)
 RETURNS TABLE (place bigint, "time" bigint, type text, digest bigint, event jsonb)
@@ -28,7 +29,8 @@ BEGIN
     RETURN 0;
 END $$;
 COMMENT ON FUNCTION state.window_overlap IS
-    'How many events end one state of a task and begin a later one.';
+    'How many events at the end of a task''s `earlier` state are repeated at the start of its '
+    '`later` one.';
 
 CREATE FUNCTION state.unrecorded_events(alloc uuid, of_task text, given jsonb, earlier jsonb)
 RETURNS TABLE (place bigint, copy bigint) LANGUAGE plpgsql STABLE
@@ -113,7 +115,8 @@ BEGIN
                                 earlier_states, state.changed_at(document, NULL, seen), seen);
 END $$;
 
--- A merge keeps one state of an allocation, but each of the records may tell of other events.
+-- An import keeps one state of an allocation, but each of its records may hold other events. The
+-- next three functions record those too.
 
 CREATE FUNCTION state.stage_task_states() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

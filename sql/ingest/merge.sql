@@ -1,8 +1,9 @@
 -- Taking in Nomad's records: staging them, and merging them with what is stored.
 --
--- Nomad's outputs each tell a different share of an allocation. So an allocation is cut into parts,
--- and each part comes from the record of highest rank among those that speak for it. The ranks are
--- stored with the row, which makes the result the same in whatever order the records arrive.
+-- Each of Nomad's outputs (a get, a list's stub, the CLI's JSON, an event) holds a different subset
+-- of an allocation's members. So the members are divided into parts, and each part is taken from
+-- the record of highest rank among those that hold it. The ranks are stored in the column
+-- `fidelity`, which makes the result the same in whatever order the records arrive.
 
 CREATE FUNCTION state.alloc_part(member text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE
@@ -18,6 +19,7 @@ RETURN CASE
     WHEN member IN ('AllocStates', 'SharedResources', 'SigningKeyID') THEN 'api_only'
     ELSE 'details'
 END;
+COMMENT ON FUNCTION state.alloc_part IS 'The part that a member of an allocation belongs to.';
 
 CREATE FUNCTION state.record_ranks(document jsonb, stub boolean, cli boolean, exact boolean,
                                    has_job boolean, has_version boolean)
@@ -25,7 +27,8 @@ RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     base numeric := (document->'ModifyIndex')::numeric * 100;
     source integer := 2 * (NOT cli)::integer + (NOT stub)::integer;
-    -- At one index, exact times count most where the times are, and the source elsewhere.
+    -- Between records of one index, exact times decide first for the parts that hold times. For the
+    -- other parts the source does: the API beats the CLI, and a whole record beats a stub.
     by_times numeric := base + 10 * exact::integer + source;
     by_source numeric := base + 10 * source + exact::integer;
 BEGIN
@@ -41,8 +44,8 @@ BEGIN
         'job', CASE WHEN has_job THEN by_source END));
 END $$;
 COMMENT ON FUNCTION state.record_ranks IS
-    'The rank of a record in each part that it speaks for: its ModifyIndex, then two digits for '
-    'its fidelity.';
+    'The rank of a record in each part that it holds: its ModifyIndex, then two digits for its '
+    'fidelity.';
 
 CREATE FUNCTION state.stored_ranks(fidelity jsonb, modify_index bigint)
 RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
@@ -55,8 +58,9 @@ BEGIN
                                           'plan_index', modify_index * 100::numeric + 99);
 END $$;
 COMMENT ON FUNCTION state.stored_ranks IS
-    'If a row was changed here since its import, what a stop sets ranks by that index. An index past '
-    'a gap cannot be compared with Nomad''s, so there only what state.stop_ranks gave counts.';
+    'The ranks of a stored allocation. If it was changed here since its import, the parts that a '
+    'stop sets rank by the index of that change. An index past a gap cannot be compared with '
+    'Nomad''s, so then only the ranks that state.stop_ranks stored count.';
 
 CREATE FUNCTION state.higher_ranks(given jsonb, held jsonb)
 RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
@@ -64,7 +68,8 @@ BEGIN
     RETURN (SELECT jsonb_object_agg(key, value) FROM jsonb_each(given)
              WHERE value > coalesce(held->key, '0'));
 END $$;
-COMMENT ON FUNCTION state.higher_ranks IS 'The parts that `given` wins; NULL if there are none.';
+COMMENT ON FUNCTION state.higher_ranks IS
+    'The parts in which `given` outranks `held`; NULL if there are none.';
 
 CREATE FUNCTION state.merge_records(held state.staged_allocs, given state.staged_allocs)
 RETURNS state.staged_allocs LANGUAGE plpgsql IMMUTABLE STRICT AS $$
@@ -75,7 +80,8 @@ BEGIN
         RETURN held;
     END IF;
 
-    -- A member outside the parts that its record speaks for is new to allocd: it goes with status.
+    -- A member that belongs to no part of its record is one that allocd does not know. It is taken
+    -- together with the part 'status'.
     held.document :=
         (held.document - ARRAY(SELECT member FROM jsonb_object_keys(held.document) AS member
                                 WHERE won ? state.alloc_part(member))) ||
@@ -113,7 +119,8 @@ BEGIN
         RETURN given;
     END IF;
 
-    -- After a stop here the row is ahead of Nomad's indexes, and it must not go back.
+    -- An allocation that was stopped here has an index ahead of Nomad's, and its index must not go
+    -- back.
     merged := state.merge_records(held, given);
     IF merged.document->'ModifyIndex' < held.document->'ModifyIndex' THEN
         merged.document := merged.document || jsonb_strip_nulls(jsonb_build_object(
@@ -134,6 +141,8 @@ BEGIN
            FROM state.allocs WHERE id = alloc),
         'added');
 END $$;
+COMMENT ON FUNCTION state.alloc_outcome IS
+    'What merging a record with these ranks would do: see api.ingest_merge.';
 
 -- A deregistration carries the index of the registration that it ends, so it wins a tie.
 CREATE FUNCTION state.service_outcome(given state.staged_services) RETURNS text
@@ -236,8 +245,8 @@ BEGIN
     UPDATE state.counter SET keeps_indexes = false;
 END $$;
 
--- Tables grow many times over within this call, so a plan that scans one because it looked small
--- would make the call quadratic.
+-- Tables grow many times over within this call, so a query plan that scans one because it looked
+-- small would make the call quadratic.
 CREATE FUNCTION api.ingest_merge()
 RETURNS TABLE (subject text, outcome text, records bigint)
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
@@ -257,11 +266,11 @@ BEGIN
 
     -- With nothing new, the counter stays as it is and nobody wakes.
     IF highest IS NOT NULL OR state.staged_events_are_news() THEN
-        -- Nobody waits on this call for a reply, and it may be behind another as long as itself.
+        -- No HTTP request waits for this call, and it may queue behind another long import.
         SET LOCAL lock_timeout = 0;
         PERFORM state.write_index(coalesce(highest, 0));
 
-        -- Again, since others may have written until now.
+        -- Sift again, since others may have written before the counter was taken.
         RETURN QUERY SELECT * FROM state.sift_staged();
         RETURN QUERY SELECT 'allocs', state.alloc_outcome(id, ranks), count(*)
                        FROM state.staged_allocs GROUP BY 2;

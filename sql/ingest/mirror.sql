@@ -1,4 +1,5 @@
--- What `allocd mirror` needs besides the ingest path.
+-- What `allocd mirror` needs besides the merge: claiming the database, recording its progress, and
+-- dropping what Nomad no longer has.
 
 CREATE FUNCTION api.mirror_claim(upstream text, OUT active boolean) LANGUAGE plpgsql AS $$
 BEGIN
@@ -12,7 +13,9 @@ BEGIN
             ON CONFLICT (only_row) DO UPDATE SET address = upstream, cursor = 0;
     END IF;
 END $$;
-COMMENT ON FUNCTION api.mirror_claim IS 'One mirror is active, for as long as its connection lasts.';
+COMMENT ON FUNCTION api.mirror_claim IS
+    'Makes this database a mirror of `upstream`. Of several mirror processes one is `active`, for '
+    'as long as its connection lasts.';
 
 CREATE FUNCTION api.mirror_advance(stored bigint, lag bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -20,13 +23,18 @@ BEGIN
        SET cursor = coalesce(stored, cursor),
            contact_at = greatest(contact_at, clock_timestamp() - lag / 1000 * interval '1 microsecond');
 END $$;
-COMMENT ON FUNCTION api.mirror_advance IS 'Either may be NULL, and then stays as it is.';
+COMMENT ON FUNCTION api.mirror_advance IS
+    'Records the index of the last event that is stored, and the lag in nanoseconds. Either may be '
+    'NULL, and then stays as it is.';
 
 CREATE FUNCTION api.mirror_holdings(OUT id uuid, OUT modify_index bigint, OUT job_version bigint)
 RETURNS SETOF record LANGUAGE sql STABLE AS $$
     SELECT a.id, a.modify_index, CASE WHEN a.job_copy IS NULL THEN -1 ELSE a.job_version END
       FROM state.allocs AS a WHERE NOT state.is_own(a)
 $$;
+COMMENT ON FUNCTION api.mirror_holdings IS
+    'Each mirrored allocation, for comparing with Nomad''s list. `job_version` is -1 if its job is '
+    'missing.';
 
 CREATE FUNCTION api.mirror_drop_allocs(ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -44,7 +52,9 @@ BEGIN
      WHERE s.namespace = split_part(h.key, '.', 1) AND s.id = substring(h.key FROM '\.(.*)')
        AND s.modify_index = h.value::bigint;
 END $$;
-COMMENT ON FUNCTION api.mirror_drop_services IS 'By key, unless it has left the index given for it.';
+COMMENT ON FUNCTION api.mirror_drop_services IS
+    'Deletes services. `held` maps each one''s key to its index, and one that has changed since is '
+    'kept.';
 
 CREATE FUNCTION api.mirror_namespaces(listed jsonb, OUT changed boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -60,7 +70,8 @@ BEGIN
            AND (NOT wanted ? name
                 OR state.nomad_create_index(document) <> state.nomad_create_index(wanted->name));
 
-        -- A name whose old records are still moving waits for a later call, to keep this one short.
+        -- A namespace whose deleted namesake is still being archived waits for a later call, to
+        -- keep this one short.
         INSERT INTO state.namespaces AS n (name, document)
         SELECT * FROM jsonb_each(wanted)
          WHERE NOT EXISTS (SELECT FROM state.deleted_namespaces WHERE name = key AND is_moving)

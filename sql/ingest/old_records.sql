@@ -1,25 +1,28 @@
 -- Reading what a record of any age says of times and resources, and completing an imported record
 -- with the members that the stock CLI takes for granted.
 
--- Views call these two, so they call no other function: a reload would drop that, and the views too.
+-- Views call the next two functions, so those call no others: a reload would drop the others, and
+-- the views with them.
 
 CREATE OR REPLACE FUNCTION state.known_time(at timestamptz, seen timestamptz)
 RETURNS timestamptz LANGUAGE sql STABLE
 RETURN CASE WHEN at >= timestamptz 'epoch' AND at < seen + interval '24 hours' THEN at END;
 COMMENT ON FUNCTION state.known_time IS
-    'NULL for what cannot be the time of something already `seen`: one before 1970, such as Go''s zero '
-    'time overflows to, and one further ahead than a wrong clock explains.';
+    'The time `at`, or NULL if it cannot be that of something already `seen`: before 1970, which '
+    'Go''s zero time overflows to, or further ahead than a wrong clock explains.';
 
 CREATE OR REPLACE FUNCTION state.unless_never(given text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN given COLLATE "C" > '1970-01-02' THEN given END;
 COMMENT ON FUNCTION state.unless_never IS
-    'A time in RFC 3339. NULL for the years 1 and 1754 and the start of 1970, which mean "never".';
+    'The given RFC 3339 time, or NULL for the years 1 and 1754 and the start of 1970, which mean '
+    '"never".';
 
 CREATE FUNCTION state.past_time(nanoseconds bigint, seen timestamptz)
 RETURNS timestamptz LANGUAGE sql STABLE
 RETURN CASE WHEN state.known_time(state.to_timestamp(greatest(nanoseconds, 0)), seen) IS NOT NULL
             THEN least(state.to_timestamp(nanoseconds), seen) END;
-COMMENT ON FUNCTION state.past_time IS 'As known_time, but nothing happens after it is `seen`.';
+COMMENT ON FUNCTION state.past_time IS
+    'As state.known_time, for nanoseconds. A time a little after `seen` becomes `seen`.';
 
 CREATE FUNCTION state.changed_at(document jsonb, job bigint, seen timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
@@ -45,8 +48,8 @@ BEGIN
     RETURN CASE WHEN moment > seen THEN seen ELSE moment END;
 END $$;
 COMMENT ON FUNCTION state.changed_at IS
-    'When an allocation''s state began: its ModifyTime, or else the last time that it tells of, and '
-    'never after it was `seen`. NULL if it tells of none. `job` is its job copy, or NULL.';
+    'When an allocation''s state began: its ModifyTime, or else the latest time in the record, and '
+    'never after it was `seen`. NULL if the record has no time. `job` is its job copy, or NULL.';
 
 CREATE FUNCTION state.total(document jsonb, path jsonpath) RETURNS numeric
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -77,15 +80,16 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION state.reserved IS
-    'What an allocation reserves, by the newest form that it has, or else by what its job copy asks. '
-    'NULL if neither says.';
+    'The CPU and memory that an allocation reserves: from the newest of Nomad''s formats that the '
+    'record has, or else from its job copy. NULL if neither says.';
 
 CREATE FUNCTION state.with_defaults(given jsonb, defaults jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(nullif(given, 'null'), '{}')
        || (SELECT coalesce(jsonb_object_agg(key, value), '{}') FROM jsonb_each(defaults)
             WHERE given->>key IS NULL);
-COMMENT ON FUNCTION state.with_defaults IS 'Sets those of the members that are absent or null.';
+COMMENT ON FUNCTION state.with_defaults IS
+    'Fills in each member of `defaults` that is absent or null in `given`.';
 
 CREATE FUNCTION state.with_total_resources(document jsonb) RETURNS jsonb LANGUAGE sql STABLE
 RETURN (SELECT document || jsonb_build_object('Resources', state.with_defaults(

@@ -42,6 +42,9 @@ BEGIN
      WHERE h.id = e.id AND (h.cpu, h.memory_mb, h.created_at, h.changed_at, h.ended_at)
            IS DISTINCT FROM (e.cpu, e.memory_mb, e.created_at, e.changed_at, e.ended_at);
 END $$;
+COMMENT ON FUNCTION state.repair_states IS
+    'Works out the times and resources of an allocation''s rows of history again, from their '
+    'snapshots.';
 
 CREATE FUNCTION state.allocs_with_odd_events() RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
     SELECT alloc_id FROM state.task_events WHERE at IS NULL OR at > recorded_at
@@ -57,9 +60,11 @@ CREATE FUNCTION state.allocs_with_odd_events() RETURNS SETOF uuid LANGUAGE sql S
               FROM jsonb_path_query(task.value, '$.Events[*].Time') AS time)
 $$;
 COMMENT ON FUNCTION state.allocs_with_odd_events IS
-    'Those with an event whose time is missing, ahead, rounded or shared.';
+    'The allocations with an event whose time is missing, in the future, rounded, or the same as '
+    'another''s.';
 
--- Events that no stored state holds any more stay as they are.
+-- Records an allocation's task events again, from its stored states. Events that no stored state
+-- holds any more stay as they are.
 CREATE FUNCTION state.repair_events(alloc uuid) RETURNS void LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE

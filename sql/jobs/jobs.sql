@@ -1,4 +1,5 @@
--- Jobs: how a row follows its document.
+-- Jobs: the trigger that derives a row's columns from its document, and reading them. A job's
+-- status and summary are not stored, but worked out from its allocations and evaluations.
 
 CREATE FUNCTION state.prepare_job() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE

@@ -9,7 +9,8 @@ BEGIN
     INSERT INTO state.job_sources SELECT job->>'Namespace', job->>'ID', source WHERE source <> 'null';
 END $$;
 COMMENT ON FUNCTION state.keep_source IS
-    'Stores the source of a version that this write made. NULL keeps the last; JSON null drops it.';
+    'Stores a job''s source, if this write made a new version. For SQL''s NULL the earlier source '
+    'stays; JSON null deletes it.';
 
 CREATE FUNCTION api.job_source(in_namespace text, wanted text, version bigint,
                                OUT index bigint, OUT body text)

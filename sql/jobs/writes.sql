@@ -1,10 +1,13 @@
--- Registering, dispatching and stopping jobs. A job arrives complete (src/model/job/job_spec.h).
+-- Registering, dispatching and stopping jobs. The worker has already checked the job and filled in
+-- its defaults (src/model/job/job_spec.h).
 
 CREATE TYPE api.job_outcome AS (index bigint, job_index bigint, job_id text, eval_id uuid);
 
 CREATE FUNCTION state.job_spec(job jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
 RETURN job - '{CreateIndex, JobModifyIndex, ModifyIndex, NomadTokenID, Status, SubmitTime,
                Version}'::text[];
+COMMENT ON FUNCTION state.job_spec IS
+    'A job without the members that the server sets, for telling whether a new version differs.';
 
 CREATE FUNCTION state.store_job(job jsonb, previous jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
@@ -19,7 +22,8 @@ BEGIN
     RETURNING document INTO job;
     RETURN job;
 END $$;
-COMMENT ON FUNCTION state.store_job IS 'Makes a new version, unless nothing has changed.';
+COMMENT ON FUNCTION state.store_job IS
+    'Stores a job as a new version, unless it equals `previous`. Gives what is stored.';
 
 CREATE FUNCTION state.evaluate_job(job jsonb, cause text, priority integer)
 RETURNS api.job_outcome LANGUAGE plpgsql AS $$
@@ -38,6 +42,8 @@ BEGIN
     PERFORM state.write_index();
     RETURN (SELECT document FROM state.jobs WHERE namespace = in_namespace AND id = wanted);
 END $$;
+COMMENT ON FUNCTION state.lock_job IS
+    'Takes the counter, so that the job cannot change, and gives the job or NULL.';
 
 CREATE FUNCTION state.with_counts_of(job jsonb, previous jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE

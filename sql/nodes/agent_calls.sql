@@ -1,4 +1,6 @@
--- What agents call (docs/developing/node-protocol.md). The gate has checked that the caller is that node.
+-- The functions behind an agent's calls (docs/developing/node-protocol.md): registration,
+-- heartbeats, fetching allocations and reporting on them. The worker has already checked that the
+-- caller is the node that it names.
 
 CREATE FUNCTION api.key_check(offered text, OUT sealed text) LANGUAGE plpgsql AS $$
 BEGIN
@@ -8,7 +10,9 @@ BEGIN
     END IF;
     sealed := (SELECT k.sealed FROM state.key_check AS k);
 END $$;
-COMMENT ON FUNCTION api.key_check IS 'What the first worker with a shared key sealed.';
+COMMENT ON FUNCTION api.key_check IS
+    'Gives the text that the first worker with a shared key sealed, storing `offered` if there is '
+    'none. A worker that cannot open it has the wrong key.';
 
 CREATE FUNCTION api.node_is(node uuid, digest text, OUT genuine boolean)
 LANGUAGE plpgsql STABLE AS $$
@@ -27,6 +31,8 @@ BEGIN
     END IF;
     RETURN own;
 END $$;
+COMMENT ON FUNCTION state.alloc_of_node IS
+    'The allocation, if that node runs it. Otherwise fails with 403.';
 
 CREATE FUNCTION state.with_node_event(document jsonb, status text, message text) RETURNS jsonb
 LANGUAGE sql VOLATILE
@@ -44,7 +50,7 @@ COMMENT ON FUNCTION state.is_late IS 'Whether half of a node''s TTL has passed w
 
 CREATE FUNCTION api.node_heartbeat(node uuid, ttl bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    -- The counter comes before the heartbeat's row, as in api.nodes_expire.
+    -- The counter is locked before the heartbeat's row, in the same order as in api.nodes_expire.
     IF EXISTS (SELECT FROM state.nodes WHERE id = node AND status = 'down') THEN
         UPDATE state.nodes
            SET document = state.with_node_event(document, 'ready', 'Node reregistered by heartbeat')
@@ -94,7 +100,8 @@ BEGIN
         RETURN;
     END IF;
 
-    -- While nobody looked, nobody took heartbeats either: the silence was not the nodes'.
+    -- If no worker has checked lately, none was taking heartbeats either. That silence is not the
+    -- nodes' fault, so each gets a new TTL.
     IF (SELECT looked_at FROM state.heartbeat_watch) < moment - interval '2.5 s' THEN
         UPDATE state.heartbeats
            SET expires_at = greatest(expires_at, moment + ttl / 1000 * interval '1 us')
@@ -116,7 +123,8 @@ BEGIN
        FROM state.nodes WHERE id = node AND status = 'down';
 END $$;
 COMMENT ON FUNCTION state.require_ready IS
-    'A node that is down must not hear of its losses, since its return may undo them.';
+    'Fails for a node that is down. It must not learn that its allocations are lost, since its '
+    'next heartbeat may undo that.';
 
 CREATE FUNCTION api.node_watch(node uuid, OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$
@@ -163,6 +171,9 @@ BEGIN
     RETURN document || jsonb_build_object('ClientStatus', report->'ClientStatus',
                                           'ClientDescription', report->'ClientDescription');
 END $$;
+COMMENT ON FUNCTION state.with_report IS
+    'An allocation''s document with its agent''s report applied. A finished allocation keeps its '
+    'status.';
 
 CREATE FUNCTION state.replace_services(node uuid, reports jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -209,7 +220,8 @@ BEGIN
     PERFORM state.replace_services(node, reports);
     PERFORM state.close_handovers(started), state.confirm_losses(started);
 END $$;
-COMMENT ON FUNCTION state.store_report IS '`reports` is an object, by the id of the allocation.';
+COMMENT ON FUNCTION state.store_report IS
+    'Applies one node''s report, which is an object keyed by the ids of its allocations.';
 
 CREATE FUNCTION api.nodes_report(nodes uuid[], reports jsonb)
 RETURNS TABLE (index bigint) LANGUAGE plpgsql AS $$

@@ -1,4 +1,6 @@
--- An allocation's files on its node: who inherits them, and when the node may delete them.
+-- An allocation's files on its node: who inherits them, and when the node may delete them. With a
+-- sticky or migrating disk, a replacement (the "heir") takes the data of an earlier allocation (the
+-- "source"). A row of state.handovers links the two until the heir has the data.
 
 CREATE FUNCTION state.keeps_data(task_group jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN coalesce(task_group#>'{EphemeralDisk,Migrate}' = 'true'
@@ -8,7 +10,8 @@ CREATE FUNCTION state.task_group(job jsonb, name text) RETURNS jsonb LANGUAGE sq
 RETURN jsonb_path_query_first(job, '$.TaskGroups[*] ? (@.Name == $name)',
                               jsonb_build_object('name', name));
 
--- An allocation that never got its data passes its own source on.
+-- Opens a handover for each placed replacement that is to keep its data. If the allocation that it
+-- replaces never got the data, the source is that one's source.
 CREATE FUNCTION state.open_handovers(job jsonb, placed jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO state.handovers (alloc_id, source_id)
@@ -33,10 +36,12 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION state.close_handovers IS
-    'These allocations have their data, and are now the source for those that replace them.';
+    'Closes the handovers of allocations that now have their data. Each becomes the source for '
+    'those that replace it.';
 
--- A batch allocation is owed a successor only while an evaluation is open. Any other keeps its slot's
--- data for as long as the job has that slot, since a mended job takes up from there.
+-- Whether an allocation's data must be kept for a replacement that is not placed yet. In a batch
+-- job that holds only while an evaluation is open. In any other it holds for as long as the job has
+-- the allocation's slot, since a corrected job starts from that data.
 CREATE FUNCTION state.awaits_heir(a state.allocs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN NOT a.document ? 'NextAllocation' AND EXISTS (
@@ -51,7 +56,7 @@ BEGIN
                                   AND status IN ('pending', 'blocked'))));
 END $$;
 
--- Its cost has collection ask it last, of few rows.
+-- The high COST makes the planner test this last, so that collection calls it for few rows.
 CREATE FUNCTION state.files_are_needed(a state.allocs) RETURNS boolean
 LANGUAGE plpgsql STABLE COST 100000 AS $$
 BEGIN
@@ -82,7 +87,8 @@ BEGIN
     END IF;
     id := source.id;
 
-    -- One in between that was allowed to start may yet turn out to have the data.
+    -- Wait while an earlier replacement with the same source has been allowed to start, since it
+    -- may turn out to have the data.
     IF state.has_finished(own.client_status)
        OR EXISTS (SELECT FROM state.handovers AS h JOIN state.allocs AS a ON a.id = h.alloc_id
                    WHERE h.source_id = source.id AND h.begun AND a.create_index < own.create_index
@@ -100,7 +106,8 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION api.node_predecessor IS
-    'The allocation whose data this one is to have, if any, and whether to take it now.';
+    'The allocation whose data this one inherits, if any; whether that is on the same node; and '
+    'whether to take the data now.';
 
 CREATE FUNCTION api.node_collectable(node uuid, ids uuid[], OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$
@@ -112,6 +119,8 @@ BEGIN
       INTO body
       FROM state.allocs AS a WHERE id = ANY (ids) AND node_id = node::text AND state.is_own(a);
 END $$;
+COMMENT ON FUNCTION api.node_collectable IS
+    'For each of these allocations of a node, whether the node may delete its files.';
 
 CREATE FUNCTION state.allocs_removed() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -123,6 +132,9 @@ BEGIN
     DELETE FROM state.losses WHERE alloc_id = ANY (ids);
     RETURN NULL;
 END $$;
+COMMENT ON FUNCTION state.allocs_removed IS
+    'Notes deleted allocations in state.removals. A node deletes files only when told so, never '
+    'because a record is absent.';
 
 CREATE TRIGGER tell_nodes_on_delete AFTER DELETE ON state.allocs REFERENCING OLD TABLE AS old_rows
     EXECUTE FUNCTION state.allocs_removed();
@@ -139,4 +151,5 @@ BEGIN
     PERFORM state.commit_upkeep_locally();
 END $$;
 COMMENT ON FUNCTION api.node_inventory IS
-    'Takes all that a node holds between two ids, and names those that it is to remove.';
+    'Given all the allocations that a node `held` between two ids, names those that it is to '
+    'remove, and forgets the removals that it has carried out.';

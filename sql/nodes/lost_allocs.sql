@@ -1,12 +1,15 @@
 -- Losing a node's allocations, and giving them back when the node returns.
 --
--- A loss can be undone until a replacement starts. A node asks before it starts one, and both that
--- and the return take the counter, so only one of them happens.
+-- A loss can be undone until a replacement starts. A node asks before it starts a replacement
+-- (api.node_start). Both that call and the lost node's return take the counter, so only one of the
+-- two wins.
 
 CREATE FUNCTION state.slot(a state.allocs) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN a.namespace || ' ' || a.job_id || ' ' || a.name
        || CASE WHEN a.job_type = 'system' THEN a.node_id ELSE '' END;
-COMMENT ON FUNCTION state.slot IS 'Equal for an allocation and those that replace it.';
+COMMENT ON FUNCTION state.slot IS
+    'The place that an allocation fills in its job. It is equal for an allocation and those that '
+    'replace it.';
 
 CREATE FUNCTION state.lose_allocs(node uuid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -24,7 +27,8 @@ BEGIN
      WHERE node_id = node::text AND state.is_own(allocs) AND NOT state.has_finished(client_status);
 END $$;
 
--- With NextAllocation set, a replacement no longer holds the slot in a plan.
+-- Stops the replacements of allocations that have come back. It sets their NextAllocation, so that
+-- the scheduler no longer sees them as filling the slot.
 CREATE FUNCTION state.withdraw_replacements(kept uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     withdrawn uuid[];
@@ -56,7 +60,8 @@ DECLARE
           JOIN state.jobs AS j ON (j.namespace, j.id) = (a.namespace, a.job_id)
          WHERE l.node_id = node::text AND l.was_wanted AND NOT j.stopped);
 BEGIN
-    -- The new index has the node report each again, which brings its status and services up to date.
+    -- The new AllocModifyIndex makes the node report each allocation again, which brings its status
+    -- and services up to date.
     WITH undone AS (DELETE FROM state.losses WHERE node_id = node::text RETURNING *)
     UPDATE state.allocs AS a
        SET document = CASE WHEN a.id = ANY (kept)
@@ -87,7 +92,9 @@ BEGIN
            AND l.was_wanted;
     END IF;
 END $$;
-COMMENT ON FUNCTION state.confirm_losses IS 'What these allocations replace stays lost for good.';
+COMMENT ON FUNCTION state.confirm_losses IS
+    'These replacements have started, so the losses of the allocations that they replace can no '
+    'longer be undone.';
 
 CREATE FUNCTION state.may_come_back(alloc uuid) RETURNS boolean
 LANGUAGE plpgsql STABLE COST 100000 AS $$
@@ -98,13 +105,16 @@ BEGIN
                      JOIN state.jobs AS j ON (j.namespace, j.id) = (a.namespace, a.job_id)
                     WHERE l.alloc_id = alloc AND l.was_wanted AND NOT j.stopped);
 END $$;
+COMMENT ON FUNCTION state.may_come_back IS
+    'Whether an allocation is lost, and would run again if its node returned.';
 
 CREATE FUNCTION state.is_steady(node uuid, ttl bigint) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM state.heartbeats
                 WHERE node_id = node AND unsteady_until < now() AND NOT state.is_late(expires_at, ttl));
 COMMENT ON FUNCTION state.is_steady IS
-    'False while a node is late with its heartbeat, and for a TTL after. The same fault may have cut '
-    'off other nodes, so this one waits for them before it takes their place.';
+    'False while a node is late with its heartbeat, and for a TTL after. The same fault may have '
+    'cut off other nodes, so this one must give them time to return before it replaces their '
+    'allocations.';
 
 CREATE FUNCTION api.node_start(node uuid, alloc uuid, ttl bigint, OUT granted boolean)
 LANGUAGE plpgsql AS $$
@@ -123,7 +133,8 @@ BEGIN
         PERFORM state.write_index();
     END IF;
 
-    -- Read again: a return that came first has withdrawn it.
+    -- Read the allocation again: if the lost node returned first, this replacement has been
+    -- stopped.
     granted := EXISTS (SELECT FROM state.allocs WHERE id = alloc AND desired_status = 'run');
     IF granted AND writes THEN
         PERFORM state.confirm_losses(ARRAY[alloc]);

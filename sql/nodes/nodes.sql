@@ -1,4 +1,4 @@
--- Nodes: how a row follows its document.
+-- Nodes: the trigger that derives a row's columns from its document, and reading them.
 
 CREATE FUNCTION state.prepare_node() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -13,7 +13,8 @@ BEGIN
                    FROM (SELECT) AS always LEFT JOIN state.nodes AS n ON n.id = node;
 END $$;
 COMMENT ON FUNCTION api.relay_target IS
-    'The node of an allocation, or that node, or with neither the only one. One row.';
+    'One row, for the node that runs `alloc`; or else for `node`; or with neither, for the only '
+    'node that there is.';
 
 CREATE FUNCTION api.node_set_address(node uuid, given text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,7 +1,8 @@
--- Keeping plans fit for the size of their tables.
+-- Analyzing small tables as they grow, so that cached query plans fit their size.
 --
--- A session keeps a plan until its table is analyzed, which autovacuum does at most once a minute.
--- Until then, a plan that was made for an empty table scans all that a burst of writes has added.
+-- A session keeps a query plan until its table is analyzed, which autovacuum does at most once a
+-- minute. Until then, a plan that was made for an empty table scans all that a burst of writes has
+-- added.
 
 CREATE FUNCTION api.analyze_grown(OUT more boolean) LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,4 +1,5 @@
--- Metrics, in Prometheus's text format.
+-- Adding up the workers' metrics and printing them in Prometheus's text format, and the probes of a
+-- worker's health.
 
 CREATE FUNCTION api.metrics_add(reporter uuid, gained jsonb, readings jsonb) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -1,4 +1,5 @@
--- Loaded last. Workers may call the api schema and nothing else; its functions run as their owner.
+-- Roles and their privileges, loaded last. Workers may call the api schema and nothing else; its
+-- functions run as their owner.
 
 DO $$
 DECLARE
@@ -27,12 +28,14 @@ BEGIN
                FROM pg_proc
               WHERE pronamespace IN ('api'::regnamespace, 'allocd'::regnamespace)
                 AND pg_get_userbyid(proowner) = current_user AND prokind = 'f'
-                -- These read nothing that their caller could not, and the planner must see into them.
+                -- These two read nothing that their caller could not, and the planner must be able
+                -- to inline them.
                 AND proname NOT IN ('allocations_at', 'listing')
     LOOP
         EXECUTE format('ALTER FUNCTION %s SECURITY DEFINER SET search_path = pg_catalog, pg_temp',
                        f.name);
-        -- A write gives up before its worker does, so that its 503 means "nothing was done".
+        -- A write stops waiting for a lock before its worker times out, so that its 503 means
+        -- "nothing was done".
         IF f.for_workers THEN
             EXECUTE format('ALTER FUNCTION %s SET lock_timeout = ''4s'' SET jit = off', f.name);
         END IF;

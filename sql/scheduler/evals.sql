@@ -1,4 +1,4 @@
--- Evaluations.
+-- Evaluations: the trigger that derives a row's columns from its document, and reading them.
 
 CREATE OR REPLACE FUNCTION state.prepare_eval() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,4 +1,5 @@
--- Taking what has finished out of the live tables. An imported allocation is never collected.
+-- Garbage collection: deleting finished jobs, allocations, evaluations and nodes from the live
+-- tables. Of allocations, only allocd's own are collected (sql/core/origin.sql).
 
 CREATE FUNCTION state.jobs_to_collect(cutoff bigint, most_rows integer)
 RETURNS TABLE (namespace text, id text) LANGUAGE sql STABLE AS $$
@@ -12,7 +13,8 @@ RETURNS TABLE (namespace text, id text) LANGUAGE sql STABLE AS $$
      LIMIT most_rows
 $$;
 
--- The last allocation of a slot is how a job knows that the slot is done, or has failed for good.
+-- The latest allocation of a job's slot is kept, since it tells the scheduler that the slot is done
+-- or has failed for good.
 CREATE FUNCTION state.allocs_to_collect(cutoff bigint, most_rows integer)
 RETURNS uuid[] LANGUAGE sql STABLE AS $$
     SELECT ARRAY(
@@ -51,7 +53,7 @@ DECLARE
     batch CONSTANT integer := 500;
     cutoff bigint := state.now_ns() - age;
 BEGIN
-    -- Looking takes no lock, and mostly finds nothing.
+    -- Check before taking the counter, since there is mostly nothing to delete.
     more := EXISTS (SELECT FROM state.jobs_to_collect(cutoff, 1))
             OR state.allocs_to_collect(cutoff, 1) <> '{}' OR state.evals_to_collect(cutoff, 1) <> '{}'
             OR with_nodes AND state.nodes_to_collect(cutoff) <> '{}';

@@ -29,7 +29,8 @@ BEGIN
                                   WHERE signs_from BETWEEN moment - notice AND moment + notice);
 END $$;
 COMMENT ON FUNCTION api.signing_key_is_due IS
-    'Whether there is no key, or the active one has signed for `notice` and none follows within it.';
+    'Whether a key should be added: there is none, or the active one has signed for `notice` and '
+    'no other begins within `notice`. A mirror signs nothing, so it does not rotate.';
 
 CREATE FUNCTION api.signing_key_add(key_id uuid, jwk jsonb, pem text, sealed text, publish_time bigint,
                                     notice bigint, OUT index bigint, OUT body json)
@@ -59,7 +60,7 @@ DECLARE
     latest bigint := (SELECT max((item->'Expiration')::bigint) FROM jsonb_array_elements(signed) AS item);
 BEGIN
     IF signer IS NOT NULL THEN
-        -- Whoever deletes a key holds this lock alone, and so sees every use of it.
+        -- Deleting a key takes this lock exclusively, and so sees every use of the key.
         PERFORM pg_advisory_xact_lock_shared('state.signing_keys'::regclass::integer, 0);
         IF NOT EXISTS (SELECT FROM state.signing_keys WHERE id = signer) THEN
             PERFORM state.fail(503, 'the signing key was removed meanwhile; try again');
@@ -90,7 +91,9 @@ COMMENT ON FUNCTION api.identities_note IS
 
 CREATE FUNCTION state.may_still_run(alloc uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM state.allocs WHERE id = alloc AND client_status NOT IN ('complete', 'failed'));
-COMMENT ON FUNCTION state.may_still_run IS 'True of a lost allocation too: its node may come back.';
+COMMENT ON FUNCTION state.may_still_run IS
+    'Whether an allocation may yet use its identity. Unlike "not finished", this is true of a lost '
+    'one, since its node may come back.';
 
 CREATE FUNCTION state.signing_key_is_needed(wanted uuid, moment bigint) RETURNS boolean
 LANGUAGE sql STABLE
@@ -135,7 +138,7 @@ DECLARE
     cutoff bigint := state.now_ns() - grace;
     unneeded uuid[];
 BEGIN
-    -- Looking takes no lock, and mostly finds nothing.
+    -- Check before taking the counter, since there is mostly nothing to delete.
     IF state.signing_keys_to_retire(cutoff) <> '{}' THEN
         PERFORM state.lock_signing_keys();
         unneeded := state.signing_keys_to_retire(cutoff);
@@ -191,7 +194,7 @@ BEGIN
                   WHERE a.id = ANY (ids) AND a.node_id = node::text AND state.is_own(a);
 END $$;
 COMMENT ON FUNCTION api.identity_subjects IS
-    'The index and the node in a first row, then those of the allocations that are its own.';
+    'The index and the node in a first row, then those of the allocations that this node runs.';
 
 CREATE FUNCTION api.workload_facts(signer uuid, alloc uuid, job text, task text,
                                    with_namespaces boolean, object_kind text, object_id uuid,

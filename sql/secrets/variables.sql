@@ -1,4 +1,5 @@
--- Variables. Their items arrive and leave sealed.
+-- Reading and writing variables. Workers encrypt ("seal") a variable's items under the shared key,
+-- so the database never sees them in the clear.
 
 CALL state.serve_table('variables', 'stamp_columns');
 

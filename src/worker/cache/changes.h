@@ -1,4 +1,4 @@
-/* What the writes up to some index touched: the answer to one catch-up. */
+/* The topics that a run of writes touched, as one call of api.changes_since gives them. */
 #pragma once
 #include "base/topic.h"
 #include "db/rows.h"
@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
     int64_t index;      /* the counter, when it was read */
-    GHashTable *topics; /* to the index of a topic that is a table, and otherwise to NULL */
+    GHashTable *topics; /* by full name; a whole table's has its index as the value */
     GArray *gaps;       /* with TOPIC_ALL, every IndexGap; otherwise none */
 } Changes;
 
@@ -21,7 +21,8 @@ Changes *changes_ref(Changes *changes);
 void changes_unref(Changes *changes);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Changes, changes_unref)
 
+/* Whether the topic changed, or may have: TOPIC_ALL includes every other. */
 bool changes_include(const Changes *changes, Topic topic, const char *key);
 
-/* Whether any of these topics changed. */
+/* As changes_include, for any of these full names. */
 bool changes_touch(const Changes *changes, const GPtrArray *topics);

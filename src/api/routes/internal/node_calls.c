@@ -1,4 +1,4 @@
-/* What agents call: docs/developing/node-protocol.md. */
+/* The routes that agents call: docs/developing/node-protocol.md. */
 #include "api/background/shared_settings.h"
 #include "api/batch.h"
 #include "api/body.h"
@@ -13,7 +13,7 @@
 enum { MAX_BATCH = 500 };
 
 /* Reports share a statement only while they are small, since they are all in memory at once. */
-enum { GROUP_TEXT_BYTES = 1 << 20, GROUP_TREE_BYTES = 2 << 20 };
+enum { BATCH_TEXT_BYTES = 1 << 20, BATCH_TREE_BYTES = 2 << 20 };
 
 static void send_terms(Call *call)
 {
@@ -23,7 +23,7 @@ static void send_terms(Call *call)
     reply_json(call->reply, js_text(terms));
 }
 
-/* nginx will connect to it, and would also take the name of an upstream or a unix socket. */
+/* nginx connects to an agent's address, and would also accept an upstream's name or a socket. */
 static bool is_agent_address(const char *address)
 {
     return g_regex_match_simple("^https?://([0-9.]{7,15}|\\[[0-9a-fA-F:.]{2,45}\\]):[0-9]{1,5}\\z",
@@ -143,7 +143,7 @@ static bool ask_to_start(Call *call, GError **error)
     return row != NULL;
 }
 
-/* By the id of the allocation. */
+/* A node's report: an object, by the ids of its allocations. */
 static Json *read_report(const Call *call, GError **error)
 {
     g_autoptr(Json) body = body_parse(call, &updates_request_shape, error);
@@ -173,7 +173,7 @@ static size_t report(Call *const *calls, size_t count, GError **error)
     for (size_t bytes = 0; taken < count; taken++) {
         GBytes *body = calls[taken]->request->body;
         bytes += body ? g_bytes_get_size(body) : 0;
-        if (taken && (bytes > GROUP_TEXT_BYTES || js_cost(reports) > GROUP_TREE_BYTES))
+        if (taken && (bytes > BATCH_TEXT_BYTES || js_cost(reports) > BATCH_TREE_BYTES))
             break;
         js_append(reports, read_report(calls[taken], &calls[taken]->error));
     }

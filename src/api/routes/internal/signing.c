@@ -11,7 +11,7 @@ enum { MAX_BATCH = 256 };
 
 typedef struct {
     const Call *call;
-    Json *node, *allocs; /* the second by id */
+    Json *node, *allocs; /* `allocs` is an object, by id */
     char *key_id;
     Secret *key;
 } Signer;
@@ -103,7 +103,7 @@ static bool sign(Call *call, GError **error)
         !(signer.key = signing_keys_active(call->options, call->db, &signer.key_id, error)))
         return false;
 
-    /* It waits only for an allocation that may yet come. */
+    /* The request blocks only if one of its allocations is missing, since that may yet appear. */
     call->reply->unseen = true;
     JS_EACH_ITEM (names, name) {
         call->reply->unseen &= js_has(signer.allocs, js_string(name.value, "AllocID"));
