@@ -8,8 +8,8 @@ static void fail_all(Call *const *calls, size_t count, const GError *failure)
 }
 
 /* A statement that is refused has done nothing, so its calls are run again one by one, and only the
- * one at fault fails. Where the database is unavailable a write may have been made, and the rest
- * would each wait as long to learn the same. */
+ * one at fault fails. If the database is unavailable, all fail and none is run again: a write may
+ * have been made. */
 void batch_serve(BatchHandler handler, Call *const *calls, size_t count)
 {
     bool singly = false;

@@ -1,6 +1,7 @@
 /* What a handler is given: one request, its caller, and the reply to fill in. */
 #pragma once
 #include "api/auth/audit_entry.h"
+#include "api/auth/need.h"
 #include "api/options.h"
 #include "app/work_item.h"
 #include "db/db.h"
@@ -33,7 +34,8 @@ typedef struct {
     Caller *caller; /* NULL if it is unknown */
     char *namespace;
     char **namespaces;
-    int64_t as_of; /* the index at which authorize() found something not to exist; or 0 */
+    DeferredCheck deferred; /* what the handler has yet to check */
+    int64_t as_of;          /* the index at which authorize() found something not to exist; or 0 */
 
     AuditEntry audit; /* what the handler has noted so far; see auth/audit.h */
     bool is_audited;  /* its row is written */

@@ -66,6 +66,8 @@ liballocd_a_SOURCES += \
 	src/api/routes/unsupported.c \
 	src/api/routes/unsupported.h \
 	src/api/routes/variables.c \
+	src/api/store/alloc_get.c \
+	src/api/store/alloc_get.h \
 	src/api/store/alloc_list.c \
 	src/api/store/alloc_list.h \
 	src/api/store/alloc_order.c \

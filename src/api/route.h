@@ -1,6 +1,5 @@
 /* A row of a route table: which requests it takes, who may make them, and what answers them. */
 #pragma once
-#include "api/auth/need.h"
 #include "api/call.h"
 
 /* What becomes of a route in a database that mirrors Nomad. */

@@ -159,7 +159,7 @@ static bool serve(Call *call, const Route *route)
         return false;
     if (!is_ours) {
         to_nomad_forward(call, error);
-    } else if (!authorize(call, &route->need, error)) {
+    } else if (!authorize(call, error)) {
         if (error_status(*error) == ERR_DENIED && route->on_refusal)
             route->on_refusal(call, error);
     } else if (route->handler) {
@@ -170,8 +170,9 @@ static bool serve(Call *call, const Route *route)
     return false;
 }
 
-/* A write that was cut off may have been made, and its row with it. The refusals beside it get
- * theirs on a new connection, unless that fails too: each would wait as long. */
+/* Writes the audit rows of the calls that failed. One whose connection broke gets none: its write
+ * may have been made, and its row with it. If the database stays unreachable, the rest are given
+ * up, since each would wait for the same timeout. */
 static void audit_failures(Call *calls, size_t count, const Db *db)
 {
     const bool was_cut_off = !db_is_connected(db);
@@ -210,7 +211,7 @@ void api_run(const void *options, WorkItem *const *items, size_t count, Db *db)
                           .reply = items[i]->reply,
                           .caller = known_caller(items[i], calls, i)};
 
-        /* Each would wait as long to learn the same. */
+        /* Once the database is unreachable, the rest fail without waiting for the same timeout. */
         if (i && calls[i - 1].error && error_status(calls[i - 1].error) == ERR_UNAVAILABLE &&
             !db_is_connected(db))
             calls[i].error = g_error_copy(calls[i - 1].error);
@@ -218,6 +219,9 @@ void api_run(const void *options, WorkItem *const *items, size_t count, Db *db)
             admitted[admitted_count++] = &calls[i];
     }
     batch_serve(route->for_batch, admitted, admitted_count);
+    for (size_t i = 0; i < count; i++)
+        if (!calls[i].error)
+            authorize_confirm(&calls[i], &calls[i].error);
     audit_failures(calls, count, db);
     for (size_t i = 0; i < count; i++)
         end_call(&calls[i], items[i]);

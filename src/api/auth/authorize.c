@@ -94,7 +94,8 @@ static char *peek_namespace(const Call *call, const char *outer)
     return name && *name ? g_strdup(name) : NULL;
 }
 
-/* The query counts first, as in Nomad. A body that cannot be read is the handler's to refuse. */
+/* A namespace in the query wins over one in the body, as in Nomad. A body that cannot be read is
+ * the handler's to refuse. */
 static const char *adopt_namespace_of_body(Call *call)
 {
     char *name = g_strdup(request_text(call->request, "namespace", NULL));
@@ -151,7 +152,6 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
         return management;
     case NEED_NOTHING:
     case NEED_CALLER:
-    case NEED_ON_FOUND_ALLOC:
         return true;
     case NEED_OWN_TOKEN:
         return management ||
@@ -182,7 +182,8 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
         return acl_allows_scope(caller->acl, need->scope, need->level);
     case NEED_NODE_ITSELF:
     case NEED_MIGRATE_TOKEN:
-        return false;
+    case NEED_ON_FOUND_ALLOC:
+        return false; /* these are decided elsewhere */
     case NEED_ON_ALLOC:
     case NEED_ON_PAST_ALLOC:
     case NEED_ON_EVAL:
@@ -217,8 +218,32 @@ static bool find_caller(Call *call, const Need *need, Rows **facts, GError **err
     return (call->caller = caller_find(call, &question, facts, error)) != NULL;
 }
 
-bool authorize(Call *call, const Need *need, GError **error)
+/* It follows from the need, so that a new route cannot forget to declare it. */
+static DeferredCheck deferred_check(const Need *need)
 {
+    const bool in_namespace =
+        need->kind == NEED_IN_NAMESPACE || need->kind == NEED_IN_JOB_NAMESPACE;
+    if (need->kind == NEED_ON_FOUND_ALLOC)
+        return DEFERRED_ALLOC;
+    if (in_namespace && (need->any_of & CAP_SUBMIT_JOB) && !need->starts_no_job)
+        return DEFERRED_JOB;
+    if (in_namespace && (need->any_of & CAP_DISPATCH_JOB))
+        return DEFERRED_DISPATCH;
+    return DEFERRED_NONE;
+}
+
+/* Records that a deferred check has passed. Returns true. */
+static bool pass(Call *call, DeferredCheck check)
+{
+    if (call->deferred == check)
+        call->deferred = DEFERRED_NONE;
+    return true;
+}
+
+bool authorize(Call *call, GError **error)
+{
+    const Need *need = &call_route(call)->need;
+    call->deferred = deferred_check(need);
     if (need->kind == NEED_NOTHING)
         return true;
     if (need->kind == NEED_NODE_ITSELF)
@@ -230,19 +255,21 @@ bool authorize(Call *call, const Need *need, GError **error)
     if (!find_caller(call, need, &facts, error))
         return false;
 
-    /* A reply that is kept is found by its rights, and so need not watch them. */
+    /* A cached reply is keyed by the caller's rights, so it need not watch them. */
     const GPtrArray *topics = call->caller->rights.topics;
     for (guint i = 0; i < topics->len && !call->policy->is_cacheable; i++)
         g_ptr_array_add(call->reply->topics, g_strdup(topics->pdata[i]));
-    return is_met(call, need, facts) || fail(error, ERR_DENIED, "Permission denied");
+    return call->deferred == DEFERRED_ALLOC || is_met(call, need, facts) ||
+           fail(error, ERR_DENIED, "Permission denied");
 }
 
 bool authorize_found(Call *call, const char *namespace, GError **error)
 {
     g_clear_pointer(&call->namespace, g_free);
     g_clear_pointer(&call->namespaces, g_strfreev);
-    return admit_on_object(call, &((const Route *)call->policy->route)->need, namespace) ||
-           fail(error, ERR_DENIED, "Permission denied");
+    if (!admit_on_object(call, &call_route(call)->need, namespace))
+        return fail(error, ERR_DENIED, "Permission denied");
+    return pass(call, DEFERRED_ALLOC);
 }
 
 /* `act` is the subject of the refusal's sentence. */
@@ -258,24 +285,32 @@ static bool admit_to_node(const Call *call, const Json *job, const char *act, GE
                 act, namespace);
 }
 
-bool authorize_job(const Call *call, const Json *job, GError **error)
+bool authorize_job(Call *call, const Json *job, GError **error)
 {
-    return admit_to_node(call, job, "submitting it", error);
+    return admit_to_node(call, job, "submitting it", error) && pass(call, DEFERRED_JOB);
 }
 
 /* The prefix becomes part of ${NOMAD_JOB_ID} and its kin, which a job may interpolate into a shell
  * command. Unlike meta and the payload, it is input that the job's author never agreed to take. */
-bool authorize_dispatch(const Call *call, const Json *parent, const char *id_prefix, GError **error)
+bool authorize_dispatch(Call *call, const Json *parent, const char *id_prefix, GError **error)
 {
-    return !id_prefix[strspn(id_prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.")] ||
-           admit_to_node(call, parent,
-                         "an IdPrefixTemplate with more than letters, digits, '-', '_' and '.'",
-                         error);
+    const bool is_plain =
+        !id_prefix[strspn(id_prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.")];
+    const char *act = "an IdPrefixTemplate with more than letters, digits, '-', '_' and '.'";
+    return (is_plain || admit_to_node(call, parent, act, error)) && pass(call, DEFERRED_DISPATCH);
+}
+
+bool authorize_confirm(const Call *call, GError **error)
+{
+    return call->deferred == DEFERRED_NONE ||
+           fail(error, ERR_INTERNAL, "the handler of %s skipped its part of the authorisation",
+                call_route(call)->pattern);
 }
 
 void authorize_release(Call *call)
 {
-    /* What was made after the gate looked is not in the reply, so its index must not cover it. */
+    /* An object or namespace that was made after `as_of` is missing from the reply, so the
+     * reply's index must not be later than that. */
     if (call->as_of && call->reply->index_kind == INDEX_READ)
         call->reply->index = MIN(call->reply->index, call->as_of);
 

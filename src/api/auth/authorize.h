@@ -1,22 +1,28 @@
-/* The one place that decides whether a caller may use a route. It does so each time a handler is
- * about to run, so a waiter is judged again when it wakes. */
+/* Decides whether a caller may use a route. It does so each time a handler is about to run, so a
+ * blocking query is authorised again when it wakes. */
 #pragma once
 #include "api/route.h"
 
-/* Fills in the gate's part of the call, and watches what the decision rests on. It asks the
- * database, unless the call has its caller already and the need takes nothing more. */
-G_GNUC_WARN_UNUSED_RESULT bool authorize(Call *call, const Need *need, GError **error);
+/* Finds the caller, checks the route's need, and watches what the decision rests on. It asks the
+ * database, unless the call has its caller already and the need takes nothing more. What it cannot
+ * check yet goes to the call's `deferred`. */
+G_GNUC_WARN_UNUSED_RESULT bool authorize(Call *call, GError **error);
 
-/* Completes NEED_ON_FOUND_ALLOC, as for NEED_ON_ALLOC. NULL if there is no such allocation. */
+/* The deferred checks, which a handler makes before it acts. */
+
+/* As for NEED_ON_ALLOC. `namespace` is the allocation's, or NULL if there is none. */
 G_GNUC_WARN_UNUSED_RESULT bool authorize_found(Call *call, const char *namespace, GError **error);
 
-/* Completes the need of every route that stores a job as the caller gave it, or starts a stopped
- * one: a job that reaches the node takes alloc-node-exec in the call's namespace. */
-G_GNUC_WARN_UNUSED_RESULT bool authorize_job(const Call *call, const Json *job, GError **error);
+/* For a job that is to be stored or started: if it reaches the node itself, the caller needs
+ * alloc-node-exec in the call's namespace. */
+G_GNUC_WARN_UNUSED_RESULT bool authorize_job(Call *call, const Json *job, GError **error);
 
-/* Completes the need of a dispatch, whose IdPrefixTemplate is `id_prefix`. */
-G_GNUC_WARN_UNUSED_RESULT bool authorize_dispatch(const Call *call, const Json *parent,
-                                                  const char *id_prefix, GError **error);
+/* The same for a dispatch, if its IdPrefixTemplate, `id_prefix`, is more than a plain name. */
+G_GNUC_WARN_UNUSED_RESULT
+bool authorize_dispatch(Call *call, const Json *parent, const char *id_prefix, GError **error);
+
+/* For the router, once the handler has succeeded: ERR_INTERNAL if it skipped its deferred check. */
+bool authorize_confirm(const Call *call, GError **error);
 
 /* Ends every call, admitted or not: frees what authorize filled in. */
 void authorize_release(Call *call);

@@ -32,7 +32,8 @@ typedef enum {
     NEED_ON_PAST_ALLOC, /* collected or not */
     NEED_ON_EVAL,
 
-    /* The same, where a batch handler finds the namespace and calls authorize_found. */
+    /* The same, where the handler reads the namespace along with the allocation, to save a query.
+     */
     NEED_ON_FOUND_ALLOC,
 
     /* A level in a scope. With a capability, `namespaces` gets all those where that is held. */
@@ -60,4 +61,14 @@ typedef struct {
     VariableCapability use;
     Scope scope;
     Level level;
+    bool starts_no_job; /* with CAP_SUBMIT_JOB, for a route that only stops one */
 } Need;
+
+/* A part of a need that only the handler can check, since it rests on what the handler reads. The
+ * router turns a success into a 500 if the check has not passed; see authorize.h. */
+typedef enum {
+    DEFERRED_NONE,
+    DEFERRED_ALLOC,    /* NEED_ON_FOUND_ALLOC */
+    DEFERRED_JOB,      /* CAP_SUBMIT_JOB in a namespace */
+    DEFERRED_DISPATCH, /* CAP_DISPATCH_JOB in a namespace */
+} DeferredCheck;

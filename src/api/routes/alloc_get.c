@@ -1,61 +1,25 @@
 /* Reading one allocation. */
+#include "api/store/alloc_get.h"
 #include "api/auth/authorize.h"
 #include "api/batch.h"
 #include "api/store/lookup.h"
 #include "base/id.h"
-#include "base/json/text.h"
-#include "http/reply_memory.h"
-
-/* It takes the place of an allocation's closing brace. NULL if neither the row nor the store has
- * it. */
-static GBytes *job_piece(FragmentCache *store, const Rows *rows, int row)
-{
-    const char *key = rows_text(rows, row, "job_key"), *job = rows_text(rows, row, "job");
-    GBytes *piece = NULL;
-    if (key)
-        fragment_cache_find(store, key, 1, FRAGMENT_JOB, &piece);
-    if (piece || !job)
-        return piece;
-
-    g_autoptr(GString) text = g_string_new(",\"Job\":");
-    js_compact(text, job);
-    g_string_append_c(text, '}');
-    piece = reply_memory_copy(text->str, text->len);
-    return key ? fragment_cache_add(store, key, FRAGMENT_JOB, piece) : piece;
-}
-
-/* `jobs` gets a piece for each row that has an allocation. Most share their job with others, so
- * the jobs are asked for only once one is found to be missing. */
-static Rows *fetch_allocs(const Call *call, const char *ids, GPtrArray *jobs, GError **error)
-{
-    for (bool with_jobs = false;; with_jobs = true) {
-        g_autoptr(Rows) rows =
-            db_call(call->db, "api.allocs_get", DB_ARGS(ids, DB_BOOL(with_jobs)), error);
-        bool lacks_one = false;
-        g_ptr_array_set_size(jobs, 0);
-        for (int row = 0; rows && row < rows_count(rows); row++) {
-            g_ptr_array_add(jobs, job_piece(call->options->pieces, rows, row));
-            lacks_one |= !jobs->pdata[row] && rows_text(rows, row, "body");
-        }
-        if (!lacks_one || with_jobs)
-            return g_steal_pointer(&rows);
-    }
-}
 
 static size_t get_allocs(Call *const *calls, size_t count, GError **error)
 {
     g_autofree char *ids = batch_subjects(calls, count);
-    g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
-    g_autoptr(Rows) rows = fetch_allocs(calls[0], ids, jobs, error);
-    for (int row = 0; rows && row < (int)count; row++) {
+    g_auto(FoundAllocs) found = {0};
+    if (!allocs_get(calls[0]->db, calls[0]->options->pieces, ids, &found, error))
+        return 0;
+    for (int row = 0; row < (int)count; row++) {
         Call *call = calls[row];
-        if (authorize_found(call, rows_text(rows, row, "namespace"), &call->error) &&
-            lookup_answer(call, TOPIC_ALLOC, rows, row, &call->error)) {
+        if (authorize_found(call, rows_text(found.rows, row, "namespace"), &call->error) &&
+            lookup_answer(call, TOPIC_ALLOC, found.rows, row, &call->error)) {
             g_string_truncate(call->reply->body, call->reply->body->len - 1);
-            reply_share(call->reply, g_bytes_ref(jobs->pdata[row]));
+            reply_share(call->reply, g_steal_pointer(&found.jobs[row]));
         }
     }
-    return rows ? count : 0;
+    return count;
 }
 
 static bool get_services(Call *call, GError **error)

@@ -211,6 +211,9 @@ const Route job_change_routes[] = {
      register_job,
      {NEED_IN_JOB_NAMESPACE, CAP_SUBMIT_JOB},
      .most_body = BODY_LARGE},
-    {HTTP_DELETE, "/v1/job/{id...}", deregister_job, {NEED_IN_NAMESPACE, CAP_SUBMIT_JOB}},
+    {HTTP_DELETE,
+     "/v1/job/{id...}",
+     deregister_job,
+     {NEED_IN_NAMESPACE, CAP_SUBMIT_JOB, .starts_no_job = true}},
     {0},
 };

@@ -35,7 +35,7 @@ static bool reauthorize(const Call *call, const RelayTicket *ticket, const char 
                   .reply = unsent};
 
     g_autoptr(GError) failure = NULL;
-    const bool admitted = authorize(&again, &route->need, &failure) &&
+    const bool admitted = authorize(&again, &failure) && authorize_confirm(&again, &failure) &&
                           (again.namespace || fail(&failure, ERR_DENIED, "Permission denied"));
     const bool is_decided = admitted || error_status(failure) == ERR_DENIED;
     audit_note(&again.audit.detail, detail);
