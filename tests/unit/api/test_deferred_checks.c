@@ -47,9 +47,9 @@ static Db *db_with_token(void)
 /* The statuses of `count` equal requests, run together. */
 static char *statuses(Db *db, const Route *route, size_t count)
 {
-    g_autoptr(Request) request = request_new(
-        (char *[]){"REQUEST_URI=/" ID, "REQUEST_METHOD=GET", "HTTP_X_NOMAD_TOKEN=" ID, NULL}, NULL,
-        NULL);
+    g_auto(GStrv) params =
+        g_strsplit("REQUEST_URI=/" ID " REQUEST_METHOD=GET HTTP_X_NOMAD_TOKEN=" ID, " ", 0);
+    g_autoptr(Request) request = request_new(params, NULL, NULL);
     WorkItem items[2], *batch[] = {&items[0], &items[1]};
     for (size_t i = 0; i < count; i++)
         items[i] = (WorkItem){request, {.route = route}, .reply = reply_new()};
