@@ -53,7 +53,8 @@ static char *statuses(Db *db, const Route *route, size_t count)
     WorkItem items[2], *batch[] = {&items[0], &items[1]};
     for (size_t i = 0; i < count; i++)
         items[i] = (WorkItem){request, {.route = route}, .reply = reply_new()};
-    api_run(&(ApiOptions){.region = "global"}, batch, count, db);
+    g_autoptr(MirrorState) mirror = mirror_state_new();
+    api_run(&(ApiOptions){.region = "global", .mirror = mirror}, batch, count, db);
 
     GString *text = g_string_new(NULL);
     for (WorkItem *item = items; item < items + count; item++) {

@@ -38,7 +38,8 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
     g_autoptr(Request) request = request_new((char *[]){uri, verb, header, NULL}, body, NULL);
 
     g_autoptr(FragmentCache) store = fragment_cache_new(0);
-    const ApiOptions options = {.region = "global", .pieces = store};
+    g_autoptr(MirrorState) mirror = mirror_state_new();
+    const ApiOptions options = {.region = "global", .mirror = mirror, .pieces = store};
     RequestPolicy policy = {0};
     cr_assert(api_classify(&options, request, &policy, NULL));
     cr_assert_eq(policy.route, route, "%s %s is hidden by another route", method, route->pattern);
