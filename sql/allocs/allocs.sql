@@ -114,31 +114,38 @@ RETURN left(CASE WHEN state.is_own(a) THEN a.document
 COMMENT ON FUNCTION state.alloc_json IS
     'As a node''s list gives it. `nomad node status` needs Resources, which an imported stub lacks.';
 
-CREATE FUNCTION state.job_text(alloc_id uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION state.job_outline_text(alloc_id uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT coalesce(j.document, state.job_outline(a))
-              FROM state.allocs AS a LEFT JOIN state.job_copies AS j ON j.id = a.job_copy
-             WHERE a.id = alloc_id);
+    RETURN (SELECT state.job_outline(a) FROM state.allocs AS a WHERE a.id = alloc_id);
 END $$;
 
-CREATE FUNCTION api.allocs_get(ids uuid[], with_jobs boolean)
+CREATE FUNCTION api.allocs_get(ids uuid[])
 RETURNS TABLE (namespace text, index bigint, written_index bigint, missing_index bigint, body text,
-               job_key text, job text)
+               job_copy bigint, job_key text, job text)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT a.namespace COLLATE "default", a.modify_index, a.written_index,
            (SELECT last_index FROM state.table_indexes WHERE name = 'allocs'), a.document::text,
+           a.job_copy,
            (SELECT encode(substr(digest, 1, 24), 'hex') FROM state.job_copies WHERE id = a.job_copy),
-           CASE WHEN with_jobs OR a.job_copy IS NULL THEN state.job_text(wanted) END
+           CASE WHEN a.job_copy IS NULL THEN state.job_outline_text(wanted) END
       FROM unnest(ids) WITH ORDINALITY AS given (wanted, place)
       LEFT JOIN LATERAL (SELECT l.namespace, l.modify_index, l.written_index, l.document, l.job_copy
                            FROM state.allocs AS l WHERE id = wanted OFFSET 0) AS a ON true
      ORDER BY place;
 END $$;
 COMMENT ON FUNCTION api.allocs_get IS
-    'A row for each id: the allocation less its job, and the key of that. A job that has no key is '
-    'always given. `missing_index` is the index to report with a 404.';
+    'A row for each id: the allocation less its job, and either the id and cache key of the job''s '
+    'copy or, if it has none, an outline as `job`. `missing_index` is the index to report with a 404.';
+
+CREATE FUNCTION api.job_copies_get(ids bigint[]) RETURNS TABLE (job_copy bigint, job text)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT wanted, j.document::text
+                   FROM unnest(ids) AS wanted,
+                        LATERAL (SELECT document FROM state.job_copies WHERE id = wanted OFFSET 0) AS j;
+END $$;
 
 CREATE FUNCTION api.allocs_namespaces(ids uuid[]) RETURNS TABLE (namespace text)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$

@@ -577,7 +577,8 @@ def frequent_calls(node, alloc):
     stops = json.dumps([{"AllocID": alloc, "Action": "stop", "Source": "test"}])
     reports = json.dumps([{alloc: {"ClientStatus": "running"}}])
     return [f"api.access_facts(NULL, 'alloc', '{alloc}', true)",
-            f"api.allocs_get(ARRAY['{alloc}'::uuid], true)",
+            f"api.allocs_get(ARRAY['{alloc}'::uuid])",
+            "api.job_copies_get(ARRAY[1])",
             f"api.allocs_namespaces(ARRAY['{alloc}'::uuid])",
             f"api.alloc_stubs(ARRAY['{alloc}'::uuid], true, false, false)",
             f"api.allocs_stop('{stops}')",
