@@ -1,41 +1,39 @@
 #include "agent/agent.h"
 
-#include "agent/alloc/alloc_dir.h"
 #include "agent/alloc/alloc_set.h"
 #include "agent/alloc/gc.h"
+#include "agent/dirs/alloc_dir.h"
 #include "agent/fingerprint.h"
 #include "agent/http/server.h"
 #include "agent/supervisor/control.h"
-#include "agent/uplink/alloc_watch.h"
 #include "agent/uplink/heartbeat.h"
-#include "agent/uplink/reporter.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/blocking.h"
 
 #include <malloc.h>
 
-#define CAUTION (10 * SECOND)
-
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
+/* The agent, and the parts at its top. */
 typedef struct {
     Agent agent;
+    AllocSet *allocations;
+    Gc *gc;
     uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
     GError *failure;
-} Life;
+} Daemon;
 
-static void stop(Life *life)
+static void stop(Daemon *daemon)
 {
-    Agent *agent = &life->agent;
+    Agent *agent = &daemon->agent;
     if (agent->is_stopping)
         return;
     agent->is_stopping = true;
     cancel_raise(agent->stopping);
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
-        uv_close((uv_handle_t *)&life->signals[i], NULL);
-    alloc_set_close(agent);
-    gc_close(agent);
-    reporter_close(agent->reporter);
+        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+    alloc_set_close(daemon->allocations);
+    gc_close(daemon->gc);
     mailbox_close(agent->mailbox);
 }
 
@@ -47,36 +45,48 @@ static void on_stop_signal(uv_signal_t *signal, G_GNUC_UNUSED int number)
 
 static void on_registration(void *data, const GError *refusal)
 {
-    Life *life = data;
+    Daemon *daemon = data;
     if (refusal) {
-        life->failure = g_error_copy(refusal);
-        stop(life);
-    } else if (!life->agent.is_stopping) {
-        log_info("agent registered", "node", life->agent.data_dir->node_id.text, "address",
-                 life->agent.address);
-        alloc_watch_start(&life->agent);
+        daemon->failure = g_error_copy(refusal);
+        stop(daemon);
+    } else if (!daemon->agent.is_stopping) {
+        log_info("agent registered", "node", daemon->agent.data_dir->node_id.text, "address",
+                 daemon->agent.address);
+        alloc_set_follow_server(daemon->allocations);
     }
 }
 
-static void live(Life *life)
+static void on_reconnection(void *data)
 {
-    Agent *agent = &life->agent;
+    alloc_set_repeat_reports(((Daemon *)data)->allocations);
+}
+
+/* Not sooner, or the server could send an allocation whose leftovers are still being removed. */
+static void on_restored(void *data)
+{
+    Daemon *daemon = data;
+    if (!daemon->agent.is_stopping)
+        heartbeat_start(&daemon->agent, (HeartbeatPorts){on_registration, on_reconnection, daemon});
+}
+
+/* What must block on this thread is done here, before the loop runs. */
+static void start(Daemon *daemon)
+{
+    Agent *agent = &daemon->agent;
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-        uv_signal_init(agent->loop, &life->signals[i]);
-        life->signals[i].data = life;
-        uv_signal_start(&life->signals[i], on_stop_signal, stop_signals[i]);
+        uv_signal_init(agent->loop, &daemon->signals[i]);
+        daemon->signals[i].data = daemon;
+        uv_signal_start(&daemon->signals[i], on_stop_signal, stop_signals[i]);
     }
-    agent->reporter = reporter_new(agent);
-    gc_start(agent);
-    if ((agent->address = agent_server_start(agent, &life->failure)) &&
-        alloc_set_restore(agent, &life->failure))
-        heartbeat_start(agent, on_registration, life);
+    daemon->allocations = alloc_set_new(agent);
+    daemon->gc = gc_start(agent, daemon->allocations);
+    agent->address = agent_server_start(agent, daemon->allocations, &daemon->failure);
+    g_autoptr(GPtrArray) states =
+        agent->address ? alloc_state_read_all(agent->data_dir, &daemon->failure) : NULL;
+    if (states)
+        alloc_set_restore(daemon->allocations, states, on_restored, daemon);
     else
-        stop(life);
-    uv_run(agent->loop, UV_RUN_DEFAULT);
-    reporter_free(agent->reporter);
-    gc_free(agent);
-    g_free(agent->address);
+        stop(daemon);
 }
 
 bool agent_run(const AgentOptions *options, GError **error)
@@ -95,22 +105,26 @@ bool agent_run(const AgentOptions *options, GError **error)
     uv_loop_t loop;
     uv_loop_init(&loop);
     g_autoptr(Cancel) stopping = cancel_new();
-    g_autoptr(GHashTable) allocations = g_hash_table_new(g_str_hash, g_str_equal);
-    Life life = {{.options = options,
-                  .data_dir = data_dir,
-                  .mailbox = mailbox_new(&loop),
-                  .stopping = stopping,
-                  .loop = &loop,
-                  .node = node,
-                  .allocations = allocations,
-                  .cautious_until = clock_now() + CAUTION}};
-    live(&life);
-    mailbox_free(life.agent.mailbox);
+    Daemon daemon = {{.options = options,
+                      .data_dir = data_dir,
+                      .mailbox = mailbox_new(&loop),
+                      .stopping = stopping,
+                      .loop = &loop,
+                      .node = node}};
+    start(&daemon);
+    blocking_set_forbidden(true);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    blocking_set_forbidden(false);
+
+    gc_free(daemon.gc);
+    alloc_set_free(daemon.allocations);
+    g_free(daemon.agent.address);
+    mailbox_free(daemon.agent.mailbox);
     uv_loop_close(&loop);
 
-    if (life.failure)
-        g_propagate_error(error, life.failure);
-    return !life.failure;
+    if (daemon.failure)
+        g_propagate_error(error, daemon.failure);
+    return !daemon.failure;
 }
 
 bool agent_end_tasks(const char *directory, GError **error)

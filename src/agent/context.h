@@ -1,12 +1,9 @@
-/* What the parts of a running agent share. It belongs to the loop, except where it says otherwise.
+/* What every part of a running agent is given: its settings, its directory, its node and its loop.
  */
 #pragma once
 #include "agent/data_dir.h"
 #include "agent/mailbox.h"
 #include "agent/options.h"
-
-typedef struct Gc Gc;
-typedef struct Reporter Reporter;
 
 typedef struct {
     /* Any thread may use these. */
@@ -15,17 +12,9 @@ typedef struct {
     Mailbox *mailbox;
     Cancel *stopping;
 
+    /* These belong to the loop. */
     uv_loop_t *loop;
     Json *node;
-    char *address;           /* of its HTTP server */
-    GHashTable *allocations; /* id to Allocation */
-    Reporter *reporter;
-    Gc *gc;
-    GHashTable *collected; /* ids, lest late news of one starts it again */
-
-    /* After a start, what is on disk may be stale. No task is launched until the server has spoken,
-     * or this time has come. */
-    int64_t cautious_until;
-    bool watches_keys; /* see identity/key_watch.h */
+    char *address; /* of its HTTP server */
     bool is_stopping;
 } Agent;

@@ -1,24 +1,24 @@
 liballocd_a_SOURCES += \
 	src/agent/agent.c \
 	src/agent/agent.h \
-	src/agent/alloc/alloc_dir.c \
-	src/agent/alloc/alloc_dir.h \
+	src/agent/dirs/alloc_dir.c \
+	src/agent/dirs/alloc_dir.h \
 	src/agent/alloc/alloc_set.c \
 	src/agent/alloc/alloc_set.h \
 	src/agent/alloc/allocation.c \
 	src/agent/alloc/allocation.h \
 	src/agent/alloc/data_migration.c \
 	src/agent/alloc/data_migration.h \
-	src/agent/alloc/dir_access.c \
-	src/agent/alloc/dir_access.h \
+	src/agent/dirs/dir_access.c \
+	src/agent/dirs/dir_access.h \
 	src/agent/alloc/dir_worker.c \
 	src/agent/alloc/dir_worker.h \
 	src/agent/alloc/gc.c \
 	src/agent/alloc/gc.h \
 	src/agent/alloc/health.c \
 	src/agent/alloc/health.h \
-	src/agent/alloc/lifecycle.c \
-	src/agent/alloc/lifecycle.h \
+	src/agent/task/lifecycle.c \
+	src/agent/task/lifecycle.h \
 	src/agent/alloc/replacement.c \
 	src/agent/alloc/replacement.h \
 	src/agent/alloc/services.c \
@@ -69,8 +69,8 @@ liballocd_a_SOURCES += \
 	src/agent/mailbox.c \
 	src/agent/mailbox.h \
 	src/agent/options.h \
-	src/agent/secrets/hook.c \
-	src/agent/secrets/hook.h \
+	src/agent/hooks/secrets_hook.c \
+	src/agent/hooks/secrets_hook.h \
 	src/agent/secrets/nomad.c \
 	src/agent/secrets/provider.h \
 	src/agent/secrets/vault.c \
@@ -84,8 +84,8 @@ liballocd_a_SOURCES += \
 	src/agent/supervisor/status.h \
 	src/agent/supervisor/supervisor.c \
 	src/agent/supervisor/supervisor.h \
-	src/agent/task/secrets_dir.c \
-	src/agent/task/secrets_dir.h \
+	src/agent/dirs/secrets_dir.c \
+	src/agent/dirs/secrets_dir.h \
 	src/agent/task/setup.c \
 	src/agent/task/task.c \
 	src/agent/task/task.h \

@@ -1,5 +1,7 @@
 #include "agent/mailbox.h"
 
+#include "base/os/blocking.h"
+
 struct Mailbox {
     uv_async_t wakeup;
     GAsyncQueue *messages;
@@ -68,6 +70,7 @@ void mailbox_spawn(Mailbox *mailbox, Callback work, Callback done, void *data)
 
 void mailbox_call(Mailbox *mailbox, Callback callback, void *data)
 {
+    blocking_assert_allowed();
     g_autoptr(GAsyncQueue) answer = g_async_queue_new();
     deliver(mailbox, &(Message){.done = callback, .data = data, .answer = answer});
     g_async_queue_pop(answer);

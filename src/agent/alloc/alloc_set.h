@@ -1,19 +1,36 @@
-/* The agent's allocations as a whole. On the loop. */
+/* All of the agent's allocations: it creates them from the disk and from what the server says,
+ * advances them, and closes them. On the loop. */
 #pragma once
-#include "agent/context.h"
+#include "agent/alloc/allocation.h"
 
-/* Takes up the allocations that are on disk, and their running tasks. */
-G_GNUC_WARN_UNUSED_RESULT bool alloc_set_restore(Agent *agent, GError **error);
+typedef struct AllocSet AllocSet;
 
-/* Takes what the server says: the allocations that changed, and an object of all the node's ids. */
-void alloc_set_update(Agent *agent, const Json *changed, const Json *ids);
+AllocSet *alloc_set_new(const Agent *agent);
 
-/* The ids of them all. */
-char **alloc_set_list(const Agent *agent);
+/* Takes up the allocations of alloc_state_read_all, and their running tasks. It removes what is
+ * left of the incomplete ones on a thread, and then calls `done`. */
+void alloc_set_restore(AllocSet *set, const GPtrArray *states, Callback done, void *data);
 
-/* Of those that are not among the node's ids, discards the removed, and keeps the others' files.
- * True if any of those others is new. */
-bool alloc_set_settle_unlisted(Agent *agent, const Json *ids, const Json *removed);
+/* From now on it follows the server's list of the node's allocations. */
+void alloc_set_follow_server(AllocSet *set);
 
-/* Lets go of them all, and leaves their tasks running. */
-void alloc_set_close(Agent *agent);
+/* Reports every allocation again, since the server may have lost what it was told. */
+void alloc_set_repeat_reports(const AllocSet *set);
+
+/* NULL if the node has no such allocation. */
+Allocation *alloc_set_find(const AllocSet *set, const char *id);
+
+/* Of Allocation. The caller frees the list. */
+GList *alloc_set_all(const AllocSet *set);
+
+/* Whether an allocation has changes that the server is yet to hear, and has not refused. */
+bool alloc_set_is_reporting(const AllocSet *set, const Allocation *allocation);
+
+/* Discards a finished allocation that the server still lists. */
+void alloc_set_collect(AllocSet *set, Allocation *allocation);
+
+/* Saves and closes them all, and leaves their tasks running. */
+void alloc_set_close(AllocSet *set);
+
+/* After the loop has ended. */
+void alloc_set_free(AllocSet *set);

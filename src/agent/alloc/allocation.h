@@ -1,26 +1,12 @@
-/* One allocation on this node. On the loop.
- *
- * Nothing here reacts to an event as such. Whatever changes something wakes the allocation, which
- * then looks at all of its state and makes the moves that are due. So an agent that starts from the
- * state on disk needs no recovery of its own. */
+/* The data of one allocation on this node, and the parts that it owns. state_machine.h advances it.
+ * On the loop. */
 #pragma once
 #include "agent/alloc/services.h"
+#include "agent/dirs/alloc_state.h"
 #include "agent/identity/identities.h"
-#include "agent/uplink/retry_log.h"
 
-/* The reporter's notes on an allocation whose report the server has refused. */
 typedef struct {
-    bool is_suspect; /* it was in a call that was refused, and is now sent alone */
-    int64_t due;
-    size_t left_out;
-    RetryLog retries;
-} Refusal;
-
-struct Allocation {
-    Agent *agent;
-    Id id;
-    char *directory, *state_directory;
-    Json *record; /* as the server last gave it */
+    AllocContext context;
     GPtrArray *tasks;
     Services *services;
     Identities *identities;
@@ -31,24 +17,26 @@ struct Allocation {
     int64_t kill_at; /* once it is ending: when the group's shutdown_delay is over */
     Json *health;    /* its DeploymentStatus; NULL until that is decided */
 
-    int64_t watched_since, well_since; /* for its health */
-    bool is_discarded;                 /* it goes, with its files, once its tasks have ended */
-    bool is_unknown;                   /* to the server: its tasks end, and its files stay */
-    bool is_closed;
+    int64_t watched_since, healthy_since; /* see health.h */
+    bool is_discarded;                    /* it goes, with its files, once its tasks have ended */
+    bool is_unknown;                      /* to the server: its tasks end, and its files stay */
 
-    /* A change raises the first. The others follow. */
-    int64_t revision, saved, reported;
-    bool is_record_saved;
-    Refusal refusal;
+    /* See dir_worker.h. */
+    Cancel *dir_work; /* not NULL while a thread makes or removes its directory */
+    bool is_removed;
 
-    struct DirWork *dir_work; /* a thread is making or removing its directory */
-    uv_timer_t timer;
-    int holds;
-};
+    /* See checkpoint.h. */
+    bool has_checkpoint_queued, is_record_saved;
+    int64_t save_again_at;
+    int64_t submitted, reported; /* the revisions that the reporter and the server have */
+} Allocation;
 
-/* These add it to the agent's allocations. */
-void allocation_receive(Agent *agent, Json *record);
-G_GNUC_WARN_UNUSED_RESULT bool allocation_restore(Agent *agent, const char *id, GError **error);
+/* For a new allocation, `state` has only the id and the record. */
+Allocation *allocation_new(const Agent *agent, const AllocState *state, AllocAdvance advance,
+                           void *data);
+
+/* Frees it, once its threads have ended. Its tasks and files stay as they are. */
+void allocation_close(Allocation *allocation);
 
 void allocation_update(Allocation *allocation, Json *record);
 void allocation_discard(Allocation *allocation);
@@ -56,28 +44,17 @@ void allocation_discard(Allocation *allocation);
 /* The server has no record of it, nor of having removed it. */
 void allocation_mark_unknown(Allocation *allocation);
 
-/* Takes it out of the agent's allocations, and leaves its tasks and files as they are. */
-void allocation_close(Allocation *allocation);
-
-/* Has it make its moves, soon. The second is for a change that is to be saved and reported. */
-void allocation_wake(Allocation *allocation);
-void allocation_mark_changed(Allocation *allocation);
-
-/* Around work on a thread. Releasing wakes it; or gives false if it was closed meanwhile, and then
- * it may be gone. */
-void allocation_hold(Allocation *allocation);
-G_GNUC_WARN_UNUSED_RESULT bool allocation_release(Allocation *allocation);
-
-G_GNUC_WARN_UNUSED_RESULT bool allocation_save(Allocation *allocation, GError **error);
-
 /* NULL if it has no such task. */
 Task *allocation_task(const Allocation *allocation, const char *name);
 
 bool allocation_has_ended(const Allocation *allocation);
 
-/* Whether shutdown delays are to be skipped. */
-bool allocation_is_hurried(const Allocation *allocation);
+/* What progress.json is to hold. It is a copy, which a thread may have. */
+Json *allocation_progress(const Allocation *allocation);
 
-/* An update, as docs/developing/node-protocol.md has it; and the server's taking it. */
-Json *allocation_report(Allocation *allocation);
-void allocation_note_reported(Allocation *allocation, int64_t revision);
+/* An update for the server, as docs/developing/node-protocol.md has it. Later changes to the
+ * allocation do not affect it. */
+Json *allocation_report(const Allocation *allocation);
+
+/* The server has taken that report, so the events in it need not be kept. */
+void allocation_note_reported(Allocation *allocation, const Json *report, int64_t revision);

@@ -1,8 +1,8 @@
 #include "agent/alloc/gc.h"
 
-#include "agent/alloc/allocation.h"
 #include "agent/task/task_state.h"
 #include "agent/uplink/inventory.h"
+#include "agent/uplink/retry_log.h"
 #include "base/clock.h"
 
 #include <errno.h>
@@ -10,23 +10,50 @@
 
 enum { PERIOD_MILLISECONDS = 1000 };
 
-/* However full the disk, there is time to read why it ended. */
+/* However full the disk, a user has this long to read why an allocation ended. */
 #define SHORTEST_STAY (10 * SECOND)
 
 struct Gc {
+    const Agent *agent;
+    AllocSet *set;
     uv_timer_t timer;
-    RetryLog retries;
+    bool was_busy; /* when the survey began, so the disk may have more room than it finds */
 
-    /* The thread's, while `asked` is set. */
-    char **asked;
+    /* The thread's, during a survey, which is while `finished` is set. */
+    char **finished, **unknown; /* ids */
     Uplink *uplink;
-    Json *verdicts;
+    RetryLog retries;
+    bool is_disk_full;
+    Json *verdicts; /* see inventory_find_collectable */
+    Json *cleared;  /* an array of the unknown ids whose directories are gone */
 };
 
-/* Until the server knows that it has ended, a later agent would run it again. */
-static bool has_finished(const Allocation *allocation)
+/* Until the server knows that an allocation has ended, a later agent would run it again. */
+static bool is_finished(const Allocation *allocation)
 {
-    return allocation_has_ended(allocation) && allocation->reported == allocation->revision;
+    return allocation_has_ended(allocation) &&
+           allocation->reported == allocation->context.revision && !allocation->is_discarded &&
+           !allocation->is_unknown;
+}
+
+static bool is_unknown(const Allocation *allocation)
+{
+    return allocation_has_ended(allocation) && allocation->is_unknown;
+}
+
+static char **list_ids(const AllocSet *set, bool (*matches)(const Allocation *allocation))
+{
+    g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
+    g_autoptr(GList) all = alloc_set_all(set);
+    for (const GList *link = all; link; link = link->next)
+        if (matches(link->data))
+            g_strv_builder_add(ids, ((Allocation *)link->data)->context.id.text);
+    return g_strv_builder_end(ids);
+}
+
+char **gc_list(const AllocSet *set)
+{
+    return list_ids(set, is_finished);
 }
 
 static int64_t end_of(const Allocation *allocation)
@@ -42,30 +69,12 @@ static int compare_ends(const void *a, const void *b)
     return (end_of(a) > end_of(b)) - (end_of(a) < end_of(b));
 }
 
-static void collect(Allocation *allocation)
-{
-    g_hash_table_add(allocation->agent->collected, g_strdup(allocation->id.text));
-    allocation_discard(allocation);
-}
-
-char **gc_list(const Agent *agent)
-{
-    g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
-    g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
-    for (const GList *link = all; link; link = link->next) {
-        const Allocation *allocation = link->data;
-        if (has_finished(allocation) && !allocation->is_discarded && !allocation->is_unknown)
-            g_strv_builder_add(ids, allocation->id.text);
-    }
-    return g_strv_builder_end(ids);
-}
-
 /* Oldest first. */
-static GList *list_collectable(const Agent *agent, const Json *verdicts)
+static GList *list_collectable(const AllocSet *set, const Json *verdicts)
 {
     GList *collectable = NULL;
     JS_EACH_MEMBER (verdicts, verdict) {
-        Allocation *allocation = g_hash_table_lookup(agent->allocations, verdict.name);
+        Allocation *allocation = alloc_set_find(set, verdict.name);
         if (js_bool(verdicts, verdict.name) && allocation && allocation_has_ended(allocation) &&
             !allocation->is_discarded)
             collectable = g_list_prepend(collectable, allocation);
@@ -73,21 +82,20 @@ static GList *list_collectable(const Agent *agent, const Json *verdicts)
     return g_list_sort(collectable, compare_ends);
 }
 
-void gc_collect(Agent *agent, const Json *verdicts)
+void gc_collect(AllocSet *set, const Json *verdicts)
 {
-    g_autoptr(GList) collectable = list_collectable(agent, verdicts);
+    g_autoptr(GList) collectable = list_collectable(set, verdicts);
     for (const GList *link = collectable; link; link = link->next)
-        collect(link->data);
+        alloc_set_collect(set, link->data);
 }
 
-bool gc_is_busy(const Agent *agent)
+bool gc_is_busy(const AllocSet *set)
 {
-    g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
+    g_autoptr(GList) all = alloc_set_all(set);
     for (const GList *link = all; link; link = link->next) {
         const Allocation *allocation = link->data;
         if (allocation_has_ended(allocation) &&
-            (allocation->is_discarded ||
-             (allocation->reported != allocation->revision && !allocation->refusal.is_suspect)))
+            (allocation->is_discarded || alloc_set_is_reporting(set, allocation)))
             return true;
     }
     return false;
@@ -101,78 +109,94 @@ static bool is_disk_full(const Agent *agent)
     return 100 * used > (used + (double)disk.f_bavail) * agent->options->gc_disk_percent;
 }
 
-static void ask_server(void *data)
+static void ask_server(Gc *gc)
 {
-    const Agent *agent = data;
-    Gc *gc = agent->gc;
     g_autoptr(GError) error = NULL;
-    gc->verdicts = inventory_find_collectable(gc->uplink, gc->asked, &error);
+    gc->verdicts = inventory_find_collectable(gc->uplink, gc->finished, &error);
     if (!error)
         retry_log_success(&gc->retries);
-    else if (!cancel_is_raised(agent->stopping))
+    else if (!cancel_is_raised(gc->agent->stopping))
         retry_log_failure(&gc->retries, error);
 }
 
-static void on_answer(void *data)
+/* On a thread: looks at the disk, and asks the server if anything ought to go. */
+static void survey(void *data)
 {
-    Agent *agent = data;
-    g_autoptr(Json) verdicts = g_steal_pointer(&agent->gc->verdicts);
-    g_clear_pointer(&agent->gc->asked, g_strfreev);
-    g_autoptr(GList) collectable = list_collectable(agent, verdicts);
-    const GList *oldest = collectable;
-    for (int64_t count = g_list_length(collectable); count > agent->options->gc_max_allocs;
-         count--) {
-        collect(oldest->data);
-        oldest = oldest->next;
+    Gc *gc = data;
+    gc->cleared = json_object_new_array();
+    for (char **id = gc->unknown; *id; id++) {
+        g_autofree char *directory = g_build_filename(gc->agent->data_dir->allocs, *id, NULL);
+        if (access(directory, F_OK) != 0 && errno == ENOENT)
+            js_append(gc->cleared, json_object_new_string(*id));
     }
-    if (oldest && clock_now() > end_of(oldest->data) + SHORTEST_STAY && !gc_is_busy(agent) &&
-        is_disk_full(agent))
-        collect(oldest->data);
+    const int64_t count = g_strv_length(gc->finished);
+    gc->is_disk_full = is_disk_full(gc->agent);
+    if (count > gc->agent->options->gc_max_allocs || (count && gc->is_disk_full))
+        ask_server(gc);
 }
 
 /* An operator lets go of an allocation that the server does not know by removing its directory. */
-static void forget_cleared(const Agent *agent)
+static void discard_cleared(const AllocSet *set, const Json *cleared)
 {
-    g_autoptr(GList) all = g_hash_table_get_values(agent->allocations);
-    for (const GList *link = all; link; link = link->next) {
-        Allocation *allocation = link->data;
-        if (allocation->is_unknown && allocation_has_ended(allocation) &&
-            access(allocation->directory, F_OK) != 0 && errno == ENOENT)
+    JS_EACH_ITEM (cleared, id) {
+        Allocation *allocation = alloc_set_find(set, js_as_string(id.value));
+        if (allocation && is_unknown(allocation))
             allocation_discard(allocation);
     }
 }
 
+static void on_surveyed(void *data)
+{
+    Gc *gc = data;
+    g_autoptr(Json) verdicts = g_steal_pointer(&gc->verdicts);
+    g_autoptr(Json) cleared = g_steal_pointer(&gc->cleared);
+    g_clear_pointer(&gc->finished, g_strfreev);
+    g_clear_pointer(&gc->unknown, g_strfreev);
+    discard_cleared(gc->set, cleared);
+
+    g_autoptr(GList) collectable = list_collectable(gc->set, verdicts);
+    const GList *oldest = collectable;
+    for (int64_t count = g_list_length(collectable); count > gc->agent->options->gc_max_allocs;
+         count--) {
+        alloc_set_collect(gc->set, oldest->data);
+        oldest = oldest->next;
+    }
+    if (oldest && gc->is_disk_full && !gc->was_busy && !gc_is_busy(gc->set) &&
+        clock_now() > end_of(oldest->data) + SHORTEST_STAY)
+        alloc_set_collect(gc->set, oldest->data);
+}
+
 static void on_due(uv_timer_t *timer)
 {
-    Agent *agent = timer->data;
-    forget_cleared(agent);
-    g_auto(GStrv) finished = gc_list(agent);
-    if (agent->gc->asked || !*finished ||
-        ((int64_t)g_strv_length(finished) <= agent->options->gc_max_allocs && !is_disk_full(agent)))
+    Gc *gc = timer->data;
+    g_auto(GStrv) finished = gc_list(gc->set);
+    g_auto(GStrv) unknown = list_ids(gc->set, is_unknown);
+    if (gc->finished || (!*finished && !*unknown))
         return;
-    agent->gc->asked = g_steal_pointer(&finished);
-    mailbox_spawn(agent->mailbox, ask_server, on_answer, agent);
+    gc->finished = g_steal_pointer(&finished);
+    gc->unknown = g_steal_pointer(&unknown);
+    gc->was_busy = gc_is_busy(gc->set);
+    mailbox_spawn(gc->agent->mailbox, survey, on_surveyed, gc);
 }
 
-void gc_start(Agent *agent)
+Gc *gc_start(const Agent *agent, AllocSet *set)
 {
-    agent->collected = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Gc *gc = agent->gc = g_new(Gc, 1);
-    *gc = (Gc){.retries = {"cannot ask which files may go; trying on", "collecting files again"},
-               .uplink = uplink_new(agent, agent->stopping)};
+    Gc *gc = g_new(Gc, 1);
+    *gc = (Gc){agent, set, .uplink = uplink_new(agent, agent->stopping),
+               .retries = {"cannot ask which files may go; trying on", "collecting files again"}};
     uv_timer_init(agent->loop, &gc->timer);
-    gc->timer.data = agent;
+    gc->timer.data = gc;
     uv_timer_start(&gc->timer, on_due, PERIOD_MILLISECONDS, PERIOD_MILLISECONDS);
+    return gc;
 }
 
-void gc_close(Agent *agent)
+void gc_close(Gc *gc)
 {
-    uv_close((uv_handle_t *)&agent->gc->timer, NULL);
+    uv_close((uv_handle_t *)&gc->timer, NULL);
 }
 
-void gc_free(Agent *agent)
+void gc_free(Gc *gc)
 {
-    g_hash_table_unref(agent->collected);
-    uplink_free(agent->gc->uplink);
-    g_free(agent->gc);
+    uplink_free(gc->uplink);
+    g_free(gc);
 }

@@ -1,10 +1,10 @@
 #include "agent/alloc/health.h"
 
-#include "agent/alloc/lifecycle.h"
+#include "agent/task/lifecycle.h"
 #include "agent/task/task_state.h"
 #include "model/job/job.h"
 
-static bool is_well(const Task *task)
+static bool is_as_expected(const Task *task)
 {
     if (task_has_hook(task, "poststop"))
         return true;
@@ -17,7 +17,7 @@ static bool is_well(const Task *task)
 static bool looks_healthy(const Allocation *allocation, const Json *update)
 {
     for (guint i = 0; i < allocation->tasks->len; i++)
-        if (!is_well(allocation->tasks->pdata[i]))
+        if (!is_as_expected(allocation->tasks->pdata[i]))
             return false;
     return !g_str_equal(js_string(update, "HealthCheck"), "checks") ||
            services_are_healthy(allocation->services);
@@ -28,7 +28,7 @@ static int64_t decide(Allocation *allocation, bool healthy, int64_t now)
     allocation->health = json_object_new_object();
     js_set_bool(allocation->health, "Healthy", healthy);
     task_state_set_time(allocation->health, "Timestamp", now);
-    allocation_mark_changed(allocation);
+    alloc_context_mark_changed(&allocation->context);
     return INT64_MAX;
 }
 
@@ -44,7 +44,7 @@ static void tell_tasks(const Allocation *allocation)
 
 int64_t health_advance(Allocation *allocation, int64_t now)
 {
-    const Json *update = js_member(alloc_group(allocation->record), "Update");
+    const Json *update = js_member(alloc_group(allocation->context.record), "Update");
     if (allocation->health || js_int(update, "MaxParallel") <= 0)
         return INT64_MAX;
     if (lifecycle_has_failure(allocation->tasks))
@@ -53,13 +53,13 @@ int64_t health_advance(Allocation *allocation, int64_t now)
         return INT64_MAX;
 
     if (!looks_healthy(allocation, update))
-        allocation->well_since = 0;
-    else if (!allocation->well_since)
-        allocation->well_since = now;
+        allocation->healthy_since = 0;
+    else if (!allocation->healthy_since)
+        allocation->healthy_since = now;
 
     const int64_t deadline = allocation->watched_since + js_int(update, "HealthyDeadline");
-    const int64_t healthy_at = allocation->well_since
-                                   ? allocation->well_since + js_int(update, "MinHealthyTime")
+    const int64_t healthy_at = allocation->healthy_since
+                                   ? allocation->healthy_since + js_int(update, "MinHealthyTime")
                                    : INT64_MAX;
     if (now < MIN(healthy_at, deadline))
         return MIN(healthy_at, deadline);

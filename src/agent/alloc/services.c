@@ -1,6 +1,5 @@
 #include "agent/alloc/services.h"
 
-#include "agent/alloc/allocation.h"
 #include "base/clock.h"
 #include "model/alloc/declared_services.h"
 
@@ -23,19 +22,19 @@ typedef struct {
 } Check;
 
 struct Services {
-    Allocation *allocation;
+    AllocContext *context;
+    const GPtrArray *tasks;
     Json *declared; /* see alloc_services */
     GPtrArray *checks;
+    bool is_open, is_health_decided; /* as of the last services_advance */
 };
 
 static bool is_offered(const Services *services, const Json *service)
 {
-    const Allocation *allocation = services->allocation;
-    const Task *task = allocation_task(allocation, js_string(service, "Task"));
+    const Task *task = task_find(services->tasks, js_string(service, "Task"));
     if (task && task_has_hook(task, "poststop"))
         return task->phase == PHASE_RUNNING;
-    return allocation->is_prepared && !allocation->is_ending &&
-           (!task || task->phase == PHASE_RUNNING);
+    return services->is_open && (!task || task->phase == PHASE_RUNNING);
 }
 
 static bool drop(G_GNUC_UNUSED void *data, G_GNUC_UNUSED const char *bytes,
@@ -44,7 +43,7 @@ static bool drop(G_GNUC_UNUSED void *data, G_GNUC_UNUSED const char *bytes,
     return true;
 }
 
-/* An empty one still gets a Content-Length, without which some servers refuse these methods. */
+/* An empty body still gets a Content-Length, without which some servers refuse these methods. */
 static const char *body_of(const Json *probe)
 {
     static const char *const with_body[] = {"POST", "PUT", "PATCH", NULL};
@@ -72,7 +71,7 @@ static void run_probe(void *data)
     g_autoptr(GError) error = NULL;
     g_autoptr(HttpClient) client =
         client_new(&(TlsOptions){.unverified = js_bool(probe, "TLSSkipVerify")},
-                   check->services->allocation->agent->stopping);
+                   check->services->context->agent->stopping);
     g_autoptr(Fetched) reply = client_fetch(client, &fetch, &error);
     check->status_code = reply ? reply->status : 0;
     if (!reply)
@@ -88,7 +87,7 @@ static void on_probed(void *data)
     g_autofree char *failure = g_steal_pointer(&check->failure);
     g_autofree char *fine = g_strdup_printf("nomad: %s ok", js_string(check->probe, "Type"));
     check->is_running = false;
-    if (!allocation_release(check->services->allocation) || !check->result)
+    if (!check->result)
         return;
 
     js_set_string(check->result, "Status", failure ? "failure" : "success");
@@ -98,12 +97,14 @@ static void on_probed(void *data)
     if (check->status_code)
         js_set_int(check->result, "StatusCode", check->status_code);
     check->has_passed |= !failure;
-    const bool is_eager = !check->has_passed && !check->services->allocation->health;
+    const bool is_eager = !check->has_passed && !check->services->is_health_decided;
     check->due = clock_now() + (is_eager ? EAGER_INTERVAL : check->interval);
 }
 
-int64_t services_advance(Services *services, int64_t now)
+int64_t services_advance(Services *services, bool is_open, bool is_health_decided, int64_t now)
 {
+    services->is_open = is_open;
+    services->is_health_decided = is_health_decided;
     int64_t next = INT64_MAX;
     for (guint i = 0; i < services->checks->len; i++) {
         Check *check = services->checks->pdata[i];
@@ -119,8 +120,7 @@ int64_t services_advance(Services *services, int64_t now)
         }
         if (!check->is_running && now >= check->due) {
             check->is_running = true;
-            allocation_hold(services->allocation);
-            mailbox_spawn(services->allocation->agent->mailbox, run_probe, on_probed, check);
+            alloc_context_spawn(services->context, run_probe, on_probed, check);
         }
         next = check->is_running ? next : MIN(next, check->due);
     }
@@ -166,12 +166,11 @@ static void free_check(void *data)
     g_free(check);
 }
 
-Services *services_new(Allocation *allocation)
+Services *services_new(AllocContext *context, const GPtrArray *tasks)
 {
     Services *services = g_new(Services, 1);
     *services = (Services){
-        allocation,
-        alloc_services(allocation->record, allocation->agent->node, allocation->directory),
+        context, tasks, alloc_services(context->record, context->agent->node, context->directory),
         g_ptr_array_new_with_free_func(free_check)};
     JS_EACH_ITEM (services->declared, service) {
         JS_EACH_ITEM (js_member(service.value, "Checks"), probe) {

@@ -5,11 +5,13 @@
 
 typedef struct Services Services;
 
-Services *services_new(Allocation *allocation);
+/* `tasks` are the allocation's, and borrowed. */
+Services *services_new(AllocContext *context, const GPtrArray *tasks);
 void services_free(Services *services);
 
-/* Starts the checks that are due, and gives the time of the next; or INT64_MAX. */
-int64_t services_advance(Services *services, int64_t now);
+/* Starts the checks that are due, and gives the time of the next; or INT64_MAX. `is_open` says that
+ * the allocation has started, and has not begun to end. */
+int64_t services_advance(Services *services, bool is_open, bool is_health_decided, int64_t now);
 
 /* The list of those that are offered. */
 Json *services_registrations(const Services *services);

@@ -1,67 +1,72 @@
-/* The moves of an allocation, from its arrival to its removal. */
+#include "agent/alloc/state_machine.h"
+
+#include "agent/alloc/checkpoint.h"
 #include "agent/alloc/dir_worker.h"
 #include "agent/alloc/health.h"
-#include "agent/alloc/lifecycle.h"
-#include "agent/uplink/reporter.h"
+#include "agent/task/lifecycle.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "model/job/job.h"
-
-#define SAVE_AGAIN SECOND
-
-/* It may hold the ports, or the data, that this one is to have. */
-static bool awaits_predecessor(const Allocation *allocation)
-{
-    const Allocation *previous = g_hash_table_lookup(
-        allocation->agent->allocations, js_string(allocation->record, "PreviousAllocation"));
-    return previous && !allocation_has_ended(previous);
-}
-
-static void wake_successors(const Allocation *allocation)
-{
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, allocation->agent->allocations);
-    for (void *other; g_hash_table_iter_next(&each, NULL, &other);)
-        if (!((Allocation *)other)->is_prepared && !((Allocation *)other)->is_ending)
-            allocation_wake(other);
-}
 
 static void consider_ending(Allocation *allocation, int64_t now)
 {
+    const Json *record = allocation->context.record;
     const bool is_unwanted =
-        allocation->is_discarded || allocation->is_unknown || !alloc_is_live(allocation->record);
+        allocation->is_discarded || allocation->is_unknown || !alloc_is_live(record);
     if (allocation->is_ending || !(is_unwanted || lifecycle_calls_for_end(allocation->tasks)))
         return;
     allocation->is_ending = true;
     if (lifecycle_count(allocation->tasks, "running"))
-        allocation->kill_at = now + js_int(alloc_group(allocation->record), "ShutdownDelay");
-    dir_worker_cancel(allocation);
-    allocation_mark_changed(allocation);
+        allocation->kill_at = now + js_int(alloc_group(record), "ShutdownDelay");
+    if (allocation->dir_work)
+        cancel_raise(allocation->dir_work);
+    alloc_context_mark_changed(&allocation->context);
+}
+
+/* A replacement is saved first, since a later agent must know of a directory that data is moving
+ * into. It also waits for its predecessor, which may hold the ports or the data that it is to have.
+ */
+static bool may_prepare(const Allocation *allocation, const Allocation *predecessor)
+{
+    const AllocContext *context = &allocation->context;
+    if (allocation->is_prepared || allocation->is_ending)
+        return false;
+    if (*js_string(context->record, "PreviousAllocation") &&
+        context->save_tried != context->revision)
+        return false;
+    return !predecessor || (allocation_has_ended(predecessor) &&
+                            !alloc_context_has_disk_work(&predecessor->context));
+}
+
+static int64_t advance_identities(const Allocation *allocation, int64_t now)
+{
+    const bool is_written_off =
+        allocation->is_discarded || allocation->is_unknown ||
+        status_has_finished(js_string(allocation->context.record, "ClientStatus"));
+    return identities_advance(allocation->identities, is_written_off, allocation->is_ending, now);
 }
 
 static int64_t kill_tasks(Allocation *allocation, int64_t now)
 {
-    /* It ends only once it is known whether it has taken its predecessor's data. */
+    /* A replacement ends only once it is known whether it has taken its predecessor's data. */
     if (allocation->dir_work)
         return INT64_MAX;
-    if (now < allocation->kill_at && !allocation_is_hurried(allocation) &&
+    if (now < allocation->kill_at && !alloc_context_skips_delays(&allocation->context) &&
         lifecycle_count(allocation->tasks, "running"))
         return allocation->kill_at;
     lifecycle_kill_next(allocation->tasks);
 
-    /* Where nothing ran there is nothing to clean up after. */
+    /* If no task has run, the poststop tasks have nothing to clean up, and are killed too. */
     for (guint i = 0; i < allocation->tasks->len && !allocation->is_prepared; i++)
         task_kill(allocation->tasks->pdata[i]);
     return INT64_MAX;
 }
 
-static int64_t advance_tasks(const Allocation *allocation, int64_t now)
+static int64_t advance_tasks(const Allocation *allocation, int64_t no_launch_before, int64_t now)
 {
-    const int64_t cautious_until = allocation->agent->cautious_until;
-    int64_t next = now < cautious_until ? cautious_until : INT64_MAX;
+    int64_t next = now < no_launch_before ? no_launch_before : INT64_MAX;
     for (guint i = 0; i < allocation->tasks->len; i++) {
         Task *task = allocation->tasks->pdata[i];
-        const bool may_start = allocation->is_prepared && now >= cautious_until &&
+        const bool may_start = allocation->is_prepared && now >= no_launch_before &&
                                identities_are_ready(allocation->identities, now) &&
                                (!allocation->is_ending || task_has_hook(task, "poststop")) &&
                                lifecycle_may_start(allocation->tasks, task);
@@ -71,68 +76,37 @@ static int64_t advance_tasks(const Allocation *allocation, int64_t now)
     return next;
 }
 
-static int64_t make_moves(Allocation *allocation, int64_t now)
+static int64_t take_steps(Allocation *allocation, const AllocSurroundings *surroundings,
+                          int64_t now)
 {
     consider_ending(allocation, now);
-    if (!allocation->is_prepared && !allocation->is_ending && !awaits_predecessor(allocation))
+    if (may_prepare(allocation, surroundings->predecessor))
         dir_worker_prepare(allocation);
 
     const int64_t killing = allocation->is_ending ? kill_tasks(allocation, now) : INT64_MAX;
-    const int64_t tasks = advance_tasks(allocation, now);
-    const int64_t checks = services_advance(allocation->services, now);
+    const int64_t identities = advance_identities(allocation, now);
+    const int64_t tasks = advance_tasks(allocation, surroundings->no_launch_before, now);
+    const int64_t checks =
+        services_advance(allocation->services, allocation->is_prepared && !allocation->is_ending,
+                         allocation->health != NULL, now);
     const int64_t health = health_advance(allocation, now);
-    const int64_t dues[] = {killing, tasks, checks, health,
-                            identities_advance(allocation->identities, now)};
+    const int64_t dues[] = {killing, identities, tasks, checks, health};
     int64_t next = INT64_MAX;
     for (size_t i = 0; i < G_N_ELEMENTS(dues); i++)
         next = MIN(next, dues[i]);
     return next;
 }
 
-/* What is under way in a thread is soon overtaken, and is simply done again after a crash. */
-static bool is_worth_saving(const Allocation *allocation)
+int64_t state_machine_advance(Allocation *allocation, const AllocSurroundings *surroundings)
 {
-    return allocation->saved != allocation->revision && !allocation->dir_work;
-}
-
-static void advance(uv_timer_t *timer)
-{
-    Allocation *allocation = timer->data;
     const int64_t now = clock_now();
     int64_t next = 0;
-    for (int64_t before = -1; before != allocation->revision;) {
-        before = allocation->revision;
-        next = make_moves(allocation, now);
+    for (int64_t before = -1; before != allocation->context.revision;) {
+        before = allocation->context.revision;
+        next = take_steps(allocation, surroundings, now);
     }
-
-    g_autoptr(GError) error = NULL;
-    if (is_worth_saving(allocation) && !allocation_save(allocation, &error)) {
-        log_error("cannot save an allocation", "alloc", allocation->id.text, "cause",
-                  error->message);
-        next = MIN(next, now + SAVE_AGAIN);
-    }
-    if (allocation->reported != allocation->revision)
-        reporter_wake(allocation->agent->reporter);
-    if (allocation_has_ended(allocation)) {
-        wake_successors(allocation);
-        if (allocation->is_discarded)
-            dir_worker_remove(allocation);
-    }
-
-    uv_timer_stop(timer);
-    uv_update_time(timer->loop);
-    if (next != INT64_MAX)
-        uv_timer_start(timer, advance, (uint64_t)(MAX(next - clock_now(), 0) / MILLISECOND + 1), 0);
-}
-
-void allocation_wake(Allocation *allocation)
-{
-    if (!allocation->is_closed)
-        uv_timer_start(&allocation->timer, advance, 0, 0);
-}
-
-void allocation_mark_changed(Allocation *allocation)
-{
-    allocation->revision++;
-    allocation_wake(allocation);
+    const int64_t saving = checkpoint_advance(allocation, surroundings->reporter, now);
+    if (allocation->is_discarded && allocation_has_ended(allocation))
+        dir_worker_remove(allocation);
+    return MIN(next, saving);
 }

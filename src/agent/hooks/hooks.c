@@ -1,11 +1,10 @@
 #include "agent/hooks/hooks.h"
 
-#include "agent/alloc/alloc_dir.h"
-#include "agent/alloc/dir_access.h"
+#include "agent/dirs/alloc_dir.h"
+#include "agent/dirs/dir_access.h"
+#include "agent/dirs/secrets_dir.h"
 #include "agent/drivers/driver.h"
-#include "agent/identity/identities.h"
-#include "agent/secrets/hook.h"
-#include "agent/task/secrets_dir.h"
+#include "agent/hooks/secrets_hook.h"
 #include "base/os/signals.h"
 #include "base/text.h"
 #include "model/identity/identity.h"
@@ -82,13 +81,14 @@ static bool write_payload(Setup *setup, GError **error)
 
 static bool deliver_identities(Setup *setup, GError **error)
 {
-    setup_take_tokens(setup);
-    JS_EACH_MEMBER (setup->tokens, token) {
+    g_autoptr(Json) tokens = setup_take_tokens(setup);
+    JS_EACH_MEMBER (tokens, token) {
         const Json *block = identity_block(setup->task, token.name);
         g_autofree char *variable = identity_variable(block);
         if (variable)
             js_set_string(setup->environment, variable, js_as_string(token.value));
-        if (!identities_write_file(setup->task_directory, block, js_as_string(token.value), error))
+        if (!secrets_dir_write_identity(setup->task_directory, block, js_as_string(token.value),
+                                        error))
             return false;
     }
     return true;

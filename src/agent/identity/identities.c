@@ -1,22 +1,16 @@
 #include "agent/identity/identities.h"
 
-#include "agent/alloc/allocation.h"
-#include "agent/identity/key_watch.h"
+#include "agent/dirs/alloc_state.h"
+#include "agent/dirs/secrets_dir.h"
 #include "agent/identity/manager.h"
 #include "agent/identity/signer.h"
+#include "agent/task/lifecycle.h"
 #include "agent/task/task_state.h"
 #include "agent/uplink/uplink.h"
 #include "base/log.h"
-#include "base/os/safe_path.h"
 #include "model/identity/identity.h"
 #include "model/identity/signed_token.h"
-#include "model/job/job.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
-
-#define TOKENS_FILE "identities.json"
 #define MOST_DOUBT (10 * SECOND)
 
 /* One identity of one task, watched for as long as the allocation lives. */
@@ -28,15 +22,16 @@ typedef struct {
 } Delivery;
 
 struct Identities {
-    Allocation *allocation;
+    AllocContext *context;
+    const GPtrArray *tasks;
     IdentityManager *manager;
     GArray *deliveries;
     char *told; /* the rejections that the tasks' events have */
 
-    /* The key of a saved token may have been removed since. No task starts until the server has
-     * said, or this time has come. */
+    /* The key that signed a saved token may have been removed since. No task starts until the
+     * server has listed its keys, or this time has come. */
     int64_t doubted_until;
-    bool has_ended;
+    bool exist, are_void, is_ending, has_ended;
 
     /* The thread's, during a call. */
     char *path;
@@ -46,7 +41,7 @@ struct Identities {
 static void call_server(void *data)
 {
     Identities *identities = data;
-    const Agent *agent = identities->allocation->agent;
+    const Agent *agent = identities->context->agent;
     g_autoptr(Uplink) uplink = uplink_new(agent, agent->stopping);
     g_autoptr(Json) body = signer_request(identities->names);
     g_autoptr(GError) error = NULL;
@@ -60,7 +55,7 @@ static void on_answer(void *data)
     Identities *identities = data;
     g_autoptr(Json) results = g_steal_pointer(&identities->results);
     g_clear_pointer(&identities->names, json_object_put);
-    if (allocation_release(identities->allocation))
+    if (!identities->context->is_closed)
         manager_receive(identities->manager, results, clock_now());
 }
 
@@ -68,40 +63,51 @@ static void sign(void *data, Json *names)
 {
     Identities *identities = data;
     identities->names = js_copy(names);
-    allocation_hold(identities->allocation);
-    mailbox_spawn(identities->allocation->agent->mailbox, call_server, on_answer, identities);
+    alloc_context_spawn(identities->context, call_server, on_answer, identities);
 }
 
-static char *tokens_path(const Allocation *allocation)
+typedef struct {
+    const AllocContext *context;
+    Json *tokens;
+} TokenSave;
+
+static void write_tokens(void *data)
 {
-    return g_build_filename(allocation->state_directory, TOKENS_FILE, NULL);
+    g_autofree TokenSave *save = data;
+    g_autoptr(Json) tokens = save->tokens;
+    g_autoptr(GError) error = NULL;
+    if (!alloc_state_write_tokens(save->context->state_directory, tokens, &error))
+        log_error(tokens ? "cannot save identities" : "cannot delete saved identities", "alloc",
+                  save->context->id.text, "cause", error->message);
 }
 
+/* With no tokens, it deletes the saved ones. */
 static void save(void *data, Json *tokens)
 {
-    const Allocation *allocation = ((Identities *)data)->allocation;
-    g_autofree char *path = tokens_path(allocation);
-    g_autoptr(GError) error = NULL;
-    g_mkdir_with_parents(allocation->state_directory, 0700);
-    if (!state_write(path, tokens, &error))
-        log_error("cannot save identities", "alloc", allocation->id.text, "cause", error->message);
+    AllocContext *context = ((Identities *)data)->context;
+    TokenSave *save = g_new(TokenSave, 1);
+    *save = (TokenSave){context, tokens ? js_copy(tokens) : NULL};
+    alloc_context_enqueue(context, write_tokens, NULL, save);
 }
 
-static void add_held_keys(Agent *agent, Json *keys)
+static const char *get_token(void *data, const char *task, const char *identity)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, agent->allocations);
-    for (void *allocation; g_hash_table_iter_next(&each, NULL, &allocation);)
-        manager_add_signing_keys(((Allocation *)allocation)->identities->manager, keys);
+    g_autofree char *key = signer_key(task, "", identity);
+    return manager_get(((Identities *)data)->manager, key);
+}
+
+void identities_add_signing_keys(const Identities *identities, Json *keys)
+{
+    manager_add_signing_keys(identities->manager, keys);
 }
 
 /* A variable cannot be replaced in a running task, so its events say why that token is refused. */
-static void tell_of_dead_variable(const Identities *identities, const Delivery *delivery,
+static void tell_of_dead_variable(Identities *identities, const Delivery *delivery,
                                   const Json *keys)
 {
     Task *task = delivery->task;
     const char *name = js_string(delivery->block, "Name");
-    const char *token = identities_get(identities, task, name);
+    const char *token = get_token(identities, task->name, name);
     g_autofree char *key_id = token ? token_signer_id(token) : NULL;
     g_autofree char *variable = identity_variable(delivery->block);
     if (!variable || !key_id || !js_has(keys, key_id) || task->phase != PHASE_RUNNING ||
@@ -113,54 +119,36 @@ static void tell_of_dead_variable(const Identities *identities, const Delivery *
     task_state_add_text(task->state, "Identity", text);
 }
 
-static void revoke_tokens(Identities *identities, const Json *keys)
+void identities_revoke(Identities *identities, const Json *keys)
 {
-    Allocation *allocation = identities->allocation;
     if (identities->doubted_until)
-        allocation_wake(allocation);
+        alloc_context_wake(identities->context);
     identities->doubted_until = 0;
     if (!manager_revoke(identities->manager, keys))
         return;
-    log_info("replacing identities whose signing key was removed", "alloc", allocation->id.text);
+    log_info("replacing identities whose signing key was removed", "alloc",
+             identities->context->id.text);
     for (guint i = 0; i < identities->deliveries->len; i++)
         tell_of_dead_variable(identities, &g_array_index(identities->deliveries, Delivery, i),
                               keys);
-    allocation_mark_changed(allocation);
+    alloc_context_mark_changed(identities->context);
 }
 
-static void on_keys_checked(Agent *agent, const Json *gone)
+Identities *identities_new(AllocContext *context, const GPtrArray *tasks, const Json *saved)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, agent->allocations);
-    for (void *allocation; g_hash_table_iter_next(&each, NULL, &allocation);)
-        revoke_tokens(((Allocation *)allocation)->identities, gone);
-}
-
-/* A node without identities keeps no request waiting for the keys. */
-static void watch_keys(Agent *agent)
-{
-    if (!agent->watches_keys)
-        key_watch_start(agent, (KeyWatchPorts){add_held_keys, on_keys_checked});
-    agent->watches_keys = true;
-}
-
-Identities *identities_new(Allocation *allocation)
-{
-    g_autofree char *path = tokens_path(allocation);
-    g_autoptr(Json) saved = state_read(path, NULL);
-    g_autoptr(Json) names = identity_list(allocation->record, allocation->agent->node);
+    g_autoptr(Json) names = identity_list(context->record, context->agent->node);
     Identities *identities = g_new(Identities, 1);
     *identities = (Identities){
-        allocation,
+        context,
+        tasks,
         manager_new(names, saved, (ManagerPorts){sign, save, identities}, g_random_int()),
         g_array_new(FALSE, FALSE, sizeof(Delivery)),
         .doubted_until = saved ? clock_now() + MOST_DOUBT : 0,
-        .path = signer_path(js_int(allocation->record, "CreateIndex"))};
-    if (js_length(names))
-        watch_keys(allocation->agent);
+        .exist = js_length(names) > 0,
+        .path = signer_path(js_int(context->record, "CreateIndex"))};
 
     JS_EACH_ITEM (names, name) {
-        Task *task = allocation_task(allocation, js_string(name.value, "Task"));
+        Task *task = task_find(tasks, js_string(name.value, "Task"));
         g_autofree char *key = signer_key_of(name.value);
         if (task && !*js_string(name.value, "Service"))
             g_array_append_vals(
@@ -181,19 +169,13 @@ void identities_free(Identities *identities)
     g_free(identities);
 }
 
-bool identities_write_file(Fd task_directory, const Json *block, const char *token, GError **error)
+bool identities_exist(const Identities *identities)
 {
-    g_autofree char *path = identity_file(block);
-    g_autoptr(GBytes) content = g_bytes_new_static(token, strlen(token));
-    struct stat owner;
-    return !path ||
-           (fstat(task_directory, &owner) == 0 &&
-            safe_path_replace(task_directory, path, content, 0600,
-                              geteuid() == 0 ? &(Account){owner.st_uid, owner.st_gid} : NULL)) ||
-           fail_errno(error, "cannot write %s", path);
+    return identities->exist;
 }
 
-static void announce(const Delivery *delivery)
+/* Signals or restarts a task whose token has changed, as its identity block asks. */
+static void announce(const Identities *identities, const Delivery *delivery)
 {
     const char *mode = js_string(delivery->block, "ChangeMode");
     const bool signals = g_str_equal(mode, "signal");
@@ -203,75 +185,102 @@ static void announce(const Delivery *delivery)
     if (signals)
         task_signal(delivery->task, js_string(delivery->block, "ChangeSignal"), reason);
     else if (g_str_equal(mode, "restart") && delivery->task->intent == INTENT_RUN &&
-             !delivery->task->allocation->is_ending)
+             !identities->is_ending)
         task_restart(delivery->task, reason);
 }
 
-/* Only to a running task: the files of one that has ended are wiped, and must stay so. */
-static void deliver(Delivery *delivery)
+/* A renewed token on its way into its task's file. */
+typedef struct {
+    const Identities *identities;
+    const Delivery *delivery;
+    int64_t run; /* the task's run that is to be told of it; 0 for none */
+
+    /* The thread's. */
+    char *task_directory;
+    Json *block;
+    Secret *token;
+    GError *error;
+} Renewal;
+
+static void write_renewal(void *data)
 {
-    Task *task = delivery->task;
+    Renewal *renewal = data;
+    g_auto(Fd) directory =
+        open(renewal->task_directory, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    G_GNUC_UNUSED const bool is_written =
+        secrets_dir_write_identity(directory, renewal->block, renewal->token, &renewal->error);
+}
+
+static void on_renewal_written(void *data)
+{
+    g_autofree Renewal *renewal = data;
+    g_autoptr(GError) error = renewal->error;
+    const Task *task = renewal->delivery->task;
+    g_free(renewal->task_directory);
+    json_object_put(renewal->block);
+    secret_free(renewal->token);
+    if (error) {
+        task_state_add_text(task->state, "Identity", error->message);
+        alloc_context_mark_changed(task->context);
+    } else if (task->run == renewal->run && task->phase == PHASE_RUNNING &&
+               !task->context->is_closed) {
+        announce(renewal->identities, renewal->delivery);
+    }
+}
+
+/* Only a running task gets a token: the files of one that has ended are wiped, and must stay so. */
+static void deliver(const Identities *identities, Delivery *delivery)
+{
+    const Task *task = delivery->task;
     const bool is_running = g_str_equal(js_string(task->state, "State"), "running");
     const char *token = is_running ? watch_take(delivery->watch) : NULL;
     if (!token)
         return;
 
-    g_autofree char *path = g_build_filename(task->allocation->directory, task->name, NULL);
-    g_auto(Fd) directory = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    g_autoptr(GError) error = NULL;
-    if (!identities_write_file(directory, delivery->block, token, &error)) {
-        task_state_add_text(task->state, "Identity", error->message);
-        allocation_mark_changed(task->allocation);
-    } else if (delivery->has_had_one && task->phase == PHASE_RUNNING) {
-        announce(delivery);
-    }
+    Renewal *renewal = g_new(Renewal, 1);
+    *renewal = (Renewal){identities,
+                         delivery,
+                         delivery->has_had_one ? task->run : 0,
+                         g_build_filename(task->context->directory, task->name, NULL),
+                         js_copy((Json *)delivery->block),
+                         g_strdup(token)};
     delivery->has_had_one = true;
+    alloc_context_enqueue(task->context, write_renewal, on_renewal_written, renewal);
 }
 
-/* A failed renewal is nobody's concern while the old token lasts. */
+/* Tasks get an event for a rejected signing only while they lack a valid token. */
 static void tell_rejections(Identities *identities, int64_t now)
 {
-    Allocation *allocation = identities->allocation;
     g_autofree char *text =
         manager_is_ready(identities->manager, now) ? NULL : manager_rejections(identities->manager);
     if (!g_strcmp0(text, identities->told))
         return;
-    for (guint i = 0; text && i < allocation->tasks->len; i++) {
-        const Task *task = allocation->tasks->pdata[i];
+    for (guint i = 0; text && i < identities->tasks->len; i++) {
+        const Task *task = identities->tasks->pdata[i];
         if (task->phase != PHASE_DEAD)
             task_state_add_text(task->state, "Identity", text);
     }
     g_free(identities->told);
     identities->told = g_steal_pointer(&text);
-    allocation_mark_changed(allocation);
+    alloc_context_mark_changed(identities->context);
 }
 
-bool identities_are_void(const Identities *identities)
+int64_t identities_advance(Identities *identities, bool are_void, bool is_ending, int64_t now)
 {
-    const Allocation *allocation = identities->allocation;
-    return allocation->is_discarded || allocation->is_unknown ||
-           status_has_finished(js_string(allocation->record, "ClientStatus"));
-}
+    identities->are_void = are_void;
+    identities->is_ending = is_ending;
+    if (!identities->has_ended && lifecycle_has_ended(identities->tasks)) {
+        identities->has_ended = true;
+        manager_shutdown(identities->manager);
+        if (identities->exist)
+            save(identities, NULL);
+    }
 
-static void end(Identities *identities)
-{
-    g_autofree char *path = tokens_path(identities->allocation);
-    manager_shutdown(identities->manager);
-    if (!identities->has_ended && unlink(path) != 0 && errno != ENOENT)
-        log_warn("cannot delete saved identities", "path", path, "cause", g_strerror(errno));
-    identities->has_ended = true;
-}
-
-int64_t identities_advance(Identities *identities, int64_t now)
-{
-    if (allocation_has_ended(identities->allocation))
-        end(identities);
-
-    /* Renewal goes on if the server takes a lost allocation back. */
-    if (identities->has_ended || identities_are_void(identities))
+    /* Being void is not final: renewal goes on if the server takes a lost allocation back. */
+    if (identities->has_ended || are_void)
         return INT64_MAX;
     for (guint i = 0; i < identities->deliveries->len; i++)
-        deliver(&g_array_index(identities->deliveries, Delivery, i));
+        deliver(identities, &g_array_index(identities->deliveries, Delivery, i));
     tell_rejections(identities, now);
     const int64_t due = manager_run(identities->manager, now);
     return now < identities->doubted_until ? MIN(due, identities->doubted_until) : due;
@@ -280,26 +289,35 @@ int64_t identities_advance(Identities *identities, int64_t now)
 bool identities_are_ready(const Identities *identities, int64_t now)
 {
     return (now >= identities->doubted_until && manager_is_ready(identities->manager, now)) ||
-           identities_are_void(identities);
+           identities->are_void;
 }
 
-const char *identities_get(const Identities *identities, const Task *task, const char *name)
+static TokenStanding standing(void *data)
 {
-    g_autofree char *key = signer_key(task->name, "", name);
-    return manager_get(identities->manager, key);
+    const Identities *identities = data;
+    return identities->are_void                            ? TOKENS_VOID
+           : identities_are_ready(identities, clock_now()) ? TOKENS_VALID
+                                                           : TOKENS_EXPIRED;
 }
 
-Json *identities_hand_over(Identities *identities, const Task *task)
+static Json *hand_over(void *data, const char *task)
 {
+    Identities *identities = data;
     Json *tokens = json_object_new_object();
     for (guint i = 0; i < identities->deliveries->len; i++) {
         Delivery *delivery = &g_array_index(identities->deliveries, Delivery, i);
         const char *name = js_string(delivery->block, "Name");
-        if (delivery->task != task || !identities_get(identities, task, name))
+        const char *token = get_token(identities, task, name);
+        if (!g_str_equal(delivery->task->name, task) || !token)
             continue;
         watch_take(delivery->watch);
         delivery->has_had_one = true;
-        js_set_string(tokens, name, identities_get(identities, task, name));
+        js_set_string(tokens, name, token);
     }
     return tokens;
+}
+
+TokenSource identities_token_source(Identities *identities)
+{
+    return (TokenSource){get_token, hand_over, standing, identities};
 }

@@ -8,7 +8,7 @@
 enum { WAIT_SECONDS = 60 };
 
 typedef struct {
-    Agent *agent;
+    const Agent *agent;
     KeyWatchPorts ports;
     Json *keys; /* during a check: those that are held, and at its end those that are gone */
 } KeyWatch;
@@ -16,13 +16,13 @@ typedef struct {
 static void gather(void *data)
 {
     const KeyWatch *watch = data;
-    watch->ports.add_held(watch->agent, watch->keys);
+    watch->ports.add_held(watch->ports.data, watch->keys);
 }
 
 static void tell(void *data)
 {
     const KeyWatch *watch = data;
-    watch->ports.on_checked(watch->agent, watch->keys);
+    watch->ports.on_checked(watch->ports.data, watch->keys);
 }
 
 /* The held keys are gathered before the server is asked. So a key that its answer lacks was
@@ -65,7 +65,7 @@ static void follow(void *data)
     }
 }
 
-void key_watch_start(Agent *agent, KeyWatchPorts ports)
+void key_watch_start(const Agent *agent, KeyWatchPorts ports)
 {
     KeyWatch *watch = g_new(KeyWatch, 1);
     *watch = (KeyWatch){agent, ports};

@@ -1,16 +1,17 @@
-/* The provider `nomad`: a variable, read with the task's default identity. */
-#include "agent/secrets/provider.h"
+#include "agent/secrets/nomad.h"
+
 #include "agent/uplink/uplink.h"
 
-static Json *read_variable(const Setup *setup, const Json *block, void **session, GError **error)
+static Json *read_variable(const SecretReader *reader, const Json *block, void **session,
+                           GError **error)
 {
     const char *path = js_string(block, "Path");
     const char *given = js_string(js_member(block, "Config"), "namespace");
-    const char *namespace = *given ? given : js_string(setup->alloc, "Namespace");
+    const char *namespace = *given ? given : js_string(reader->alloc, "Namespace");
     g_autofree char *route = g_strconcat("/v1/var/", path, "?namespace=", namespace, NULL);
-    g_autoptr(Secret) token = setup_token(setup, "default");
+    g_autoptr(Secret) token = reader->token(reader->data, "default");
     if (!*session)
-        *session = uplink_new(setup->agent, setup->cancel);
+        *session = uplink_new(reader->agent, reader->cancel);
 
     g_autoptr(GError) failure = NULL;
     g_autoptr(Json) variable = uplink_call(*session, (UplinkCall){route, .token = token}, &failure);

@@ -1,6 +1,5 @@
-/* The provider `vault`: a JWT login with the task's identity, then a read from KV version 1 or 2.
- */
-#include "agent/secrets/provider.h"
+#include "agent/secrets/vault.h"
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/identity/identity.h"
@@ -10,7 +9,7 @@
 enum { MAX_REPLY_BYTES = 4 << 20, MAX_REPLY_TREE = 48 << 20 };
 
 typedef struct {
-    const Setup *setup;
+    const SecretReader *reader;
     const char *address, *namespace;
     HttpClient *client;
     Secret *token; /* NULL until it has logged in */
@@ -55,7 +54,8 @@ static Json *ask(const Session *session, const char *path, const char *body, GEr
 }
 
 /* Vault also answers 400 while it cannot fetch the signing keys or lacks the newest, and when the
- * token ran out on its way or the clocks differ. Only its words tell these from a refusal. */
+ * token ran out on its way or the clocks differ. Its reply has no code that tells these from
+ * a refusal, so this is the one place where the agent decides by searching an error's text. */
 static bool may_pass(const char *said)
 {
     static const char *const phrases[] = {
@@ -70,12 +70,12 @@ static bool may_pass(const char *said)
 /* A refused login is not tried again: it takes a change in Vault or in the job. */
 static bool log_in(Session *session, GError **error)
 {
-    const Setup *setup = session->setup;
-    const char *role = js_string(js_member(setup->task, "Vault"), "Role");
-    g_autofree char *identity = identity_vault_name(setup->task);
-    g_autoptr(Secret) jwt = setup_token(setup, identity);
+    const SecretReader *reader = session->reader;
+    const char *role = js_string(js_member(reader->task, "Vault"), "Role");
+    g_autofree char *identity = identity_vault_name(reader->task);
+    g_autoptr(Secret) jwt = reader->token(reader->data, identity);
     g_autofree char *path =
-        g_strconcat("auth/", setup->agent->options->vault_auth_path, "/login", NULL);
+        g_strconcat("auth/", reader->agent->options->vault_auth_path, "/login", NULL);
     g_autoptr(Json) body = json_object_new_object();
     js_set_string(body, "jwt", jwt);
     if (*role)
@@ -135,22 +135,22 @@ static Json *read_once(const Session *session, const Json *block, GError **error
     return items;
 }
 
-static Session *open_session(const Setup *setup, GError **error)
+static Session *open_session(const SecretReader *reader, GError **error)
 {
-    const AgentOptions *options = setup->agent->options;
-    const Json *vault = js_member(setup->task, "Vault");
+    const AgentOptions *options = reader->agent->options;
+    const Json *vault = js_member(reader->task, "Vault");
     const char *namespace = js_string(vault, "Namespace");
     g_autofree char *key = g_strconcat("vault.", js_string(vault, "Cluster"), ".address", NULL);
-    const char *address = js_string(js_member(setup->node, "Attributes"), key);
+    const char *address = js_string(js_member(reader->node, "Attributes"), key);
     if (!*address) {
         fail(error, ERR_INVALID, "this node has no Vault cluster %s", js_string(vault, "Cluster"));
         return NULL;
     }
     Session *session = g_new(Session, 1);
-    *session = (Session){setup, address,
+    *session = (Session){reader, address,
                          *namespace ? namespace
-                                    : js_string(js_member(setup->alloc, "Job"), "VaultNamespace"),
-                         client_new(&(TlsOptions){.ca_file = options->vault_ca}, setup->cancel)};
+                                    : js_string(js_member(reader->alloc, "Job"), "VaultNamespace"),
+                         client_new(&(TlsOptions){.ca_file = options->vault_ca}, reader->cancel)};
     return session;
 }
 
@@ -160,9 +160,9 @@ static void log_out(const Session *session)
         session->token ? call(session, "auth/token/revoke-self", "{}", NULL) : NULL;
 }
 
-static Json *read_secret(const Setup *setup, const Json *block, void **kept, GError **error)
+static Json *read_secret(const SecretReader *reader, const Json *block, void **kept, GError **error)
 {
-    if (!*kept && !(*kept = open_session(setup, error)))
+    if (!*kept && !(*kept = open_session(reader, error)))
         return NULL;
     Session *session = *kept;
     if (!session->token && !log_in(session, error))

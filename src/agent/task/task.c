@@ -1,11 +1,9 @@
 #include "agent/task/task.h"
 
-#include "agent/alloc/allocation.h"
-#include "agent/alloc/dir_access.h"
-#include "agent/task/secrets_dir.h"
+#include "agent/dirs/secrets_dir.h"
+#include "agent/hooks/hooks.h"
 #include "agent/task/task_state.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/os/signals.h"
 #include "model/job/job.h"
 
@@ -28,6 +26,25 @@ static const struct {
 
 static const char *const intents[] = {"run", "restart", "kill"};
 
+typedef struct {
+    const char *directory;
+    Json *task;
+} Wipe;
+
+static void run_wipe(void *data)
+{
+    g_autofree Wipe *wipe = data;
+    g_autoptr(Json) task = wipe->task;
+    secrets_dir_wipe(wipe->directory, task);
+}
+
+static void wipe_secrets(const Task *task)
+{
+    Wipe *wipe = g_new(Wipe, 1);
+    *wipe = (Wipe){task->context->directory, js_copy(task->spec)};
+    alloc_context_enqueue(task->context, run_wipe, NULL, wipe);
+}
+
 static void move(Task *task, Phase phase)
 {
     g_assert(phases[task->phase].moves & TO(phase));
@@ -35,11 +52,19 @@ static void move(Task *task, Phase phase)
     js_set_string(task->state, "State", phases[phase].state);
     if (phase == PHASE_DEAD) {
         task_state_set_time(task->state, "FinishedAt", clock_now());
-        secrets_dir_wipe(task->allocation->directory, task->spec);
+        wipe_secrets(task);
     } else {
         js_set(task->state, "FinishedAt", NULL);
     }
-    allocation_mark_changed(task->allocation);
+    alloc_context_mark_changed(task->context);
+}
+
+Task *task_find(const GPtrArray *tasks, const char *name)
+{
+    for (guint i = 0; i < tasks->len; i++)
+        if (g_str_equal(((const Task *)tasks->pdata[i])->name, name))
+            return tasks->pdata[i];
+    return NULL;
 }
 
 bool task_has_hook(const Task *task, const char *hook)
@@ -53,7 +78,7 @@ bool task_is_sidecar(const Task *task)
            !task_has_hook(task, "poststop");
 }
 
-/* Every restart comes this way, whatever its cause. */
+/* Restarts the task or ends it. Every restart comes through here, so that all are paced. */
 static void follow_verdict(Task *task, Restart restart)
 {
     const int64_t now = clock_now();
@@ -74,7 +99,7 @@ static void conclude(Task *task, TaskEnd end)
     const Restart restart =
         task->intent == INTENT_RESTART
             ? (Restart){RESTART_AGAIN}
-            : restart_decide(js_member(task->allocation->record, "Job"), task->spec, end,
+            : restart_decide(js_member(task->context->record, "Job"), task->spec, end,
                              &task->window, clock_now(), g_random_double());
     follow_verdict(task, restart);
 }
@@ -142,33 +167,43 @@ static void on_driver_news(void *data)
 {
     Task *task = data;
     task->has_news = true;
-    allocation_wake(task->allocation);
+    alloc_context_wake(task->context);
 }
 
 static RunOwner owner_of(Task *task)
 {
-    const Agent *agent = task->allocation->agent;
+    const Agent *agent = task->context->agent;
     return (RunOwner){agent->loop, agent->mailbox, on_driver_news, task};
 }
 
 static TaskRun *current_run(const Task *task)
 {
-    return task_run_new(driver_of_task(task->spec, NULL), task->allocation->id.text, task->name,
+    return task_run_new(driver_of_task(task->spec, NULL), task->context->id.text, task->name,
                         task->path_prefix, task->run);
 }
 
 /* The launch is on disk before it happens, so that no later agent can make it a second time. */
-static void launch(Task *task, Setup *setup)
+static void await_save(Task *task, LaunchSpec *spec)
 {
-    g_autoptr(GError) error = NULL;
     task->run++;
     task->inherited = false;
     move(task, PHASE_LAUNCHING);
-    if (allocation_save(task->allocation, &error))
-        task->handle = driver_handle_start(owner_of(task), current_run(task),
-                                           g_steal_pointer(&setup->launch_spec));
+    task->launch_spec = spec;
+    task->launch_revision = task->context->revision;
+}
+
+/* Once the save has ended, whether well or not. */
+static void launch(Task *task)
+{
+    const AllocContext *context = task->context;
+    g_autoptr(LaunchSpec) spec = g_steal_pointer(&task->launch_spec);
+    if (task->intent == INTENT_KILL)
+        move(task, PHASE_DEAD);
+    else if (context->saved < task->launch_revision)
+        fail_to_start(task, "Driver Failure", context->save_error->message, END_FAILURE);
     else
-        fail_to_start(task, "Driver Failure", error->message, END_FAILURE);
+        task->handle =
+            driver_handle_start(owner_of(task), current_run(task), g_steal_pointer(&spec));
 }
 
 static void run_hooks(void *data)
@@ -181,7 +216,7 @@ static void on_prepared(void *data)
     Task *task = data;
     g_autoptr(Setup) setup = g_steal_pointer(&task->setup);
     task->secrets = g_steal_pointer(&setup->secrets);
-    if (!allocation_release(task->allocation))
+    if (task->context->is_closed)
         return;
     if (task->intent == INTENT_KILL)
         move(task, PHASE_DEAD);
@@ -189,10 +224,28 @@ static void on_prepared(void *data)
         fail_to_start(task, "Setup Failure", setup->error->message,
                       error_status(setup->error) == ERR_UNAVAILABLE ? END_FAILURE : END_HOPELESS);
     else
-        launch(task, setup);
+        await_save(task, g_steal_pointer(&setup->launch_spec));
 }
 
-/* An earlier agent may have been stopped in the middle of it. */
+static void start_hooks(void *data)
+{
+    Task *task = data;
+    alloc_context_spawn(task->context, run_hooks, on_prepared, task);
+}
+
+static void add_hook_event(void *data, const char *type, const char *text)
+{
+    const Task *task = data;
+    task_state_add_text(task->state, type, text);
+    alloc_context_mark_changed(task->context);
+}
+
+static bool is_stopped(void *data)
+{
+    return !alloc_is_live(((const Task *)data)->context->record);
+}
+
+/* The event is looked for too, since an earlier agent may have stopped during the first setup. */
 static bool is_first_setup(const Task *task)
 {
     JS_EACH_ITEM (js_member(task->state, "Events"), event)
@@ -203,21 +256,24 @@ static bool is_first_setup(const Task *task)
 
 static void prepare(Task *task)
 {
-    Allocation *allocation = task->allocation;
+    AllocContext *context = task->context;
     if (is_first_setup(task))
         task_state_add_text(task->state, "Task Setup", "Building Task Directory");
     if (js_int(task->state, "Restarts") > 0)
         task->restarted_at = clock_now();
     move(task, PHASE_PREPARING);
-    task->setup = setup_new(task);
-    allocation_hold(allocation);
-    mailbox_spawn(allocation->agent->mailbox, run_hooks, on_prepared, task);
+    const SetupOwner owner = {add_hook_event, is_stopped, task, context->tokens};
+    task->setup = setup_new(context->agent, owner, context->record, task->name, context->directory);
+    task->setup->secrets = g_steal_pointer(&task->secrets);
+
+    /* The hooks wait for queued file work, or a wipe could remove what they write. */
+    alloc_context_enqueue(context, NULL, start_hooks, task);
 }
 
 static void drain(Task *task, int64_t now)
 {
     const int64_t delay = js_int(task->spec, "ShutdownDelay");
-    if (delay == 0 || allocation_is_hurried(task->allocation)) {
+    if (delay == 0 || alloc_context_skips_delays(task->context)) {
         move(task, PHASE_STOPPING);
         return;
     }
@@ -238,13 +294,15 @@ int64_t task_advance(Task *task, bool may_start, int64_t now)
         move(task, PHASE_DEAD);
     else if (task->phase == PHASE_WAITING && may_start && now >= task->due)
         prepare(task);
+    else if (task->launch_spec && task->context->save_tried >= task->launch_revision)
+        launch(task);
     else if (task->phase == PHASE_RUNNING && task->intent != INTENT_RUN)
         drain(task, now);
     else if (task->phase == PHASE_DRAINING &&
-             (now >= task->due || allocation_is_hurried(task->allocation)))
+             (now >= task->due || alloc_context_skips_delays(task->context)))
         move(task, PHASE_STOPPING);
 
-    if (task->intent != INTENT_RUN &&
+    if (task->handle && task->intent != INTENT_RUN &&
         (task->phase == PHASE_LAUNCHING || task->phase == PHASE_STOPPING))
         driver_handle_stop(task->handle, (int)task->intent);
     const bool is_timed = task->phase == PHASE_WAITING || task->phase == PHASE_DRAINING;
@@ -259,7 +317,7 @@ void task_kill(Task *task)
     task_state_add_killing(task->state, js_int(task->spec, "KillTimeout"));
     if (task->setup)
         cancel_raise(task->setup->cancel);
-    allocation_mark_changed(task->allocation);
+    alloc_context_mark_changed(task->context);
 }
 
 void task_restart(Task *task, const char *reason)
@@ -269,14 +327,14 @@ void task_restart(Task *task, const char *reason)
         follow_verdict(task, (Restart){RESTART_AGAIN});
     else
         task->intent = INTENT_RESTART;
-    allocation_mark_changed(task->allocation);
+    alloc_context_mark_changed(task->context);
 }
 
 void task_signal(Task *task, const char *signal, const char *reason)
 {
     task_state_add_signal(task->state, signal, reason);
     driver_handle_signal(task->handle, signal_number(signal));
-    allocation_mark_changed(task->allocation);
+    alloc_context_mark_changed(task->context);
 }
 
 Json *task_save(const Task *task)
@@ -289,21 +347,8 @@ Json *task_save(const Task *task)
     js_set_int(saved, "RestartedAt", task->restarted_at);
     js_set_int(saved, "WindowStart", task->window.start);
     js_set_int(saved, "WindowCount", task->window.count);
-    js_set(saved, "State", json_object_get(task->state));
+    js_set(saved, "State", js_copy(task->state));
     return saved;
-}
-
-/* The directory may be from a release that left it open, and left secrets behind. */
-static void secure_directory(const Task *task)
-{
-    const Allocation *allocation = task->allocation;
-    g_autoptr(GError) error = NULL;
-    if (allocation->is_prepared &&
-        !dir_access_restrict(allocation->directory, alloc_group(allocation->record), &error))
-        log_error("cannot close an allocation's directory", "alloc", allocation->id.text, "cause",
-                  error->message);
-    if (task->phase == PHASE_DEAD)
-        secrets_dir_wipe(allocation->directory, task->spec);
 }
 
 static void resume(Task *task, Json *saved)
@@ -319,20 +364,22 @@ static void resume(Task *task, Json *saved)
     task->restarted_at = js_int(saved, "RestartedAt");
     task->window = (RestartWindow){js_int(saved, "WindowStart"), js_int(saved, "WindowCount")};
     task->state = json_object_get(js_member(saved, "State"));
-    secure_directory(task);
 
+    /* An earlier agent may have stopped before the wipe. */
+    if (task->phase == PHASE_DEAD)
+        wipe_secrets(task);
     if (task->phase == PHASE_WAITING || task->phase == PHASE_DEAD)
         return;
     task->handle = driver_handle_recover(owner_of(task), current_run(task));
     task->inherited = true;
 }
 
-Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved)
+Task *task_new(AllocContext *context, Json *spec, size_t position, Json *saved)
 {
     Task *task = g_new(Task, 1);
-    *task = (Task){.allocation = allocation,
+    *task = (Task){.context = context,
                    .spec = js_copy(spec),
-                   .path_prefix = g_strdup_printf("%s/%zu", allocation->state_directory, position)};
+                   .path_prefix = g_strdup_printf("%s/%zu", context->state_directory, position)};
     task->name = js_string(task->spec, "Name");
     if (js_is_object(js_member(saved, "State"))) {
         resume(task, saved);
@@ -355,6 +402,7 @@ void task_free(Task *task)
     json_object_put(task->spec);
     json_object_put(task->state);
     json_object_put(task->secrets);
+    g_clear_pointer(&task->launch_spec, launch_spec_free);
     g_free(task->path_prefix);
     g_free(task);
 }

@@ -1,10 +1,8 @@
 /* One task of an allocation: a state machine that the allocation drives. On the loop. */
 #pragma once
 #include "agent/drivers/handle.h"
-#include "agent/hooks/hooks.h"
+#include "agent/task/alloc_context.h"
 #include "model/task/restart.h"
-
-typedef struct Allocation Allocation;
 
 /* task.c has the table of the moves between them. */
 typedef enum {
@@ -20,8 +18,8 @@ typedef enum {
 /* A stop order carries it as its reason, so the numbers are a stored format. */
 typedef enum { INTENT_RUN, INTENT_RESTART, INTENT_KILL } Intent;
 
-struct Task {
-    Allocation *allocation;
+typedef struct {
+    AllocContext *context;
     Json *spec; /* from the job */
     const char *name;
     char *path_prefix; /* see supervisor/control.h */
@@ -35,24 +33,29 @@ struct Task {
     RestartWindow window;
     Json *state;
 
-    Json *secrets;          /* read once, and kept in memory only */
-    Setup *setup;           /* the hooks' thread has it */
-    DriverHandle *handle;   /* from launching to stopping */
-    bool has_news;          /* from the driver */
-    bool inherited;         /* an earlier agent launched this run */
-    int64_t reported_until; /* the last event in the report that is on its way */
-};
+    Json *secrets;        /* read once, and kept in memory only */
+    Setup *setup;         /* the hooks' thread has it */
+    DriverHandle *handle; /* from launching to stopping */
+    bool has_news;        /* from the driver */
+    bool inherited;       /* an earlier agent launched this run */
+
+    /* A launch that waits for this revision of the allocation to be on disk. */
+    LaunchSpec *launch_spec;
+    int64_t launch_revision;
+} Task;
 
 /* `saved` is from task_save, or NULL for a new task. */
-Task *task_new(Allocation *allocation, Json *spec, size_t position, Json *saved);
+Task *task_new(AllocContext *context, Json *spec, size_t position, Json *saved);
+
+/* A copy, which a thread may have. */
 Json *task_save(const Task *task);
 
 /* Lets go of its supervisor, and cancels its hooks. */
 void task_close(Task *task);
 void task_free(Task *task);
 
-/* Makes the moves that are due. `may_start` is the lifecycle's word. Gives the time of the next
- * move, or INT64_MAX. */
+/* Makes the moves that are due. `may_start` says that it is the task's turn. Gives the time of the
+ * next move, or INT64_MAX. */
 int64_t task_advance(Task *task, bool may_start, int64_t now);
 
 /* Ends it for good. */
@@ -64,5 +67,9 @@ void task_restart(Task *task, const char *reason);
 /* It must be running. `reason` may be NULL. */
 void task_signal(Task *task, const char *signal, const char *reason);
 
+/* NULL if none of the tasks has that name. */
+Task *task_find(const GPtrArray *tasks, const char *name);
+
+/* Whether that is its lifecycle hook, which is "" for a main task. */
 bool task_has_hook(const Task *task, const char *hook);
 bool task_is_sidecar(const Task *task);

@@ -1,6 +1,5 @@
 #include "agent/uplink/alloc_watch.h"
 
-#include "agent/alloc/alloc_set.h"
 #include "agent/uplink/inventory.h"
 #include "agent/uplink/retry_log.h"
 
@@ -12,10 +11,11 @@ enum { WAIT_SECONDS = 30, RETRY_SECONDS = 2, BATCH = 50 };
 enum { LEAST_GAP = 100000 };
 
 typedef struct {
-    Agent *agent;
+    const Agent *agent;
+    AllocWatchPorts ports;
     Uplink *uplink;
     int64_t index;
-    Json *known; /* by id, the AllocModifyIndex that the agent's set of allocations has */
+    Json *known;            /* by id, the AllocModifyIndex of the record that was last passed on */
     GHashTable *unreadable; /* id to RetryLog, for the records that the server does not give */
     bool owes_inventory;
     RetryLog retries;
@@ -29,28 +29,24 @@ typedef struct {
 static void tell_changes(void *data)
 {
     Watch *watch = data;
-    alloc_set_update(watch->agent, watch->changed, watch->listed);
-    /* The allocations now share parts of it, so it must end on their thread. */
+    watch->ports.update(watch->ports.data, watch->changed, watch->listed);
+    /* The loop has kept references to the records, so the array is freed on the loop too. */
     g_clear_pointer(&watch->changed, json_object_put);
     if (watch->owes_inventory)
-        watch->held = alloc_set_list(watch->agent);
+        watch->held = watch->ports.list_held(watch->ports.data);
 }
 
 static void tell_removals(void *data)
 {
     Watch *watch = data;
-    watch->went_back |= alloc_set_settle_unlisted(watch->agent, watch->listed, watch->removed);
-}
-
-static void forget_collected(void *agent)
-{
-    g_hash_table_remove_all(((Agent *)agent)->collected);
+    watch->went_back |=
+        watch->ports.settle_unlisted(watch->ports.data, watch->listed, watch->removed);
 }
 
 /* Each record that is fetched again is also reported again. */
 static void start_over(Watch *watch)
 {
-    mailbox_call(watch->agent->mailbox, forget_collected, watch->agent);
+    mailbox_call(watch->agent->mailbox, watch->ports.on_lost_writes, watch->ports.data);
     g_clear_pointer(&watch->known, json_object_put);
     watch->index = 0;
     watch->went_back = false;
@@ -91,7 +87,8 @@ static bool fetch_alone(Watch *watch, char *id, GError **error)
     return false;
 }
 
-/* Fails only if the fault may be no single allocation's. */
+/* Fetches the records together, or else one by one. Fails only for a fault that affects them all.
+ */
 static bool fetch_each(Watch *watch, char **ids, GError **error)
 {
     if (ids[1] && fetch_batch(watch, ids, NULL))
@@ -107,7 +104,8 @@ static bool fetch_each(Watch *watch, char **ids, GError **error)
     return true;
 }
 
-/* Those that have failed before go last. An index may also go back, after a restore. */
+/* Fetches each record whose index differs, which after a restore may be lower. Records that have
+ * failed before go last. */
 static bool fetch_changed(Watch *watch, GError **error)
 {
     g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
@@ -150,8 +148,7 @@ static void forget_unlisted(Watch *watch)
         js_length(watch->known) < js_length(before);
 }
 
-/* Only this thread gives the agent's set of allocations allocations, so none arrives while the
- * server reads the list.
+/* New allocations come only through this thread, so none arrives while the server reads the list.
  */
 static bool take_inventory(Watch *watch, GError **error)
 {
@@ -200,27 +197,29 @@ static bool catch_up(Watch *watch, GError **error)
 
 static void follow(void *data)
 {
-    Agent *agent = data;
-    g_autoptr(Uplink) uplink = uplink_new(agent, agent->stopping);
-    g_autoptr(GHashTable) unreadable =
+    Watch *watch = data;
+    const Cancel *stopping = watch->agent->stopping;
+    G_GNUC_UNUSED g_autoptr(Uplink) uplink = watch->uplink = uplink_new(watch->agent, stopping);
+    G_GNUC_UNUSED g_autoptr(GHashTable) unreadable = watch->unreadable =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    Watch watch = {agent, uplink, .unreadable = unreadable,
-                   .retries = {"cannot watch the node's allocations; trying on",
-                               "watching the node's allocations again"}};
-    for (int64_t pause = 0; cancel_pause(agent->stopping, pause);) {
+    for (int64_t pause = 0; cancel_pause(stopping, pause);) {
         g_autoptr(GError) error = NULL;
-        if (catch_up(&watch, &error))
-            retry_log_success(&watch.retries);
-        else if (!cancel_is_raised(agent->stopping))
-            retry_log_failure(&watch.retries, error);
-        if (watch.went_back)
-            start_over(&watch);
-        pause = error ? backoff_after(watch.retries.failures, UPLINK_MOST_PAUSE) : 0;
+        if (catch_up(watch, &error))
+            retry_log_success(&watch->retries);
+        else if (!cancel_is_raised(stopping))
+            retry_log_failure(&watch->retries, error);
+        if (watch->went_back)
+            start_over(watch);
+        pause = error ? backoff_after(watch->retries.failures, UPLINK_MOST_PAUSE) : 0;
     }
-    json_object_put(watch.known);
+    json_object_put(watch->known);
 }
 
-void alloc_watch_start(Agent *agent)
+void alloc_watch_start(const Agent *agent, AllocWatchPorts ports)
 {
-    mailbox_spawn(agent->mailbox, follow, NULL, agent);
+    Watch *watch = g_new(Watch, 1);
+    *watch = (Watch){agent, ports,
+                     .retries = {"cannot watch the node's allocations; trying on",
+                                 "watching the node's allocations again"}};
+    mailbox_spawn(agent->mailbox, follow, g_free, watch);
 }

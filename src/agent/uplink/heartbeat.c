@@ -1,6 +1,5 @@
 #include "agent/uplink/heartbeat.h"
 
-#include "agent/uplink/reporter.h"
 #include "agent/uplink/retry_log.h"
 #include "agent/uplink/uplink.h"
 
@@ -9,21 +8,14 @@ enum { BEATS_IN_TTL = 5 };
 typedef struct {
     const Agent *agent;
     Secret *description;
-    Registered registered; /* NULL once it is called */
-    void *data;
+    HeartbeatPorts ports; /* `on_registration` is NULL once it is called */
     GError *refusal;
 } Heartbeat;
 
-static void tell(void *data)
+static void tell_registration(void *data)
 {
     Heartbeat *heartbeat = data;
-    g_steal_pointer (&heartbeat->registered)(heartbeat->data, heartbeat->refusal);
-}
-
-/* The server may have come back from a backup. */
-static void repeat_reports(void *data)
-{
-    reporter_repeat_all(((Heartbeat *)data)->agent->reporter);
+    g_steal_pointer (&heartbeat->ports.on_registration)(heartbeat->ports.data, heartbeat->refusal);
 }
 
 /* A node that the server knows needs no token. */
@@ -57,12 +49,13 @@ static void keep_beating(void *data)
                   : register_node(heartbeat, uplink, &error);
         if (terms) {
             if (retries.failures)
-                mailbox_call(heartbeat->agent->mailbox, repeat_reports, heartbeat);
+                mailbox_call(heartbeat->agent->mailbox, heartbeat->ports.on_reconnection,
+                             heartbeat->ports.data);
             retry_log_success(&retries);
             known = true;
             ttl = js_int(terms, "HeartbeatTTL");
             pause = MAX(ttl, SECOND) / BEATS_IN_TTL;
-        } else if (heartbeat->registered && error_status(error) < ERR_INTERNAL) {
+        } else if (heartbeat->ports.on_registration && error_status(error) < ERR_INTERNAL) {
             fail(&heartbeat->refusal, ERR_DENIED, "the server did not register this node: %s%s",
                  error->message,
                  error_status(error) == ERR_DENIED
@@ -76,8 +69,8 @@ static void keep_beating(void *data)
                                                         : UPLINK_MOST_PAUSE);
             continue;
         }
-        if (heartbeat->registered)
-            mailbox_call(heartbeat->agent->mailbox, tell, heartbeat);
+        if (heartbeat->ports.on_registration)
+            mailbox_call(heartbeat->agent->mailbox, tell_registration, heartbeat);
     }
 }
 
@@ -89,13 +82,13 @@ static void free_heartbeat(void *data)
     g_free(heartbeat);
 }
 
-void heartbeat_start(Agent *agent, Registered registered, void *data)
+void heartbeat_start(const Agent *agent, HeartbeatPorts ports)
 {
     g_autoptr(Json) body = json_object_new_object();
     js_set_string(js_set(body, "Node", js_copy(agent->node)), "SecretID",
                   agent->data_dir->node_secret);
     js_set_string(body, "Address", agent->address);
     Heartbeat *heartbeat = g_new(Heartbeat, 1);
-    *heartbeat = (Heartbeat){agent, g_strdup(js_text(body)), registered, data};
+    *heartbeat = (Heartbeat){agent, g_strdup(js_text(body)), ports};
     mailbox_spawn(agent->mailbox, keep_beating, free_heartbeat, heartbeat);
 }

@@ -2,7 +2,14 @@
 #pragma once
 #include "agent/context.h"
 
-/* Called once, on the loop: with NULL when the node is registered, or with the server's refusal. */
-typedef void (*Registered)(void *data, const GError *refusal);
+/* These are called on the loop. */
+typedef struct {
+    /* Once: with NULL when the node is registered, or with the server's refusal. */
+    void (*on_registration)(void *data, const GError *refusal);
 
-void heartbeat_start(Agent *agent, Registered registered, void *data);
+    /* The server answers after a failure. It may have come back from a backup. */
+    Callback on_reconnection;
+    void *data;
+} HeartbeatPorts;
+
+void heartbeat_start(const Agent *agent, HeartbeatPorts ports);

@@ -1,6 +1,6 @@
 #include "agent/uplink/reporter.h"
 
-#include "agent/alloc/allocation.h"
+#include "agent/uplink/retry_log.h"
 #include "agent/uplink/uplink.h"
 
 enum { MOST_ALLOCATIONS = 200, ENOUGH_BYTES = 1 << 20, GATHER_MILLISECONDS = 2 };
@@ -9,21 +9,39 @@ enum { MOST_ALLOCATIONS = 200, ENOUGH_BYTES = 1 << 20, GATHER_MILLISECONDS = 2 }
 
 typedef struct {
     Id id;
+    Json *json; /* owned */
     int64_t revision;
-} Sent;
+} Report;
+
+/* What the reporter has of one allocation. */
+typedef struct {
+    Report waiting;  /* its `json` is NULL once the server has it */
+    bool is_suspect; /* it was in a call that was refused, and is now sent alone */
+    int64_t due;     /* for a suspect */
+    size_t left_out; /* how many of the dispensable members */
+    RetryLog retries;
+} Entry;
 
 struct Reporter {
-    Agent *agent;
+    const Agent *agent;
+    ReportTaken taken;
+    void *data;
+    GHashTable *entries; /* by id */
     uv_timer_t timer;
     RetryLog outage;
     bool was_alone; /* the last call was for a suspect, so the others have the next turn */
+    GArray *sent;   /* of Report: those in the call that is under way */
 
-    /* The thread's, while `sent` has entries. */
-    GArray *sent;
+    /* The thread's, during a call. */
     Uplink *uplink;
     GString *body;
     GError *error;
 };
+
+/* What a report leaves out after each refusal of its content, so that its status still arrives. */
+static const char *const dispensable[] = {"Services", "TaskStates"};
+
+static void schedule(Reporter *reporter);
 
 static void send_body(void *data)
 {
@@ -32,31 +50,27 @@ static void send_body(void *data)
                                 &reporter->error));
 }
 
-/* What a report leaves out after each refusal of its content, so that its status still arrives. */
-static const char *const dispensable[] = {"Services", "TaskStates"};
-
-static void note_refusal(Allocation *allocation, const GError *error, bool was_alone)
+static void note_refusal(Entry *entry, const GError *error, bool was_alone)
 {
-    Refusal *refusal = &allocation->refusal;
-    refusal->is_suspect = true;
+    entry->is_suspect = true;
     if (!was_alone)
         return;
-    retry_log_failure(&refusal->retries, error);
-    refusal->due =
-        clock_steady() + backoff_after(refusal->retries.failures, MOST_PAUSE_AFTER_REFUSAL);
+    retry_log_failure(&entry->retries, error);
+    entry->due = clock_steady() + backoff_after(entry->retries.failures, MOST_PAUSE_AFTER_REFUSAL);
     if (error_status(error) == ERR_INVALID || error_status(error) == ERR_TOO_LARGE)
-        refusal->left_out = MIN(refusal->left_out + 1, G_N_ELEMENTS(dispensable));
+        entry->left_out = MIN(entry->left_out + 1, G_N_ELEMENTS(dispensable));
 }
 
-static void note_taken(Allocation *allocation, int64_t revision)
+static void note_taken(const Reporter *reporter, Entry *entry, const Report *report)
 {
-    Refusal *refusal = &allocation->refusal;
-    allocation_note_reported(allocation, revision);
-    if (!refusal->left_out) {
-        retry_log_success(&refusal->retries);
-        refusal->is_suspect = false;
+    if (entry->waiting.json == report->json)
+        g_clear_pointer(&entry->waiting.json, json_object_put);
+    if (!entry->left_out) {
+        retry_log_success(&entry->retries);
+        entry->is_suspect = false;
     }
-    refusal->left_out = 0;
+    entry->left_out = 0;
+    reporter->taken(reporter->data, &report->id, report->json, report->revision);
 }
 
 static void on_sent(void *data)
@@ -69,16 +83,17 @@ static void on_sent(void *data)
     else if (!reporter->agent->is_stopping)
         retry_log_failure(&reporter->outage, error);
 
-    for (guint i = 0; i < reporter->sent->len && !is_out; i++) {
-        const Sent *sent = &g_array_index(reporter->sent, Sent, i);
-        Allocation *allocation = g_hash_table_lookup(reporter->agent->allocations, sent->id.text);
-        if (allocation && error)
-            note_refusal(allocation, error, reporter->sent->len == 1);
-        else if (allocation)
-            note_taken(allocation, sent->revision);
+    for (guint i = 0; i < reporter->sent->len; i++) {
+        const Report *report = &g_array_index(reporter->sent, Report, i);
+        Entry *entry = is_out ? NULL : g_hash_table_lookup(reporter->entries, report->id.text);
+        if (entry && error)
+            note_refusal(entry, error, reporter->sent->len == 1);
+        else if (entry)
+            note_taken(reporter, entry, report);
+        json_object_put(report->json);
     }
     g_array_set_size(reporter->sent, 0);
-    reporter_wake(reporter);
+    schedule(reporter);
 }
 
 static bool has_room(const Reporter *reporter)
@@ -86,26 +101,26 @@ static bool has_room(const Reporter *reporter)
     return reporter->sent->len < MOST_ALLOCATIONS && reporter->body->len < ENOUGH_BYTES;
 }
 
-static void add(Reporter *reporter, Allocation *allocation)
+static void add(Reporter *reporter, const Entry *entry)
 {
-    g_autoptr(Json) report = allocation_report(allocation);
-    for (size_t i = 0; i < G_N_ELEMENTS(dispensable) && i < allocation->refusal.left_out; i++)
-        js_remove(report, dispensable[i]);
-    g_string_append_printf(reporter->body, "%s%s", reporter->sent->len ? "," : "", js_text(report));
-    g_array_append_vals(reporter->sent, &(Sent){allocation->id, allocation->revision}, 1);
+    Json *whole = json_object_get(entry->waiting.json);
+    g_autoptr(Json) kept = entry->left_out ? js_copy(whole) : json_object_get(whole);
+    for (size_t i = 0; i < G_N_ELEMENTS(dispensable) && i < entry->left_out; i++)
+        js_remove(kept, dispensable[i]);
+    g_string_append_printf(reporter->body, "%s%s", reporter->sent->len ? "," : "", js_text(kept));
+    g_array_append_val(reporter->sent, entry->waiting);
 }
 
-/* Of those with news, the one that is due first; or NULL. */
-static Allocation *find_suspect(const Reporter *reporter)
+/* Of the suspects with a report waiting, the one that is due first; or NULL. */
+static const Entry *find_suspect(const Reporter *reporter)
 {
-    Allocation *first = NULL;
+    const Entry *first = NULL;
     GHashTableIter each;
-    g_hash_table_iter_init(&each, reporter->agent->allocations);
+    g_hash_table_iter_init(&each, reporter->entries);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
-        Allocation *allocation = value;
-        if (allocation->refusal.is_suspect && allocation->reported != allocation->revision &&
-            (!first || allocation->refusal.due < first->refusal.due))
-            first = allocation;
+        const Entry *entry = value;
+        if (entry->is_suspect && entry->waiting.json && (!first || entry->due < first->due))
+            first = entry;
     }
     return first;
 }
@@ -113,19 +128,19 @@ static Allocation *find_suspect(const Reporter *reporter)
 static void add_unsuspected(Reporter *reporter)
 {
     GHashTableIter each;
-    g_hash_table_iter_init(&each, reporter->agent->allocations);
+    g_hash_table_iter_init(&each, reporter->entries);
     for (void *value; has_room(reporter) && g_hash_table_iter_next(&each, NULL, &value);) {
-        Allocation *allocation = value;
-        if (!allocation->refusal.is_suspect && allocation->reported != allocation->revision)
-            add(reporter, allocation);
+        const Entry *entry = value;
+        if (!entry->is_suspect && entry->waiting.json)
+            add(reporter, entry);
     }
 }
 
 static void on_due(uv_timer_t *timer)
 {
     Reporter *reporter = timer->data;
-    Allocation *suspect = find_suspect(reporter);
-    const int64_t wait = suspect ? suspect->refusal.due - clock_steady() : INT64_MAX;
+    const Entry *suspect = find_suspect(reporter);
+    const int64_t wait = suspect ? suspect->due - clock_steady() : INT64_MAX;
     g_string_assign(reporter->body, "{\"Allocs\":[");
     if (wait > 0 || reporter->was_alone)
         add_unsuspected(reporter);
@@ -139,7 +154,7 @@ static void on_due(uv_timer_t *timer)
         uv_timer_start(timer, on_due, (uint64_t)(wait / MILLISECOND + 1), 0);
 }
 
-void reporter_wake(Reporter *reporter)
+static void schedule(Reporter *reporter)
 {
     const int failures = reporter->outage.failures;
     const uint64_t pause =
@@ -152,22 +167,50 @@ void reporter_wake(Reporter *reporter)
     uv_timer_start(&reporter->timer, on_due, pause, 0);
 }
 
-void reporter_repeat_all(Reporter *reporter)
+void reporter_submit(Reporter *reporter, const Id *id, Json *report, int64_t revision)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, reporter->agent->allocations);
-    for (void *value; g_hash_table_iter_next(&each, NULL, &value);)
-        ((Allocation *)value)->reported = -1;
-    reporter_wake(reporter);
+    Entry *entry = g_hash_table_lookup(reporter->entries, id->text);
+    if (!entry) {
+        entry = g_new(Entry, 1);
+        *entry = (Entry){.waiting.id = *id,
+                         .retries = {"the server refuses a report; trying on",
+                                     "the server takes a report again", entry->waiting.id.text}};
+        g_hash_table_insert(reporter->entries, entry->waiting.id.text, entry);
+    }
+    json_object_put(entry->waiting.json);
+    entry->waiting.json = json_object_get(report);
+    entry->waiting.revision = revision;
+    schedule(reporter);
 }
 
-Reporter *reporter_new(Agent *agent)
+void reporter_forget(Reporter *reporter, const Id *id)
+{
+    g_hash_table_remove(reporter->entries, id->text);
+}
+
+bool reporter_was_refused(const Reporter *reporter, const Id *id)
+{
+    const Entry *entry = g_hash_table_lookup(reporter->entries, id->text);
+    return entry && entry->is_suspect;
+}
+
+static void free_entry(void *data)
+{
+    Entry *entry = data;
+    json_object_put(entry->waiting.json);
+    g_free(entry);
+}
+
+Reporter *reporter_new(const Agent *agent, ReportTaken taken, void *data)
 {
     Reporter *reporter = g_new(Reporter, 1);
     *reporter = (Reporter){
         .agent = agent,
+        .taken = taken,
+        .data = data,
+        .entries = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_entry),
         .outage = {"cannot report to the server; trying on", "reporting to the server again"},
-        .sent = g_array_new(FALSE, FALSE, sizeof(Sent)),
+        .sent = g_array_new(FALSE, FALSE, sizeof(Report)),
         .uplink = uplink_new(agent, agent->stopping),
         .body = g_string_new(NULL)};
     uv_timer_init(agent->loop, &reporter->timer);
@@ -182,6 +225,7 @@ void reporter_close(Reporter *reporter)
 
 void reporter_free(Reporter *reporter)
 {
+    g_hash_table_unref(reporter->entries);
     g_array_unref(reporter->sent);
     uplink_free(reporter->uplink);
     g_string_free(reporter->body, TRUE);

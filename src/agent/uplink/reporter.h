@@ -1,16 +1,25 @@
-/* Telling the server what has become of allocations, many in one call. What it has not taken is
- * sent again, for as long as it takes; what it refuses is sent alone, so as to hold up no other. On
+/* Sending allocations' reports to the server, many in one call. What the server has not taken is
+ * sent again, for as long as it takes. What it refuses is sent alone, so as to hold up no other. On
  * the loop. */
 #pragma once
 #include "agent/context.h"
 
-Reporter *reporter_new(Agent *agent);
+typedef struct Reporter Reporter;
 
-/* Some allocation has news. */
-void reporter_wake(Reporter *reporter);
+/* The server has taken a report of an allocation that is not forgotten. */
+typedef void (*ReportTaken)(void *data, const Id *id, const Json *report, int64_t revision);
 
-/* Reports every allocation again, since the server may have lost what it was told. */
-void reporter_repeat_all(Reporter *reporter);
+Reporter *reporter_new(const Agent *agent, ReportTaken taken, void *data);
+
+/* It replaces that allocation's earlier report, if one still waits. The reporter keeps a reference.
+ */
+void reporter_submit(Reporter *reporter, const Id *id, Json *report, int64_t revision);
+
+/* Drops all that it has of an allocation. */
+void reporter_forget(Reporter *reporter, const Id *id);
+
+/* Whether a report of that allocation was refused, and none has been taken whole since. */
+bool reporter_was_refused(const Reporter *reporter, const Id *id);
 
 void reporter_close(Reporter *reporter);
 

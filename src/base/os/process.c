@@ -1,5 +1,6 @@
 #include "base/os/process.h"
 
+#include "base/os/blocking.h"
 #include "base/os/process_table.h"
 
 #include <grp.h>
@@ -89,6 +90,7 @@ static void set_up_child(void *data)
 
 pid_t process_start(const Launch *launch, int orphan_signal, GError **error)
 {
+    blocking_assert_allowed();
     Setup setup = {.account = launch->account,
                    .orphan_signal = orphan_signal,
                    .parent = getpid(),

@@ -1,6 +1,7 @@
 #include "base/os/process_table.h"
 
 #include "base/clock.h"
+#include "base/os/blocking.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -34,6 +35,7 @@ static bool read_process(const char *pid, ProcessInfo *info)
 
 GArray *process_table_read(void)
 {
+    blocking_assert_allowed();
     GArray *table = g_array_new(FALSE, FALSE, sizeof(ProcessInfo));
     g_autoptr(GDir) directory = g_dir_open("/proc", 0, NULL);
     ProcessInfo info;

@@ -1,6 +1,7 @@
 #include "base/os/safe_path.h"
 
 #include "base/id.h"
+#include "base/os/blocking.h"
 
 #include <errno.h>
 #include <linux/openat2.h>
@@ -12,6 +13,7 @@
 static Fd resolve(Fd root, const char *path, int flags, mode_t mode, uint64_t rules)
 {
     enum { MOST_RACES = 100 };
+    blocking_assert_allowed();
     const struct open_how how = {
         .flags = (unsigned)(flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
         .mode = mode,

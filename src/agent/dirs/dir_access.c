@@ -1,4 +1,4 @@
-#include "agent/alloc/dir_access.h"
+#include "agent/dirs/dir_access.h"
 
 #include <errno.h>
 #include <linux/posix_acl.h>

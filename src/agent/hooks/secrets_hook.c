@@ -1,6 +1,7 @@
-#include "agent/secrets/hook.h"
+#include "agent/hooks/secrets_hook.h"
 
-#include "agent/secrets/provider.h"
+#include "agent/secrets/nomad.h"
+#include "agent/secrets/vault.h"
 #include "base/clock.h"
 
 #define MOST_PAUSE (3 * SECOND)
@@ -8,26 +9,34 @@
 static const Provider *const providers[] = {&nomad_provider, &vault_provider};
 enum { PROVIDERS = G_N_ELEMENTS(providers) };
 
+/* The reading of one task's secrets, through all its attempts. */
+typedef struct {
+    SecretReader reader;
+    void *sessions[PROVIDERS];
+    Json *found; /* by the block's name */
+} Reading;
+
 /* Tries each block that `found` lacks. Gives ERR_INVALID if one is hopeless, and lists every cause.
  */
-static bool read_missing(const Setup *setup, Json *found, void *sessions[PROVIDERS], GError **error)
+static bool read_missing(Reading *reading, GError **error)
 {
     g_autoptr(GString) causes = g_string_new(NULL);
     ErrorCode code = ERR_UNAVAILABLE;
-    JS_EACH_ITEM (js_member(setup->task, "Secrets"), block) {
+    JS_EACH_ITEM (js_member(reading->reader.task, "Secrets"), block) {
         const char *name = js_string(block.value, "Name");
         size_t i = 0;
         while (i < PROVIDERS &&
                !g_str_equal(providers[i]->name, js_string(block.value, "Provider")))
             i++;
-        if (js_has(found, name))
+        if (js_has(reading->found, name))
             continue;
 
         g_autoptr(GError) cause = NULL;
-        Json *items =
-            i < PROVIDERS ? providers[i]->read(setup, block.value, &sessions[i], &cause) : NULL;
+        Json *items = i < PROVIDERS ? providers[i]->read(&reading->reader, block.value,
+                                                         &reading->sessions[i], &cause)
+                                    : NULL;
         if (items) {
-            js_set(found, name, items);
+            js_set(reading->found, name, items);
             continue;
         }
         if (!cause || error_status(cause) == ERR_INVALID)
@@ -38,8 +47,9 @@ static bool read_missing(const Setup *setup, Json *found, void *sessions[PROVIDE
     return !causes->len || fail(error, code, "%s", causes->str);
 }
 
-/* With an expired token a secret would seem forbidden, and with a void one it would stay so. */
-static bool attempt(const Setup *setup, Json *found, void *sessions[PROVIDERS], GError **error)
+/* The tokens are checked first, since with an expired or void one a secret would only seem to be
+ * forbidden. */
+static bool attempt(const Setup *setup, Reading *reading, GError **error)
 {
     const TokenStanding standing = setup_token_standing(setup);
     if (standing == TOKENS_VOID)
@@ -47,7 +57,7 @@ static bool attempt(const Setup *setup, Json *found, void *sessions[PROVIDERS], 
                     "no secret can be read: the allocation is lost, so its identities are void");
     if (standing == TOKENS_EXPIRED)
         return fail(error, ERR_UNAVAILABLE, "an identity has expired, and is yet to be renewed");
-    return read_missing(setup, found, sessions, error);
+    return read_missing(reading, error);
 }
 
 /* A stop does not cancel a poststop task, whose wait would hold up the allocation's successor. */
@@ -57,24 +67,29 @@ static bool is_overdue(const Setup *setup, int64_t began)
            clock_steady() - began > js_int(setup->task, "KillTimeout") && setup_is_stopped(setup);
 }
 
-static bool await_all(const Setup *setup, Json *found, void *sessions[PROVIDERS], GError **error)
+static bool await_all(const Setup *setup, Reading *reading, GError **error)
 {
     const int64_t began = clock_steady();
     g_autofree char *told = NULL;
     for (int failures = 1;; failures++) {
         g_autoptr(GError) failure = NULL;
-        if (attempt(setup, found, sessions, &failure))
+        if (attempt(setup, reading, &failure))
             return true;
         if (error_status(failure) == ERR_INVALID || is_overdue(setup, began))
             return fail(error, ERR_INVALID, "%s", failure->message);
         if (!cancel_is_raised(setup->cancel) && g_strcmp0(told, failure->message) != 0) {
             g_free(told);
             told = g_strdup(failure->message);
-            setup_tell(setup, "Waiting for secrets", told);
+            setup_add_event(setup, "Waiting for secrets", told);
         }
         if (!cancel_pause(setup->cancel, backoff_after(failures, MOST_PAUSE)))
             return fail(error, ERR_UNAVAILABLE, "cancelled");
     }
+}
+
+static Secret *get_token(const void *setup, const char *identity)
+{
+    return setup_token(setup, identity);
 }
 
 bool secrets_hook(Setup *setup, GError **error)
@@ -82,11 +97,13 @@ bool secrets_hook(Setup *setup, GError **error)
     if (setup->secrets || !js_member(setup->task, "Secrets"))
         return true;
     g_autoptr(Json) found = json_object_new_object();
-    void *sessions[PROVIDERS] = {0};
-    if (await_all(setup, found, sessions, error))
+    Reading reading = {
+        {setup->agent, setup->cancel, setup->alloc, setup->task, setup->node, get_token, setup},
+        .found = found};
+    if (await_all(setup, &reading, error))
         setup->secrets = g_steal_pointer(&found);
     for (size_t i = 0; i < PROVIDERS; i++)
-        if (sessions[i])
-            providers[i]->close(sessions[i]);
+        if (reading.sessions[i])
+            providers[i]->close(reading.sessions[i]);
     return setup->secrets != NULL;
 }

@@ -14,4 +14,5 @@ bool lifecycle_calls_for_end(const GPtrArray *tasks);
 void lifecycle_kill_next(const GPtrArray *tasks);
 
 size_t lifecycle_count(const GPtrArray *tasks, const char *state);
+bool lifecycle_has_ended(const GPtrArray *tasks);
 bool lifecycle_has_failure(const GPtrArray *tasks);

@@ -1,14 +1,12 @@
-#include "agent/alloc/alloc_dir.h"
+#include "agent/dirs/alloc_dir.h"
 
-#include "agent/data_dir.h"
-#include "agent/task/secrets_dir.h"
+#include "agent/dirs/alloc_state.h"
+#include "agent/dirs/secrets_dir.h"
 #include "model/job/job.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
-
-#define RECORD_FILE "allocation.json"
 
 typedef struct {
     const char *path;
@@ -52,21 +50,20 @@ Fd alloc_dir_build_task(const char *directory, const char *task, const Account *
     return build(own, parts, owner, error) ? fd_steal(&own) : -1;
 }
 
-/* First it goes where no other task can reach it, and swap a directory for a link meanwhile. */
+/* The directory is first moved into the private state, where no task can swap a part of it for a
+ * link during the removal. */
 bool alloc_dir_remove(const char *directory, const char *state, GError **error)
 {
-    g_autofree char *record = g_build_filename(state, RECORD_FILE, NULL);
-    g_autofree char *refuse = g_build_filename(state, "refuse", NULL);
+    g_autofree char *trash = g_build_filename(state, "refuse", NULL);
     secrets_dir_unmount_all(directory);
-    unlink(record);
-    return (rename(directory, refuse) == 0 || file_remove_tree(directory, error)) &&
+    alloc_state_invalidate(state);
+    return (rename(directory, trash) == 0 || file_remove_tree(directory, error)) &&
            file_remove_tree(state, error);
 }
 
 void alloc_dir_wipe_secrets(const char *directory, const char *state)
 {
-    g_autofree char *path = g_build_filename(state, RECORD_FILE, NULL);
-    g_autoptr(Json) record = state_read(path, NULL);
+    g_autoptr(Json) record = alloc_state_read_record(state);
     secrets_dir_unmount_all(directory);
     JS_EACH_ITEM (js_member(alloc_group(record), "Tasks"), task)
         secrets_dir_wipe(directory, task.value);

@@ -1,4 +1,4 @@
-#include "agent/alloc/lifecycle.h"
+#include "agent/task/lifecycle.h"
 
 #include "agent/task/task_state.h"
 
@@ -85,6 +85,11 @@ size_t lifecycle_count(const GPtrArray *tasks, const char *state)
     for (guint i = 0; i < tasks->len; i++)
         count += g_str_equal(js_string(((const Task *)tasks->pdata[i])->state, "State"), state);
     return count;
+}
+
+bool lifecycle_has_ended(const GPtrArray *tasks)
+{
+    return lifecycle_count(tasks, "dead") == tasks->len;
 }
 
 bool lifecycle_has_failure(const GPtrArray *tasks)

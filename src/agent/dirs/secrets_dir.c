@@ -1,4 +1,4 @@
-#include "agent/task/secrets_dir.h"
+#include "agent/dirs/secrets_dir.h"
 
 #include "base/log.h"
 #include "model/identity/identity.h"
@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -103,6 +104,19 @@ Json *secrets_dir_identity_files(const Json *task)
     JS_EACH_ITEM (js_member(task, "Identities"), block)
         add_identity_file(paths, block.value);
     return paths;
+}
+
+bool secrets_dir_write_identity(Fd task_directory, const Json *block, const char *token,
+                                GError **error)
+{
+    g_autofree char *path = identity_file(block);
+    g_autoptr(GBytes) content = g_bytes_new_static(token, strlen(token));
+    struct stat owner;
+    return !path ||
+           (fstat(task_directory, &owner) == 0 &&
+            safe_path_replace(task_directory, path, content, 0600,
+                              geteuid() == 0 ? &(Account){owner.st_uid, owner.st_gid} : NULL)) ||
+           fail_errno(error, "cannot write %s", path);
 }
 
 void secrets_dir_wipe(const char *directory, const Json *task)
