@@ -1,32 +1,37 @@
 liballocd_a_SOURCES += \
 	src/agent/agent.c \
 	src/agent/agent.h \
-	src/agent/dirs/alloc_dir.c \
-	src/agent/dirs/alloc_dir.h \
 	src/agent/alloc/alloc_set.c \
 	src/agent/alloc/alloc_set.h \
 	src/agent/alloc/allocation.c \
 	src/agent/alloc/allocation.h \
+	src/agent/alloc/checkpoint.c \
+	src/agent/alloc/checkpoint.h \
 	src/agent/alloc/data_migration.c \
 	src/agent/alloc/data_migration.h \
-	src/agent/dirs/dir_access.c \
-	src/agent/dirs/dir_access.h \
 	src/agent/alloc/dir_worker.c \
 	src/agent/alloc/dir_worker.h \
 	src/agent/alloc/gc.c \
 	src/agent/alloc/gc.h \
 	src/agent/alloc/health.c \
 	src/agent/alloc/health.h \
-	src/agent/task/lifecycle.c \
-	src/agent/task/lifecycle.h \
 	src/agent/alloc/replacement.c \
 	src/agent/alloc/replacement.h \
 	src/agent/alloc/services.c \
 	src/agent/alloc/services.h \
 	src/agent/alloc/state_machine.c \
+	src/agent/alloc/state_machine.h \
 	src/agent/context.h \
 	src/agent/data_dir.c \
 	src/agent/data_dir.h \
+	src/agent/dirs/alloc_dir.c \
+	src/agent/dirs/alloc_dir.h \
+	src/agent/dirs/alloc_state.c \
+	src/agent/dirs/alloc_state.h \
+	src/agent/dirs/dir_access.c \
+	src/agent/dirs/dir_access.h \
+	src/agent/dirs/secrets_dir.c \
+	src/agent/dirs/secrets_dir.h \
 	src/agent/drivers/driver.c \
 	src/agent/drivers/driver.h \
 	src/agent/drivers/exec_process.c \
@@ -38,6 +43,10 @@ liballocd_a_SOURCES += \
 	src/agent/fingerprint.h \
 	src/agent/hooks/hooks.c \
 	src/agent/hooks/hooks.h \
+	src/agent/hooks/secrets_hook.c \
+	src/agent/hooks/secrets_hook.h \
+	src/agent/hooks/setup.c \
+	src/agent/hooks/setup.h \
 	src/agent/http/file_reader.c \
 	src/agent/http/file_reader.h \
 	src/agent/http/media_type.c \
@@ -69,11 +78,11 @@ liballocd_a_SOURCES += \
 	src/agent/mailbox.c \
 	src/agent/mailbox.h \
 	src/agent/options.h \
-	src/agent/hooks/secrets_hook.c \
-	src/agent/hooks/secrets_hook.h \
 	src/agent/secrets/nomad.c \
+	src/agent/secrets/nomad.h \
 	src/agent/secrets/provider.h \
 	src/agent/secrets/vault.c \
+	src/agent/secrets/vault.h \
 	src/agent/supervisor/control.c \
 	src/agent/supervisor/control.h \
 	src/agent/supervisor/launch_spec.c \
@@ -84,9 +93,10 @@ liballocd_a_SOURCES += \
 	src/agent/supervisor/status.h \
 	src/agent/supervisor/supervisor.c \
 	src/agent/supervisor/supervisor.h \
-	src/agent/dirs/secrets_dir.c \
-	src/agent/dirs/secrets_dir.h \
-	src/agent/task/setup.c \
+	src/agent/task/alloc_context.c \
+	src/agent/task/alloc_context.h \
+	src/agent/task/lifecycle.c \
+	src/agent/task/lifecycle.h \
 	src/agent/task/task.c \
 	src/agent/task/task.h \
 	src/agent/task/task_state.c \

@@ -34,6 +34,8 @@ liballocd_a_SOURCES += \
 	src/base/memo.h \
 	src/base/metrics.c \
 	src/base/metrics.h \
+	src/base/os/blocking.c \
+	src/base/os/blocking.h \
 	src/base/os/cancel.c \
 	src/base/os/cancel.h \
 	src/base/os/file.c \

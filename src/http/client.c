@@ -1,6 +1,7 @@
 #include "http/client.h"
 
 #include "base/clock.h"
+#include "base/os/blocking.h"
 #include "base/text.h"
 
 #include <curl/curl.h>
@@ -221,6 +222,7 @@ static bool perform(const HttpClient *client, Transfer *transfer, GError **error
 
 Fetched *client_fetch(HttpClient *client, const Fetch *fetch, GError **error)
 {
+    blocking_assert_allowed();
     g_autoptr(Fetched) fetched = g_new(Fetched, 1);
     *fetched = (Fetched){.body = g_string_new(NULL),
                          .headers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};

@@ -1,6 +1,5 @@
 #include "agent/http/request.h"
 
-#include "agent/alloc/allocation.h"
 #include "base/json/text.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -12,11 +11,11 @@
 
 enum { OUTCOME_ATTEMPTS = 3 };
 
-AgentRequest *agent_request_new(Agent *agent, Request *http, Grant *grant)
+AgentRequest *agent_request_new(Agent *agent, AllocSet *allocations, Request *http, Grant *grant)
 {
     AgentRequest *request = g_new(AgentRequest, 1);
-    *request =
-        (AgentRequest){agent, http, grant, uplink_new(agent, NULL), clock_steady(), clock_steady()};
+    *request = (AgentRequest){agent,          allocations,   http, grant, uplink_new(agent, NULL),
+                              clock_steady(), clock_steady()};
     return request;
 }
 
@@ -58,7 +57,7 @@ static void take_step(void *data)
     Step *step = data;
     const Agent *agent = step->request->agent;
     const char *id = step->request->grant->alloc_id;
-    Allocation *allocation = g_hash_table_lookup(agent->allocations, id);
+    Allocation *allocation = alloc_set_find(step->request->allocations, id);
     if (agent->is_stopping)
         fail(step->error, ERR_UNAVAILABLE, "the agent is stopping");
     else if (!allocation || allocation->is_discarded)

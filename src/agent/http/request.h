@@ -1,10 +1,10 @@
 /* One request at the agent, whose grant has been checked. It is served on a thread of its own. */
 #pragma once
+#include "agent/alloc/alloc_set.h"
 #include "agent/uplink/uplink.h"
 #include "http/request.h"
 #include "model/identity/node_grant.h"
 
-typedef struct Allocation Allocation;
 typedef struct AgentRequest AgentRequest;
 
 typedef enum {
@@ -24,6 +24,7 @@ typedef struct {
 
 struct AgentRequest {
     Agent *agent;
+    AllocSet *allocations; /* for the loop only */
     Request *http;
     Grant *grant;
     Uplink *uplink;
@@ -36,7 +37,7 @@ struct AgentRequest {
 };
 
 /* Takes the request and the grant. */
-AgentRequest *agent_request_new(Agent *agent, Request *http, Grant *grant);
+AgentRequest *agent_request_new(Agent *agent, AllocSet *allocations, Request *http, Grant *grant);
 void agent_request_free(AgentRequest *request);
 
 typedef bool (*AgentHandler)(AgentRequest *request, GError **error);

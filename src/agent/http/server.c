@@ -15,6 +15,7 @@ enum { HEAD_SECONDS = 5, CONNECTION_MEMORY = 256 << 10, MAX_PEM_BYTES = 1 << 20 
 
 typedef struct {
     Agent *agent;
+    AllocSet *allocations;
     struct MHD_Daemon *daemon;
     Secret *key;
     char *certificate;
@@ -73,7 +74,8 @@ static bool admit(Exchange *exchange, struct MHD_Connection *connection, GError 
     g_autofree char *uri = g_strconcat("REQUEST_URI=", exchange->uri, NULL);
     Request *http = request_new((char *[]){uri, NULL}, NULL, error);
     if (http)
-        exchange->request = agent_request_new(agent, http, g_steal_pointer(&grant));
+        exchange->request =
+            agent_request_new(agent, exchange->server->allocations, http, g_steal_pointer(&grant));
     return http != NULL;
 }
 
@@ -267,11 +269,11 @@ static bool listen_at(Server *server, const AgentOptions *options, GError **erro
     return fail_errno(error, "cannot listen on %s, port %d", options->address, options->port);
 }
 
-char *agent_server_start(Agent *agent, GError **error)
+char *agent_server_start(Agent *agent, AllocSet *allocations, GError **error)
 {
     Server *server = g_new(Server, 1);
-    *server =
-        (Server){agent, .nonces = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *server = (Server){agent, allocations,
+                       .nonces = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     if (!load_tls(server, agent->options, error) || !listen_at(server, agent->options, error)) {
         free_server(server);
         return NULL;

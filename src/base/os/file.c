@@ -1,5 +1,7 @@
 #include "base/os/file.h"
 
+#include "base/os/blocking.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -51,6 +53,7 @@ static bool read_all(const char *path, size_t limit, GString *text, GError **err
 
 char *file_read_text(const char *path, size_t limit, GError **error)
 {
+    blocking_assert_allowed();
     g_autoptr(GString) text = g_string_new(NULL);
     if (!read_all(path, limit, text, error))
         return NULL;
@@ -61,6 +64,7 @@ char *file_read_text(const char *path, size_t limit, GError **error)
 
 bool file_replace(const char *path, const char *text, int mode, GError **error)
 {
+    blocking_assert_allowed();
     return g_file_set_contents_full(
         path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, mode, error);
 }
@@ -72,6 +76,7 @@ static int compare_names(const void *a, const void *b)
 
 GPtrArray *directory_names(Fd directory, size_t most)
 {
+    blocking_assert_allowed();
     DIR *entries = fdopendir(openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!entries)
         return NULL;
@@ -102,6 +107,7 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *statu
 bool file_remove_tree(const char *path, GError **error)
 {
     enum { OPEN_DIRECTORIES = 16 };
+    blocking_assert_allowed();
     if (geteuid() != 0)
         nftw(path, open_up, OPEN_DIRECTORIES, FTW_PHYS | FTW_MOUNT);
     return nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 ||

@@ -97,6 +97,7 @@ bool serve_signal(AgentRequest *request, GError **error)
 
 typedef struct {
     Agent *agent;
+    AllocSet *allocations;
     const char *id; /* "" for all that have finished */
     bool is_running, is_busy;
     char **finished;
@@ -106,9 +107,9 @@ typedef struct {
 static void look(void *data)
 {
     Collection *collection = data;
-    const Allocation *named = g_hash_table_lookup(collection->agent->allocations, collection->id);
+    const Allocation *named = alloc_set_find(collection->allocations, collection->id);
     collection->is_running = named && !named->is_discarded && !allocation_has_ended(named);
-    collection->is_busy = gc_is_busy(collection->agent);
+    collection->is_busy = gc_is_busy(collection->allocations);
 }
 
 static void await_collector(Collection *collection, int64_t deadline)
@@ -123,19 +124,19 @@ static void list_finished(void *data)
 {
     Collection *collection = data;
     collection->finished = *collection->id ? g_strdupv((char *[]){(char *)collection->id, NULL})
-                                           : gc_list(collection->agent);
+                                           : gc_list(collection->allocations);
 }
 
 static void collect(void *data)
 {
     Collection *collection = data;
-    gc_collect(collection->agent, collection->verdicts);
+    gc_collect(collection->allocations, collection->verdicts);
 }
 
 /* Answers once the files are gone, or after 3 s, so that nginx does not time out. */
 bool serve_gc(AgentRequest *request, GError **error)
 {
-    Collection collection = {request->agent, request->grant->alloc_id};
+    Collection collection = {request->agent, request->allocations, request->grant->alloc_id};
     const int64_t deadline = clock_steady() + 3 * SECOND;
     await_collector(&collection, deadline - 2 * SECOND);
     if (collection.is_running)

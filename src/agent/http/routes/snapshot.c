@@ -1,6 +1,6 @@
 /* An allocation's data as a tar stream: alloc/data, and each task's local. It follows no link. */
-#include "agent/alloc/alloc_dir.h"
 #include "agent/alloc/allocation.h"
+#include "agent/dirs/alloc_dir.h"
 #include "agent/http/routes/routes.h"
 #include "model/job/job.h"
 
@@ -109,7 +109,7 @@ static Flow pack_more(void *data, GString *out)
 
 static bool list_roots(Allocation *allocation, void *paths, G_GNUC_UNUSED GError **error)
 {
-    g_auto(GStrv) roots = alloc_dir_data_roots(alloc_group(allocation->record));
+    g_auto(GStrv) roots = alloc_dir_data_roots(alloc_group(allocation->context.record));
     for (char **root = roots; *root; root++)
         g_queue_push_tail(paths, g_strdup(*root));
     return true;
