@@ -32,7 +32,7 @@ BEGIN
     index := coalesce(index, state.table_index('tokens'));
 END $$;
 
-CREATE FUNCTION api.token_list(w api.list_window, most_rows bigint)
+CREATE FUNCTION api.token_list(r api.list_range, most_rows bigint)
 RETURNS TABLE (index bigint, id uuid, body json) LANGUAGE plpgsql STABLE AS $$
 BEGIN
     index := state.table_index('tokens');
@@ -40,12 +40,12 @@ BEGIN
     RETURN QUERY EXECUTE format($query$
         SELECT create_index, id, state.token_json(t)
           FROM (SELECT create_index, accessor_id AS id, t FROM state.tokens AS t) AS listed
-         WHERE state.in_window($1, NULL, NULL, create_index, id)
+         WHERE state.in_range($1, NULL, NULL, create_index, id)
          ORDER BY %s LIMIT $2
-    $query$, state.window_order(w)) USING w, most_rows;
+    $query$, state.range_order(r)) USING r, most_rows;
 END $$;
 COMMENT ON FUNCTION api.token_list IS
-    'The table''s index in a first row, then each token of a window (src/model/paging/cursor.h).';
+    'The table''s index in a first row, then each token of a range (src/model/paging/cursor.h).';
 
 CREATE FUNCTION api.token_create(digest text, given jsonb, OUT index bigint, OUT body json)
 LANGUAGE plpgsql AS $$

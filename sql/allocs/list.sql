@@ -51,7 +51,7 @@ COMMENT ON FUNCTION state.alloc_condition IS
 CREATE FUNCTION state.stub_key(id uuid, stub_digest bigint) RETURNS bytea
 LANGUAGE sql IMMUTABLE RETURN uuid_send(id) || int8send(stub_digest);
 
-CREATE FUNCTION api.alloc_list(w api.list_window, namespaces text[], condition jsonb,
+CREATE FUNCTION api.alloc_list(r api.list_range, namespaces text[], condition jsonb,
                                most_rows bigint, only_ids uuid[], except_ids uuid[],
                                OUT index bigint, OUT keys text, OUT last_index bigint)
 LANGUAGE plpgsql STABLE AS $$
@@ -62,15 +62,15 @@ BEGIN
                CASE WHEN ($1).backwards THEN min(create_index) ELSE max(create_index) END
           FROM (SELECT create_index, id, stub_digest
                   FROM %s
-                 WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
+                 WHERE state.in_range($1, $2, namespace, create_index, id) AND %s
                    AND ($5 IS NULL OR id = ANY ($5)) AND ($6 IS NULL OR id <> ALL ($6))
                  ORDER BY %s LIMIT $4) AS listed
-    $query$, state.window_source(w), state.alloc_condition(condition), state.window_order(w))
-    INTO keys, last_index USING w, namespaces, condition, most_rows, only_ids, except_ids;
+    $query$, state.range_source(r), state.alloc_condition(condition), state.range_order(r))
+    INTO keys, last_index USING r, namespaces, condition, most_rows, only_ids, except_ids;
 END $$;
 COMMENT ON FUNCTION api.alloc_list IS
     'The table''s index, and the keys of a list''s stubs, in order. `last_index` is the create index '
-    'of the last one, unless the window goes by id.';
+    'of the last one, unless the range goes by id.';
 
 CREATE FUNCTION api.alloc_order_since(seen bigint, most_rows bigint)
 RETURNS TABLE (counter bigint, table_index bigint, is_whole boolean,
@@ -177,7 +177,7 @@ COMMENT ON FUNCTION state.parts_at IS
 
 -- The answer is one row, since a row costs more to send than its parts do to find. The parts are
 -- taken in the innermost query, so that a plan with a sort does not sort whole documents.
-CREATE FUNCTION api.alloc_scan(w api.list_window, namespaces text[], condition jsonb,
+CREATE FUNCTION api.alloc_scan(r api.list_range, namespaces text[], condition jsonb,
                                most_rows integer, alloc_paths jsonb, job_paths jsonb,
                                OUT ids text, OUT alloc_parts text, OUT job_parts text,
                                OUT next_index bigint, OUT next_id uuid)
@@ -202,12 +202,12 @@ BEGIN
                        END AS job_parts
                   FROM (SELECT create_index, id, job_copy, %s AS parts
                           FROM %s
-                         WHERE state.in_window($1, $2, namespace, create_index, id) AND %s
+                         WHERE state.in_range($1, $2, namespace, create_index, id) AND %s
                          ORDER BY %s LIMIT $4 + 1) AS a) AS scanned
     $query$, state.parts_at(job_paths, '$6', false), state.parts_at(alloc_paths, '$5', true),
-             state.window_source(w), state.alloc_condition(condition), state.window_order(w))
+             state.range_source(r), state.alloc_condition(condition), state.range_order(r))
     INTO packed, alloc_parts, job_parts, next_index
-    USING w, namespaces, condition, most_rows, alloc_paths, job_paths;
+    USING r, namespaces, condition, most_rows, alloc_paths, job_paths;
     ids := encode(packed, 'hex');
     next_id := nullif(encode(substr(packed, 16 * most_rows + 1), 'hex'), '');
 END $$;
@@ -215,4 +215,4 @@ COMMENT ON FUNCTION api.alloc_scan IS
     'What a filter reads of a batch of allocations. Each has 32 digits in `ids`, a line in '
     '`alloc_parts`, and one in `job_parts` that is empty where the job is that of the line before. '
     'One more than `most_rows` may be there: it starts the next batch, and `next_id` names it. '
-    '`next_index` is its create index, unless the window goes by id.';
+    '`next_index` is its create index, unless the range goes by id.';

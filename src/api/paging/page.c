@@ -30,36 +30,36 @@ bool page_open(Page *page, Call *call, const Shape *shape, GError **error)
                        "failed to create result paginator: failed to read filter expression");
 }
 
-bool page_window(const Page *page, const char *kind, Window *window, GError **error)
+bool page_cursor(const Page *page, const char *kind, Cursor *cursor, GError **error)
 {
     const Request *request = page->call->request;
-    return window_open(window, request_text(request, "prefix", ""),
+    return cursor_open(cursor, request_text(request, "prefix", ""),
                        g_str_equal(request_text(request, "reverse", ""), "true"),
                        request_text(request, "next_token", ""), error) ||
            fail_within(error, "%s lookup failed", kind);
 }
 
-bool page_seek(const Page *page, Window *window, GError **error)
+bool page_seek(const Page *page, Cursor *cursor, GError **error)
 {
-    if (!window->loose_token)
+    if (!cursor->loose_token)
         return true;
 
-    g_autofree char *text = page_window_text(window);
+    g_autofree char *text = page_cursor_text(cursor);
     g_autofree char *namespaces = db_format_array((const char *const *)page->call->namespaces);
-    g_autoptr(Rows) row = db_call(page->call->db, "api.window_seek",
-                                  DB_ARGS(text, namespaces, window->loose_token), error);
+    g_autoptr(Rows) row = db_call(page->call->db, "api.range_seek",
+                                  DB_ARGS(text, namespaces, cursor->loose_token), error);
     if (row && rows_text(row, 0, "token"))
-        window_start_at(window, rows_text(row, 0, "token"));
+        cursor_start_at(cursor, rows_text(row, 0, "token"));
     else
-        window_make_empty(window);
+        cursor_make_empty(cursor);
     return row != NULL;
 }
 
-char *page_window_text(const Window *window)
+char *page_cursor_text(const Cursor *cursor)
 {
-    return g_strdup_printf("(%d,%d,%" PRId64 ",%s,%" PRId64 ",%s,%d)", window->by_id,
-                           window->backwards, window->first.index, window->first.id.text,
-                           window->last.index, window->last.id.text, window->with_collected);
+    return g_strdup_printf("(%d,%d,%" PRId64 ",%s,%" PRId64 ",%s,%d)", cursor->by_id,
+                           cursor->backwards, cursor->first.index, cursor->first.id.text,
+                           cursor->last.index, cursor->last.id.text, cursor->with_collected);
 }
 
 static bool fail_late(const Page *page, GError **error)

@@ -21,16 +21,16 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Page, page_clear)
 G_GNUC_WARN_UNUSED_RESULT bool page_open(Page *page, Call *call, const Shape *shape,
                                          GError **error);
 
-/* Reads the window of a list of records with ids. `kind` is for errors: "alloc". */
+/* Reads the cursor of a list of records with ids. `kind` is for errors: "alloc". */
 G_GNUC_WARN_UNUSED_RESULT
-bool page_window(const Page *page, const char *kind, Window *window, GError **error);
+bool page_cursor(const Page *page, const char *kind, Cursor *cursor, GError **error);
 
 /* Has the database find where a loose token starts among the allocations. */
 G_GNUC_WARN_UNUSED_RESULT
-bool page_seek(const Page *page, Window *window, GError **error);
+bool page_seek(const Page *page, Cursor *cursor, GError **error);
 
-/* As the type api.list_window. */
-char *page_window_text(const Window *window);
+/* As the type api.list_range. */
+char *page_cursor_text(const Cursor *cursor);
 
 /* Between the batches of a long search. Moves it to the slow lane, and there keeps the deadline. */
 G_GNUC_WARN_UNUSED_RESULT bool page_go_on(const Page *page, GError **error);

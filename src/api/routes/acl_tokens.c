@@ -128,20 +128,20 @@ static bool get_self(Call *call, GError **error)
     return true;
 }
 
-static char *place_of(const Window *window, const Rows *rows, int row)
+static char *place_of(const Cursor *cursor, const Rows *rows, int row)
 {
-    return window_token(window, rows_int(rows, row, "index"), rows_text(rows, row, "id"));
+    return cursor_token(cursor, rows_int(rows, row, "index"), rows_text(rows, row, "id"));
 }
 
 /* Rows before a loose token are read and passed over. */
-static bool offer(Page *page, Window *window, const Rows *rows, int row, GError **error)
+static bool offer(Page *page, Cursor *cursor, const Rows *rows, int row, GError **error)
 {
-    g_autofree char *place = place_of(window, rows, row);
-    if (window->loose_token) {
-        const int order = strcmp(place, window->loose_token);
-        if (window->backwards ? order > 0 : order < 0)
+    g_autofree char *place = place_of(cursor, rows, row);
+    if (cursor->loose_token) {
+        const int order = strcmp(place, cursor->loose_token);
+        if (cursor->backwards ? order > 0 : order < 0)
             return true;
-        window->loose_token = NULL;
+        cursor->loose_token = NULL;
     }
 
     g_autoptr(Json) token = token_at(rows, row);
@@ -155,12 +155,12 @@ static bool offer(Page *page, Window *window, const Rows *rows, int row, GError 
 }
 
 /* A batch has the table's index in its first row, and one row too many: the start of the next. */
-static bool fill_page(Page *page, Window *window, GError **error)
+static bool fill_page(Page *page, Cursor *cursor, GError **error)
 {
-    const bool needs_few = page->size && !page->filter && !window->loose_token;
+    const bool needs_few = page->size && !page->filter && !cursor->loose_token;
     const int size = needs_few ? (int)MIN(page->size + 1, BATCH_ROWS) : BATCH_ROWS;
     for (;;) {
-        g_autofree char *text = page_window_text(window);
+        g_autofree char *text = page_cursor_text(cursor);
         g_autoptr(Rows) rows =
             db_call(page->call->db, "api.token_list", DB_ARGS(text, DB_INT(size + 1)), error);
         if (!rows)
@@ -168,30 +168,30 @@ static bool fill_page(Page *page, Window *window, GError **error)
 
         reply_read_at(page->call->reply, rows_int(rows, 0, "index"));
         for (int row = 1; row <= size && row < rows_count(rows) && !page->full; row++)
-            if (!offer(page, window, rows, row, error))
+            if (!offer(page, cursor, rows, row, error))
                 return false;
         if (page->full || rows_count(rows) <= size + 1)
             return true;
         if (page->filter && !page_go_on(page, error))
             return false;
 
-        g_autofree char *next = place_of(window, rows, size + 1);
-        const char *unreached = window->loose_token;
-        window_start_at(window, next);
-        window->loose_token = unreached;
+        g_autofree char *next = place_of(cursor, rows, size + 1);
+        const char *unreached = cursor->loose_token;
+        cursor_start_at(cursor, next);
+        cursor->loose_token = unreached;
     }
 }
 
 static bool list_tokens(Call *call, GError **error)
 {
     g_auto(Page) page = {0};
-    Window window;
+    Cursor cursor;
     if (!page_open(&page, call, &token_shape, error) ||
-        !page_window(&page, "acl token", &window, error))
+        !page_cursor(&page, "acl token", &cursor, error))
         return false;
 
     g_autoptr(DbTransaction) snapshot = db_begin(call->db, DB_SNAPSHOT, error);
-    if (!snapshot || !fill_page(&page, &window, error))
+    if (!snapshot || !fill_page(&page, &cursor, error))
         return false;
     page_close(&page);
     reply_watch(call->reply, TOPIC_TOKENS, NULL);

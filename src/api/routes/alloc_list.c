@@ -10,14 +10,14 @@ static bool list_where(Call *call, const char *member, const char *value, GError
     if (!request_bool(call->request, "resources", &resources, error) ||
         !request_bool(call->request, "task_states", &task_states, error) ||
         !page_open(&page, call, &alloc_filter_shape, error) ||
-        !page_window(&page, "alloc", &query.window, error) ||
-        !request_bool(call->request, "collected", &query.window.with_collected, error))
+        !page_cursor(&page, "alloc", &query.cursor, error) ||
+        !request_bool(call->request, "collected", &query.cursor.with_collected, error))
         return false;
 
     /* Any row can move the start of a malformed token, whatever the list is narrowed to. */
-    if (query.window.loose_token)
+    if (query.cursor.loose_token)
         page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
-    if (!page_seek(&page, &query.window, error))
+    if (!page_seek(&page, &query.cursor, error))
         return false;
 
     query.form = (task_states ? FRAGMENT_TASK_STATES : 0) | (resources ? FRAGMENT_RESOURCES : 0);

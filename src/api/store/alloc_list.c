@@ -30,7 +30,7 @@ static const char *const columns[] = {
 
 typedef struct {
     Page *page;
-    Window window;
+    Cursor cursor;
     const char *namespaces, *condition;
     Json *alloc_paths, *job_paths;
     Json *job; /* of the last row */
@@ -125,10 +125,10 @@ static int next_batch_size(const Scan *scan, const Rows *batch)
 
 static bool scan_batch(Scan *scan, bool *ended, GError **error)
 {
-    g_autofree char *window = page_window_text(&scan->window);
+    g_autofree char *cursor = page_cursor_text(&scan->cursor);
     g_autoptr(Rows) batch =
         db_call(scan->page->call->db, "api.alloc_scan",
-                DB_ARGS(window, scan->namespaces, scan->condition, DB_INT(scan->batch_size),
+                DB_ARGS(cursor, scan->namespaces, scan->condition, DB_INT(scan->batch_size),
                         js_text(scan->alloc_paths), js_text(scan->job_paths)),
                 error);
     if (!batch || !judge_batch(scan, batch, error))
@@ -138,8 +138,8 @@ static bool scan_batch(Scan *scan, bool *ended, GError **error)
     *ended = !next_id || has_enough(scan);
     if (!*ended) {
         g_autofree char *next =
-            window_token(&scan->window, rows_int(batch, 0, "next_index"), next_id);
-        window_start_at(&scan->window, next);
+            cursor_token(&scan->cursor, rows_int(batch, 0, "next_index"), next_id);
+        cursor_start_at(&scan->cursor, next);
         scan->batch_size = next_batch_size(scan, batch);
     }
     return true;
@@ -149,9 +149,9 @@ static Rows *fetch_keys(const AllocQuery *query, const char *namespaces, const c
                         const char *only_ids, const char *except_ids, GError **error)
 {
     const Page *page = query->page;
-    g_autofree char *window = page_window_text(&query->window);
+    g_autofree char *cursor = page_cursor_text(&query->cursor);
     return db_call(page->call->db, "api.alloc_list",
-                   DB_ARGS(window, namespaces, condition,
+                   DB_ARGS(cursor, namespaces, condition,
                            page->size ? DB_INT(page->size + 1) : NULL, only_ids, except_ids),
                    error);
 }
@@ -160,7 +160,7 @@ static Rows *search(const AllocQuery *query, const char *namespaces, const char 
                     GError **error)
 {
     g_auto(Scan) scan = {.page = query->page,
-                         .window = query->window,
+                         .cursor = query->cursor,
                          .namespaces = namespaces,
                          .condition = condition,
                          .accepted = {g_string_new("{")},
@@ -234,7 +234,7 @@ static bool send_listed(const AllocQuery *query, const Listed *listed, bool is_i
     const size_t count = strlen(listed->keys) / KEY_DIGITS;
     const bool has_next = page->size && count > (size_t)page->size;
     const StubRequest wanted = {listed->keys, count - has_next, query->form,
-                                query->window.with_collected, is_in_snapshot};
+                                query->cursor.with_collected, is_in_snapshot};
     if (!stubs_send(page->call, &wanted, error))
         return false;
 
@@ -246,7 +246,7 @@ static bool send_listed(const AllocQuery *query, const Listed *listed, bool is_i
         Id id;
         if (!id_prefix_range(digits, &id, &(Id){0}, error))
             return false;
-        g_autofree char *token = window_token(&query->window, listed->last_index, id.text);
+        g_autofree char *token = cursor_token(&query->cursor, listed->last_index, id.text);
         page_end_before(query->page, token);
     }
     return true;
@@ -256,7 +256,7 @@ static bool list_exactly(const AllocQuery *query, const char *namespaces, const 
                          bool is_in_snapshot, GError **error)
 {
     const Call *call = query->page->call;
-    const OrderQuery plain = {&query->window, call->namespaces,
+    const OrderQuery plain = {&query->cursor, call->namespaces,
                               query->page->size ? (size_t)query->page->size + 1 : 0, call->heard};
     g_auto(Listed) listed = {0};
     return (condition || is_in_snapshot ||
@@ -298,7 +298,7 @@ bool alloc_query_run(const AllocQuery *query, GError **error)
         narrowing = also_equal(narrowing, query->member, query->value);
     if (!watch_narrowly(page->call->reply, narrowing))
         page_watch(page->call, TOPIC_ALLOCS_IN_NAMESPACE);
-    if (query->window.with_collected)
+    if (query->cursor.with_collected)
         reply_watch(page->call->reply, TOPIC_COLLECTED_ALLOCS, NULL);
     return list(query, narrowing ? js_text(narrowing) : NULL, exact, error);
 }

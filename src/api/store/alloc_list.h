@@ -6,7 +6,7 @@
 
 typedef struct {
     Page *page;
-    Window window;
+    Cursor cursor;
     PieceForm form;
     const char *member, *value; /* a column that must have this value; NULL for none */
 } AllocQuery;

@@ -146,10 +146,10 @@ static Entry entry_at(char *namespace, const Position *position)
 
 static void walk(const AllocOrder *order, const OrderQuery *query, Listed *listed)
 {
-    const bool by_id = query->window->by_id;
+    const bool by_id = query->cursor->by_id;
     char *namespace = by_id ? NULL : query->namespaces[0];
-    const Entry first = entry_at(namespace, &query->window->first);
-    const Entry last = entry_at(namespace, &query->window->last);
+    const Entry first = entry_at(namespace, &query->cursor->first);
+    const Entry last = entry_at(namespace, &query->cursor->last);
     GString *keys = g_string_new(NULL);
     for (GTreeNode *node = g_tree_lower_bound(by_id ? order->by_id : order->by_place, &first);
          node && (!query->most || keys->len < query->most * KEY_DIGITS);
@@ -170,10 +170,10 @@ static void walk(const AllocOrder *order, const OrderQuery *query, Listed *liste
 bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query, Listed *listed,
                       GError **error)
 {
-    const Window *window = query->window;
+    const Cursor *cursor = query->cursor;
     const bool has_one_namespace = query->namespaces && g_strv_length(query->namespaces) == 1;
-    if (!query->heard.era || !order->most_entries || db_may_be_standby(db) || window->backwards ||
-        window->with_collected || !(window->by_id || has_one_namespace))
+    if (!query->heard.era || !order->most_entries || db_may_be_standby(db) || cursor->backwards ||
+        cursor->with_collected || !(cursor->by_id || has_one_namespace))
         return true;
     if (!catch_up(order, db, query->heard, error))
         return false;

@@ -23,7 +23,7 @@ void alloc_order_free(AllocOrder *order);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AllocOrder, alloc_order_free)
 
 typedef struct {
-    const Window *window;
+    const Cursor *cursor;
     char **namespaces; /* NULL for all */
     size_t most;       /* 0 for no limit */
     Heard heard;

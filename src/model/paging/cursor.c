@@ -3,62 +3,62 @@
 #include <inttypes.h>
 #include <string.h>
 
-void window_make_empty(Window *window)
+void cursor_make_empty(Cursor *cursor)
 {
-    window->first = (Position){INT64_MAX, ID_HIGHEST};
-    window->last = (Position){0, ID_LOWEST};
+    cursor->first = (Position){INT64_MAX, ID_HIGHEST};
+    cursor->last = (Position){0, ID_LOWEST};
 }
 
-static void start_at_id(Window *window, const char *token)
+static void start_at_id(Cursor *cursor, const char *token)
 {
-    Id *start = window->backwards ? &window->last.id : &window->first.id;
+    Id *start = cursor->backwards ? &cursor->last.id : &cursor->first.id;
     Id nearest;
-    if (!id_nearest(token, window->backwards, &nearest))
-        window_make_empty(window);
-    else if ((strcmp(nearest.text, start->text) < 0) == window->backwards)
+    if (!id_nearest(token, cursor->backwards, &nearest))
+        cursor_make_empty(cursor);
+    else if ((strcmp(nearest.text, start->text) < 0) == cursor->backwards)
         *start = nearest;
 }
 
-static void start_at_position(Window *window, const char *token)
+static void start_at_position(Cursor *cursor, const char *token)
 {
     const char *dot = strchr(token, '.');
     g_autofree char *digits = dot ? g_strndup(token, (gsize)(dot - token)) : g_strdup("");
     guint64 number = 0;
     if (!g_ascii_string_to_unsigned(digits, 10, 0, UINT64_MAX, &number, NULL)) {
-        window->loose_token = token;
+        cursor->loose_token = token;
         return;
     }
 
-    Position *start = window->backwards ? &window->last : &window->first;
+    Position *start = cursor->backwards ? &cursor->last : &cursor->first;
     start->index = (int64_t)MIN(number, INT64_MAX - 1);
-    if (!id_nearest(dot + 1, window->backwards, &start->id)) {
-        start->index += window->backwards ? -1 : 1;
-        start->id = window->backwards ? ID_HIGHEST : ID_LOWEST;
+    if (!id_nearest(dot + 1, cursor->backwards, &start->id)) {
+        start->index += cursor->backwards ? -1 : 1;
+        start->id = cursor->backwards ? ID_HIGHEST : ID_LOWEST;
     }
 }
 
-void window_start_at(Window *window, const char *token)
+void cursor_start_at(Cursor *cursor, const char *token)
 {
-    window->loose_token = NULL;
-    if (window->by_id)
-        start_at_id(window, token);
+    cursor->loose_token = NULL;
+    if (cursor->by_id)
+        start_at_id(cursor, token);
     else
-        start_at_position(window, token);
+        start_at_position(cursor, token);
 }
 
-bool window_open(Window *window, const char *prefix, bool backwards, const char *token,
+bool cursor_open(Cursor *cursor, const char *prefix, bool backwards, const char *token,
                  GError **error)
 {
-    *window = (Window){.by_id = *prefix, .backwards = backwards, .last.index = INT64_MAX};
-    if (!id_prefix_range(prefix, &window->first.id, &window->last.id, error))
+    *cursor = (Cursor){.by_id = *prefix, .backwards = backwards, .last.index = INT64_MAX};
+    if (!id_prefix_range(prefix, &cursor->first.id, &cursor->last.id, error))
         return false;
 
     if (*token)
-        window_start_at(window, token);
+        cursor_start_at(cursor, token);
     return true;
 }
 
-char *window_token(const Window *window, int64_t index, const char *id)
+char *cursor_token(const Cursor *cursor, int64_t index, const char *id)
 {
-    return window->by_id ? g_strdup(id) : g_strdup_printf("%" PRId64 ".%s", index, id);
+    return cursor->by_id ? g_strdup(id) : g_strdup_printf("%" PRId64 ".%s", index, id);
 }

@@ -19,17 +19,17 @@ typedef struct {
     /* A token that is not <number>.<text>: the list starts at the first row whose own token is at
      * or past it as text. Borrowed; NULL otherwise. */
     const char *loose_token;
-} Window;
+} Cursor;
 
 /* `prefix` and `token` are "" when absent. No token is an error. */
 G_GNUC_WARN_UNUSED_RESULT
-bool window_open(Window *window, const char *prefix, bool backwards, const char *token,
+bool cursor_open(Cursor *cursor, const char *prefix, bool backwards, const char *token,
                  GError **error);
 
 /* Moves the start up to a token. */
-void window_start_at(Window *window, const char *token);
+void cursor_start_at(Cursor *cursor, const char *token);
 
-void window_make_empty(Window *window);
+void cursor_make_empty(Cursor *cursor);
 
 /* The token that starts a page at this row. */
-char *window_token(const Window *window, int64_t index, const char *id);
+char *cursor_token(const Cursor *cursor, int64_t index, const char *id);
