@@ -32,20 +32,25 @@ BEGIN
     index := coalesce(index, state.table_index('tokens'));
 END $$;
 
-CREATE FUNCTION api.token_list(r api.list_range, most_rows bigint)
-RETURNS TABLE (index bigint, id uuid, body json) LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION api.token_list(q api.listing, r api.list_range) RETURNS SETOF api.listed
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    index := state.table_index('tokens');
-    RETURN NEXT;
+    RETURN NEXT state.list_head(state.table_index('tokens'));
     RETURN QUERY EXECUTE format($query$
-        SELECT create_index, id, state.token_json(t)
-          FROM (SELECT create_index, accessor_id AS id, t FROM state.tokens AS t) AS listed
-         WHERE state.in_range($1, NULL, NULL, create_index, id)
-         ORDER BY %s LIMIT $2
-    $query$, state.range_order(r)) USING r, most_rows;
+        WITH listed AS NOT MATERIALIZED (
+            SELECT create_index, accessor_id AS id, t,
+                   concat(CASE WHEN NOT $2.by_id THEN create_index || '.' END, accessor_id)
+                       COLLATE "C" AS token
+              FROM state.tokens AS t)
+        SELECT 0::bigint, token, NULL::text, state.token_json(t)::text
+          FROM listed
+         WHERE state.in_range($2, NULL, NULL, create_index, id)
+           AND ($1.start = '' OR (create_index, id) %1$s (SELECT create_index, id FROM listed
+                                                           WHERE token %1$s $1.start
+                                                           ORDER BY %2$s LIMIT 1))
+         ORDER BY %2$s LIMIT $1.most_rows
+    $query$, state.onwards(q), state.range_order(r)) USING q, r;
 END $$;
-COMMENT ON FUNCTION api.token_list IS
-    'The table''s index in a first row, then each token of a range (src/model/paging/cursor.h).';
 
 CREATE FUNCTION api.token_create(digest text, given jsonb, OUT index bigint, OUT body json)
 LANGUAGE plpgsql AS $$

@@ -52,7 +52,7 @@ CREATE FUNCTION state.stub_key(id uuid, stub_digest bigint) RETURNS bytea
 LANGUAGE sql IMMUTABLE RETURN uuid_send(id) || int8send(stub_digest);
 
 CREATE FUNCTION api.alloc_list(r api.list_range, namespaces text[], condition jsonb,
-                               most_rows bigint, only_ids uuid[], except_ids uuid[],
+                               most_rows bigint,
                                OUT index bigint, OUT keys text, OUT last_index bigint)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -63,10 +63,9 @@ BEGIN
           FROM (SELECT create_index, id, stub_digest
                   FROM %s
                  WHERE state.in_range($1, $2, namespace, create_index, id) AND %s
-                   AND ($5 IS NULL OR id = ANY ($5)) AND ($6 IS NULL OR id <> ALL ($6))
                  ORDER BY %s LIMIT $4) AS listed
     $query$, state.range_source(r), state.alloc_condition(condition), state.range_order(r))
-    INTO keys, last_index USING r, namespaces, condition, most_rows, only_ids, except_ids;
+    INTO keys, last_index USING r, namespaces, condition, most_rows;
 END $$;
 COMMENT ON FUNCTION api.alloc_list IS
     'The table''s index, and the keys of a list''s stubs, in order. `last_index` is the create index '
@@ -179,17 +178,16 @@ COMMENT ON FUNCTION state.parts_at IS
 -- taken in the innermost query, so that a plan with a sort does not sort whole documents.
 CREATE FUNCTION api.alloc_scan(r api.list_range, namespaces text[], condition jsonb,
                                most_rows integer, alloc_paths jsonb, job_paths jsonb,
-                               OUT ids text, OUT alloc_parts text, OUT job_parts text,
-                               OUT next_index bigint, OUT next_id uuid)
+                               OUT index bigint, OUT keys text, OUT last_index bigint,
+                               OUT alloc_parts text, OUT job_parts text)
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    packed bytea;
 BEGIN
+    index := state.table_index('allocs');
     EXECUTE format($query$
-        SELECT string_agg(uuid_send(id), ''), string_agg(parts, E'\n'),
-               string_agg(job_parts, E'\n'),
-               CASE WHEN ($1).backwards THEN min(create_index) ELSE max(create_index) END
-          FROM (SELECT create_index, id, parts,
+        SELECT encode(coalesce(string_agg(state.stub_key(id, stub_digest), ''), ''), 'hex'),
+               CASE WHEN ($1).backwards THEN min(create_index) ELSE max(create_index) END,
+               string_agg(parts, E'\n'), string_agg(job_parts, E'\n')
+          FROM (SELECT create_index, id, stub_digest, parts,
                        CASE WHEN $6 = '[]' OR job_copy = lag(job_copy) OVER () THEN '' ELSE (
                            SELECT %s
                              FROM (SELECT coalesce(
@@ -200,19 +198,21 @@ BEGIN
                                              jsonb_populate_record(NULL::state.allocs, to_jsonb(c)))
                                     FROM state.collected_allocs AS c WHERE id = a.id)) || '{}' AS document OFFSET 0) AS job)
                        END AS job_parts
-                  FROM (SELECT create_index, id, job_copy, %s AS parts
+                  FROM (SELECT create_index, id, stub_digest, job_copy, %s AS parts
                           FROM %s
                          WHERE state.in_range($1, $2, namespace, create_index, id) AND %s
-                         ORDER BY %s LIMIT $4 + 1) AS a) AS scanned
+                         ORDER BY %s LIMIT $4) AS a) AS scanned
     $query$, state.parts_at(job_paths, '$6', false), state.parts_at(alloc_paths, '$5', true),
              state.range_source(r), state.alloc_condition(condition), state.range_order(r))
-    INTO packed, alloc_parts, job_parts, next_index
+    INTO keys, last_index, alloc_parts, job_parts
     USING r, namespaces, condition, most_rows, alloc_paths, job_paths;
-    ids := encode(packed, 'hex');
-    next_id := nullif(encode(substr(packed, 16 * most_rows + 1), 'hex'), '');
 END $$;
 COMMENT ON FUNCTION api.alloc_scan IS
-    'What a filter reads of a batch of allocations. Each has 32 digits in `ids`, a line in '
-    '`alloc_parts`, and one in `job_parts` that is empty where the job is that of the line before. '
-    'One more than `most_rows` may be there: it starts the next batch, and `next_id` names it. '
-    '`next_index` is its create index, unless the range goes by id.';
+    'As api.alloc_list, with the parts that a filter reads. Each allocation has a line in '
+    '`alloc_parts`, and one in `job_parts` that is empty where the job is that of the line before.';
+
+CREATE FUNCTION api.alloc_create_index(wanted uuid, OUT index bigint) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    index := coalesce((SELECT create_index FROM state.allocs WHERE id = wanted),
+                      (SELECT create_index FROM state.collected_allocs WHERE id = wanted));
+END $$;

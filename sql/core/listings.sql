@@ -1,16 +1,20 @@
 -- What the lists other than that of allocations share; see src/api/paging/listing.h.
+--
+-- A list is a function that takes api.listing and returns a set of api.listed. A list that is
+-- LIST_BY_INDEX also takes an api.list_range, and then has a `start` only for a loose token.
 
 CREATE TYPE api.listing AS (
     namespaces   text[],  -- NULL for all
     prefix       text,
     start        text,    -- the token of the first row, or ''
     backwards    boolean,
-    most_rows    bigint,
+    most_rows    bigint,  -- NULL for a list that is not paged
     with_records boolean, -- a filter needs them
     options      jsonb    -- the list's own
 );
 
--- A first row has only the index. `body` is sent, and `record` is what a filter sees.
+-- The first row, from state.list_head, has only the index. In the others `body` is what is sent, and
+-- `record`, if it is not NULL, is what a filter sees in its place.
 CREATE TYPE api.listed AS (index bigint, token text COLLATE "C", record text, body text);
 
 CREATE FUNCTION api.listing(namespaces text[], prefix text, start text, backwards boolean,

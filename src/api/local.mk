@@ -28,6 +28,8 @@ liballocd_a_SOURCES += \
 	src/api/body.h \
 	src/api/call.h \
 	src/api/options.h \
+	src/api/paging/list.c \
+	src/api/paging/list.h \
 	src/api/paging/listing.c \
 	src/api/paging/listing.h \
 	src/api/paging/page.c \
@@ -72,6 +74,8 @@ liballocd_a_SOURCES += \
 	src/api/store/alloc_list.h \
 	src/api/store/alloc_order.c \
 	src/api/store/alloc_order.h \
+	src/api/store/alloc_scan.c \
+	src/api/store/alloc_scan.h \
 	src/api/store/fragment_cache.c \
 	src/api/store/fragment_cache.h \
 	src/api/store/lookup.c \
@@ -80,5 +84,7 @@ liballocd_a_SOURCES += \
 	src/api/store/mirror_state.h \
 	src/api/store/signing_keys.c \
 	src/api/store/signing_keys.h \
+	src/api/store/stub_keys.c \
+	src/api/store/stub_keys.h \
 	src/api/store/stubs.c \
 	src/api/store/stubs.h

@@ -1,21 +1,28 @@
-/* Answering a list from a database function that takes api.listing (sql/core/listings.sql), with
- * `prefix`, `filter`, paging and `reverse`. The caller names the topics to watch. */
+/* A list whose rows come from a SQL function. A route declares a Listing, and calls listing_answer.
+ * sql/core/listings.sql has what the function takes and gives. */
 #pragma once
-#include "api/route.h"
-#include "model/schema/shape.h"
+#include "api/paging/list.h"
+
+enum { LISTING_MOST_TOPICS = 3, LISTING_MOST_FLAGS = 2 };
 
 typedef struct {
     const char *function;
-    const Shape *shape;                                     /* what a filter sees */
-    Json *options;                                          /* may be NULL */
-    bool (*may_show)(const Call *call, const Json *record); /* NULL for all */
+    ListKind kind;
+    Topic topics[LISTING_MOST_TOPICS]; /* for list_watch; a handler watches any with other keys */
+
+    /* The rest may be left out. */
+    const char *flags[LISTING_MOST_FLAGS]; /* boolean parameters; those that are true are options */
+    const char *if_empty;                  /* the reply in place of [] */
+    bool ignores_prefix;
+
+    /* For rows that C finishes: from a body to its record, and from that to what is sent. */
+    void (*make_record)(Json *body);
+    void (*make_stub)(Json *record);
 } Listing;
 
-G_GNUC_WARN_UNUSED_RESULT bool listing_answer(Call *call, const Listing *listing, GError **error);
-
-/* Makes an option of a boolean parameter that is true. */
+/* `options` is an object for the function, to which the flags are added. It may be NULL. */
 G_GNUC_WARN_UNUSED_RESULT
-bool listing_option(const Call *call, const char *name, Json *options, GError **error);
+bool listing_answer(Call *call, const Listing *listing, Json *options, GError **error);
 
 /* Sends a function's `index` and `body`. A NULL body is a 404 with that message. */
 G_GNUC_WARN_UNUSED_RESULT

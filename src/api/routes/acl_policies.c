@@ -1,5 +1,6 @@
 /* ACL policies. */
 #include "api/body.h"
+#include "api/paging/listing.h"
 #include "model/acl/policy_record.h"
 #include "model/schema/shapes.h"
 
@@ -10,35 +11,36 @@ static bool require_name(const Call *call, GError **error)
     return *call->subject || fail(error, ERR_INVALID, "Missing Policy Name");
 }
 
-/* All of them are a management token's. `none` is the body if there are none. */
-static bool list_callers(Call *call, const char *prefix, const char *none, GError **error)
+/* A management token sees every policy, and any other caller those that it holds. */
+static bool list_held(Call *call, const Listing *listing, GError **error)
 {
-    const Caller *caller = call->caller;
-    g_autofree char *names = acl_is_management(caller->acl)
-                                 ? NULL
-                                 : db_format_array((const char *const *)caller->policies);
-    g_autoptr(Rows) row = db_call(call->db, "api.policy_list", DB_ARGS(prefix, names), error);
-    if (!row)
-        return false;
-
-    const char *body = rows_text(row, 0, "body");
-    reply_watch(call->reply, TOPIC_POLICIES, NULL);
-    reply_read_at(call->reply, rows_int(row, 0, "index"));
-    reply_json(call->reply, body ? body : none);
-    return true;
+    g_autoptr(Json) options = json_object_new_object();
+    if (!acl_is_management(call->caller->acl)) {
+        Json *names = js_set(options, "names", json_object_new_array());
+        for (char **name = call->caller->policies; name && *name; name++)
+            js_append(names, json_object_new_string(*name));
+    }
+    return listing_answer(call, listing, options, error);
 }
 
 static bool list_policies(Call *call, GError **error)
 {
-    return list_callers(call, request_text(call->request, "prefix", ""), "[]", error);
+    static const Listing policies = {"api.policy_list", {.order = LIST_UNPAGED}, {TOPIC_POLICIES}};
+    return list_held(call, &policies, error);
 }
 
 static bool list_own_policies(Call *call, GError **error)
 {
+    static const Listing own = {"api.policy_list",
+                                {.order = LIST_UNPAGED},
+                                {TOPIC_POLICIES},
+                                .if_empty = "null",
+                                .ignores_prefix = true};
+
     /* Nomad's answer when there is no token to tell of. It hides nothing that the list shows. */
     if (!call->caller->accessor_id)
         return fail(error, ERR_DENIED, "Permission denied");
-    return list_callers(call, "", "null", error);
+    return list_held(call, &own, error);
 }
 
 static void append_to_reply(void *reply, const char *json)

@@ -1,23 +1,15 @@
 /* ACL tokens. A secret is made here, shown once, and stored only as its digest. */
 #include "api/body.h"
-#include "api/paging/page.h"
+#include "api/paging/listing.h"
 #include "base/clock.h"
 #include "model/schema/shapes.h"
 
 #include <string.h>
 
-enum { BATCH_ROWS = 500 };
-
-static Json *token_at(const Rows *rows, int row)
-{
-    Json *token = js_parse(rows_text(rows, row, "body"));
-    token_format_times(token);
-    return token;
-}
-
 static void send_token(Call *call, const Rows *row, const Secret *secret)
 {
-    g_autoptr(Json) token = token_at(row, 0);
+    g_autoptr(Json) token = js_parse(rows_text(row, 0, "body"));
+    token_format_times(token);
     token_make_whole(token, secret);
     reply_json(call->reply, js_text(token));
 }
@@ -128,74 +120,14 @@ static bool get_self(Call *call, GError **error)
     return true;
 }
 
-static char *place_of(const Cursor *cursor, const Rows *rows, int row)
-{
-    return cursor_token(cursor, rows_int(rows, row, "index"), rows_text(rows, row, "id"));
-}
-
-/* Rows before a loose token are read and passed over. */
-static bool offer(Page *page, Cursor *cursor, const Rows *rows, int row, GError **error)
-{
-    g_autofree char *place = place_of(cursor, rows, row);
-    if (cursor->loose_token) {
-        const int order = strcmp(place, cursor->loose_token);
-        if (cursor->backwards ? order > 0 : order < 0)
-            return true;
-        cursor->loose_token = NULL;
-    }
-
-    g_autoptr(Json) token = token_at(rows, row);
-    bool accepted = false;
-    if (!page_test(page, token, &accepted, error))
-        return false;
-    token_make_stub(token);
-    if (accepted)
-        page_add(page, place, js_text(token));
-    return true;
-}
-
-/* A batch has the table's index in its first row, and one row too many: the start of the next. */
-static bool fill_page(Page *page, Cursor *cursor, GError **error)
-{
-    const bool needs_few = page->size && !page->filter && !cursor->loose_token;
-    const int size = needs_few ? (int)MIN(page->size + 1, BATCH_ROWS) : BATCH_ROWS;
-    for (;;) {
-        g_autofree char *text = page_cursor_text(cursor);
-        g_autoptr(Rows) rows =
-            db_call(page->call->db, "api.token_list", DB_ARGS(text, DB_INT(size + 1)), error);
-        if (!rows)
-            return false;
-
-        reply_read_at(page->call->reply, rows_int(rows, 0, "index"));
-        for (int row = 1; row <= size && row < rows_count(rows) && !page->full; row++)
-            if (!offer(page, cursor, rows, row, error))
-                return false;
-        if (page->full || rows_count(rows) <= size + 1)
-            return true;
-        if (page->filter && !page_go_on(page, error))
-            return false;
-
-        g_autofree char *next = place_of(cursor, rows, size + 1);
-        const char *unreached = cursor->loose_token;
-        cursor_start_at(cursor, next);
-        cursor->loose_token = unreached;
-    }
-}
-
 static bool list_tokens(Call *call, GError **error)
 {
-    g_auto(Page) page = {0};
-    Cursor cursor;
-    if (!page_open(&page, call, &token_shape, error) ||
-        !page_cursor(&page, "acl token", &cursor, error))
-        return false;
-
-    g_autoptr(DbTransaction) snapshot = db_begin(call->db, DB_SNAPSHOT, error);
-    if (!snapshot || !fill_page(&page, &cursor, error))
-        return false;
-    page_close(&page);
-    reply_watch(call->reply, TOPIC_TOKENS, NULL);
-    return true;
+    static const Listing tokens = {"api.token_list",
+                                   {&token_shape, LIST_BY_INDEX, "acl token"},
+                                   {TOPIC_TOKENS},
+                                   .make_record = token_format_times,
+                                   .make_stub = token_make_stub};
+    return listing_answer(call, &tokens, NULL, error);
 }
 
 const Route token_routes[] = {

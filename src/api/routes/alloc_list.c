@@ -1,44 +1,20 @@
 /* Listing allocations. */
 #include "api/store/alloc_list.h"
-#include "model/schema/shapes.h"
-
-static bool list_where(Call *call, const char *member, const char *value, GError **error)
-{
-    g_auto(Page) page = {0};
-    AllocQuery query = {.page = &page, .member = member, .value = value};
-    bool task_states = true, resources = false;
-    if (!request_bool(call->request, "resources", &resources, error) ||
-        !request_bool(call->request, "task_states", &task_states, error) ||
-        !page_open(&page, call, &alloc_filter_shape, error) ||
-        !page_cursor(&page, "alloc", &query.cursor, error) ||
-        !request_bool(call->request, "collected", &query.cursor.with_collected, error))
-        return false;
-
-    /* Any row can move the start of a malformed token, whatever the list is narrowed to. */
-    if (query.cursor.loose_token)
-        page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
-    if (!page_seek(&page, &query.cursor, error))
-        return false;
-
-    query.form = (task_states ? FRAGMENT_TASK_STATES : 0) | (resources ? FRAGMENT_RESOURCES : 0);
-    if (!alloc_query_run(&query, error))
-        return false;
-    page_close(&page);
-    return true;
-}
+#include "api/route.h"
 
 static bool list_allocs(Call *call, GError **error)
 {
-    return list_where(call, NULL, NULL, error);
+    return alloc_list_answer(call, NULL, NULL, error);
 }
 
 static bool list_of_job(Call *call, GError **error)
 {
-    return list_where(call, "JobID", call->subject, error);
+    return alloc_list_answer(call, "JobID", call->subject, error);
 }
 
-/* Allocations can be here without their evaluation, as imported ones are. The gate has then found
- * no namespace, so a management token gets them all, and any other those of the request's. */
+/* Allocations can be here without their evaluation, as imported ones are. authorize() has then
+ * found no namespace. A management token gets them all, and any other those in the request's
+ * namespace. */
 static bool admit_without_eval(Call *call, GError **error)
 {
     const char *namespace = request_text(call->request, "namespace", "default");
@@ -55,7 +31,7 @@ static bool list_of_eval(Call *call, GError **error)
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     reply_watch(call->reply, TOPIC_EVAL, id);
     return (call->namespace || admit_without_eval(call, error)) &&
-           list_where(call, "EvalID", id, error);
+           alloc_list_answer(call, "EvalID", id, error);
 }
 
 const Route alloc_list_routes[] = {

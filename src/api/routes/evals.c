@@ -1,6 +1,6 @@
 /* Reading evaluations. */
 #include "api/paging/listing.h"
-#include "api/paging/page.h"
+#include "api/route.h"
 #include "api/store/lookup.h"
 #include "model/schema/shapes.h"
 
@@ -17,6 +17,7 @@ static bool get_eval(Call *call, GError **error)
 /* All of them, or with a subject that job's. */
 static bool list_evals(Call *call, GError **error)
 {
+    static const Listing evals = {"api.eval_list", {&eval_shape}};
     const char *job = call->subject ? call->subject : request_text(call->request, "job", NULL);
     const char *status = request_text(call->request, "status", NULL);
     g_autoptr(Json) options = json_object_new_object();
@@ -26,9 +27,9 @@ static bool list_evals(Call *call, GError **error)
         js_set_string(options, "job", job);
         reply_watch(call->reply, TOPIC_EVALS_OF_JOB, job);
     } else {
-        page_watch(call, TOPIC_EVALS_IN_NAMESPACE);
+        list_watch(call, TOPIC_EVALS_IN_NAMESPACE);
     }
-    return listing_answer(call, &(Listing){"api.eval_list", &eval_shape, options}, error);
+    return listing_answer(call, &evals, options, error);
 }
 
 const Route eval_routes[] = {

@@ -1,6 +1,6 @@
 /* An allocation's history, and the stream of all allocations' events. */
 #include "api/paging/listing.h"
-#include "api/paging/page.h"
+#include "api/route.h"
 #include "model/schema/shapes.h"
 
 #include <string.h>
@@ -9,13 +9,14 @@ enum { BATCH_EVENTS = 200 };
 
 static bool list_states(Call *call, GError **error)
 {
+    static const Listing states = {"api.history_list", {&alloc_shape}};
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     if (!call->namespace)
         return fail(error, ERR_NOT_FOUND, "alloc not found");
     g_autoptr(Json) options = json_object_new_object();
     js_set_string(options, "alloc", id);
     reply_watch(call->reply, TOPIC_ALLOC, id);
-    return listing_answer(call, &(Listing){"api.history_list", &alloc_shape, options}, error);
+    return listing_answer(call, &states, options, error);
 }
 
 /* The keys that the topics name; NULL for all. `others` tells of a topic that is not ours. */
@@ -93,7 +94,7 @@ static bool stream_events(Call *call, GError **error)
     const int count = MIN(rows_count(rows), BATCH_EVENTS);
     const int64_t passed = count ? rows_int(rows, count - 1, "cursor") : ABS(cursor);
     const bool is_open = send_lines(call->reply, rows, count, cursor < 0);
-    page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
+    list_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
     reply_stream(call->reply, is_open ? -passed : passed, count < rows_count(rows));
     if (!call->reply->body->len && !is_open && (policy->is_idle || !policy->is_under_way))
         g_string_append(call->reply->body, "{}\n");

@@ -1,16 +1,16 @@
 /* Reading jobs, and what belongs to one. */
 #include "api/paging/listing.h"
-#include "api/paging/page.h"
+#include "api/route.h"
 #include "model/schema/shapes.h"
 
 static bool list_jobs(Call *call, GError **error)
 {
-    g_autoptr(Json) options = json_object_new_object();
-    page_watch(call, TOPIC_JOBS_IN_NAMESPACE);
-    page_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
-    page_watch(call, TOPIC_EVALS_IN_NAMESPACE);
-    return listing_option(call, "meta", options, error) &&
-           listing_answer(call, &(Listing){"api.job_list", &job_shape, options}, error);
+    static const Listing jobs = {
+        "api.job_list",
+        {&job_shape},
+        {TOPIC_JOBS_IN_NAMESPACE, TOPIC_ALLOCS_IN_NAMESPACE, TOPIC_EVALS_IN_NAMESPACE},
+        .flags = {"meta"}};
+    return listing_answer(call, &jobs, NULL, error);
 }
 
 static bool show(Call *call, bool summary, GError **error)

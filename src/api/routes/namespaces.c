@@ -1,5 +1,6 @@
 /* Namespaces. */
 #include "api/body.h"
+#include "api/paging/listing.h"
 #include "base/clock.h"
 #include "model/acl/namespace.h"
 #include "model/schema/shapes.h"
@@ -11,24 +12,16 @@ static bool require_name(const Call *call, GError **error)
     return *call->subject || fail(error, ERR_INVALID, "Missing Namespace Name");
 }
 
+static bool may_list(const Call *call, const Json *namespace)
+{
+    return acl_sees_namespace(call->caller->acl, js_string(namespace, "Name"));
+}
+
 static bool list_namespaces(Call *call, GError **error)
 {
-    g_autoptr(Rows) rows = db_call(call->db, "api.namespace_list",
-                                   DB_ARGS(request_text(call->request, "prefix", "")), error);
-    if (!rows)
-        return false;
-
-    reply_watch(call->reply, TOPIC_NAMESPACES, NULL);
-    reply_read_at(call->reply, rows_int(rows, 0, "index"));
-    reply_json(call->reply, "[");
-    for (int row = 1, shown = 0; row < rows_count(rows); row++) {
-        if (acl_sees_namespace(call->caller->acl, rows_text(rows, row, "name"))) {
-            reply_json(call->reply, shown++ ? "," : "");
-            reply_json(call->reply, rows_text(rows, row, "body"));
-        }
-    }
-    reply_json(call->reply, "]");
-    return true;
+    static const Listing namespaces = {
+        "api.namespace_list", {.order = LIST_UNPAGED, .may_show = may_list}, {TOPIC_NAMESPACES}};
+    return listing_answer(call, &namespaces, NULL, error);
 }
 
 static bool get_namespace(Call *call, GError **error)

@@ -1,15 +1,14 @@
 /* Reading nodes. */
 #include "api/paging/listing.h"
+#include "api/route.h"
 #include "base/id.h"
 #include "model/schema/shapes.h"
 
 static bool list_nodes(Call *call, GError **error)
 {
-    g_autoptr(Json) options = json_object_new_object();
-    reply_watch(call->reply, TOPIC_NODES, NULL);
-    return listing_option(call, "resources", options, error) &&
-           listing_option(call, "os", options, error) &&
-           listing_answer(call, &(Listing){"api.node_list", &node_shape, options}, error);
+    static const Listing nodes = {
+        "api.node_list", {&node_shape}, {TOPIC_NODES}, .flags = {"resources", "os"}};
+    return listing_answer(call, &nodes, NULL, error);
 }
 
 static bool get_node(Call *call, GError **error)
@@ -23,6 +22,7 @@ static bool get_node(Call *call, GError **error)
 
 static bool list_its_allocs(Call *call, GError **error)
 {
+    static const Listing allocs = {"api.node_alloc_list", {&alloc_shape}};
     /* What is no id names no node, and so gets an empty list, as in Nomad. */
     g_autoptr(Json) options = json_object_new_object();
     Id id;
@@ -30,7 +30,7 @@ static bool list_its_allocs(Call *call, GError **error)
         js_set_string(options, "node", id.text);
         reply_watch(call->reply, TOPIC_ALLOCS_ON_NODE, id.text);
     }
-    return listing_answer(call, &(Listing){"api.node_alloc_list", &alloc_shape, options}, error);
+    return listing_answer(call, &allocs, options, error);
 }
 
 const Route node_routes[] = {

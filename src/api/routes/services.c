@@ -1,23 +1,23 @@
 /* Reading service registrations. */
 #include "api/paging/listing.h"
+#include "api/route.h"
 #include "model/schema/shapes.h"
 
 static bool list_names(Call *call, GError **error)
 {
-    g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-    reply_watch(call->reply, TOPIC_SERVICES, NULL);
-    return listing_one(call, "api.service_names",
-                       DB_ARGS(namespaces, request_text(call->request, "prefix", "")), "", error);
+    static const Listing names = {"api.service_names", {.order = LIST_UNPAGED}, {TOPIC_SERVICES}};
+    return listing_answer(call, &names, NULL, error);
 }
 
 static bool list_registrations(Call *call, GError **error)
 {
+    static const Listing registrations = {"api.service_list", {&service_shape}};
     if (request_param(call->request, "choose"))
         return fail(error, ERR_INVALID, "allocd does not support choose");
     g_autoptr(Json) options = json_object_new_object();
     js_set_string(options, "name", call->subject);
     reply_watch(call->reply, TOPIC_SERVICES_NAMED, call->subject);
-    return listing_answer(call, &(Listing){"api.service_list", &service_shape, options}, error);
+    return listing_answer(call, &registrations, options, error);
 }
 
 const Route service_routes[] = {

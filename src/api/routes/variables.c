@@ -1,7 +1,6 @@
 /* Variables. Their items are sealed before they reach the database. */
 #include "api/body.h"
 #include "api/paging/listing.h"
-#include "api/paging/page.h"
 #include "model/identity/variable.h"
 #include "model/schema/shapes.h"
 
@@ -13,10 +12,10 @@ static bool may_list(const Call *call, const Json *metadata)
 
 static bool list_variables(Call *call, GError **error)
 {
-    page_watch(call, TOPIC_VARIABLES_IN_NAMESPACE);
-    return listing_answer(
-        call, &(Listing){"api.variable_list", &variable_metadata_shape, .may_show = may_list},
-        error);
+    static const Listing variables = {"api.variable_list",
+                                      {&variable_metadata_shape, .may_show = may_list},
+                                      {TOPIC_VARIABLES_IN_NAMESPACE}};
+    return listing_answer(call, &variables, NULL, error);
 }
 
 static char *place_of(const Call *call)

@@ -1,183 +1,80 @@
 #include "api/store/alloc_list.h"
 
+#include "api/store/alloc_scan.h"
 #include "api/store/stubs.h"
-#include "model/filter/projection.h"
+#include "model/schema/shapes.h"
 
-#include <string.h>
-
-/* A search that the first batch does not finish moves to the slow lane. There each batch is
- * planned afresh, so later ones are as large as their parts allow. */
-enum { QUICK_BATCH = 128, SLOW_BATCH = 1024, LARGEST_BATCH = 16384, BATCH_BYTES = 4 << 20 };
-
-/* The database cannot be told to stop after a quick search's time, so longer conditions move. */
+/* A query cannot be cut off at the quick lane's deadline, so one with more terms is not run there.
+ */
 enum { QUICK_TERMS = 32 };
 
-/* Each path is a step of its own for the database, so many cost more than the whole. */
-enum { MAX_PATHS = 12 };
-
-enum { ID_DIGITS = 32 };
-
-typedef struct {
-    GString *text; /* an array for the database, still open */
-    int64_t count;
-} Ids;
-
-/* As state.alloc_column has them. */
-static const char *const columns[] = {
+const char *const alloc_columns[] = {
     "ID",           "Namespace",     "JobID",       "NodeID",      "TaskGroup",  "DeploymentID",
     "ClientStatus", "DesiredStatus", "CreateIndex", "ModifyIndex", "CreateTime", "ModifyTime",
     "JobType",      "JobVersion",    "Name",        "EvalID",      NULL};
 
+static const ListKind allocs = {&alloc_filter_shape, LIST_BY_INDEX, "alloc"};
+
+/* The source for a list that the columns settle. Its one batch is the page and one row more. */
 typedef struct {
-    Page *page;
-    Cursor cursor;
-    const char *namespaces, *condition;
-    Json *alloc_paths, *job_paths;
-    Json *job; /* of the last row */
-    int batch_size;
-    Ids accepted, rejected;
-} Scan;
+    const List *list;
+    const char *condition;
+    PieceForm form;
+    StubKeys keys;
+} Query;
 
-static void clear_scan(Scan *scan)
+static bool fetch_keys(void *data, ListBatch *batch, GError **error)
 {
-    json_object_put(scan->alloc_paths);
-    json_object_put(scan->job_paths);
-    json_object_put(scan->job);
-    g_string_free(scan->accepted.text, true);
-    g_string_free(scan->rejected.text, true);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scan, clear_scan)
-
-static void split_paths(Scan *scan)
-{
-    g_autoptr(Json) paths = filter_paths(scan->page->filter);
-    if (js_length(paths) > MAX_PATHS) {
-        scan->alloc_paths = js_parse("[[], [\"JobType\"], [\"JobVersion\"]]");
-        scan->job_paths = js_parse("[[]]");
-        return;
-    }
-
-    scan->alloc_paths = json_object_new_array();
-    scan->job_paths = json_object_new_array();
-    JS_EACH_ITEM (paths, path) {
-        const bool in_job = !g_strcmp0(js_as_string(js_item(path.value, 0)), "Job");
-        if (in_job)
-            json_object_array_del_idx(path.value, 0, 1);
-        js_append(in_job ? scan->job_paths : scan->alloc_paths, json_object_get(path.value));
-    }
-}
-
-static bool has_enough(const Scan *scan)
-{
-    return scan->page->size && scan->accepted.count > scan->page->size;
-}
-
-static void add_id(Ids *ids, const char *digits)
-{
-    if (ids->count++)
-        g_string_append_c(ids->text, ',');
-    g_string_append_len(ids->text, digits, ID_DIGITS);
-}
-
-static bool judge(Scan *scan, const char *alloc_parts, const char *job_parts, bool *accepted,
-                  GError **error)
-{
-    if (*job_parts) {
-        json_object_put(scan->job);
-        scan->job = projection_assemble(scan->job_paths, job_parts);
-    }
-    g_autoptr(Json) alloc = projection_assemble(scan->alloc_paths, alloc_parts);
-    if (scan->job)
-        js_set(alloc, "Job", json_object_get(scan->job));
-    return page_test(scan->page, alloc, accepted, error);
-}
-
-static bool judge_batch(Scan *scan, const Rows *batch, GError **error)
-{
-    g_autofree char *alloc_text = g_strdup(rows_text(batch, 0, "alloc_parts"));
-    g_autofree char *job_text = g_strdup(rows_text(batch, 0, "job_parts"));
-    char *alloc_lines = alloc_text, *job_lines = job_text;
-    const char *ids = rows_text(batch, 0, "ids"), *last = NULL;
-
-    bool accepted = false;
-    for (int row = 0; row < scan->batch_size && alloc_lines && !has_enough(scan); row++) {
-        const char *alloc_parts = strsep(&alloc_lines, "\n"), *job_parts = strsep(&job_lines, "\n");
-
-        /* Neighbours mostly share a job, and often all that the filter reads. */
-        const bool is_like_the_last = !*job_parts && !g_strcmp0(alloc_parts, last);
-        if (!is_like_the_last && !judge(scan, alloc_parts, job_parts, &accepted, error))
-            return false;
-        add_id(accepted ? &scan->accepted : &scan->rejected, ids + (size_t)row * ID_DIGITS);
-        last = alloc_parts;
-    }
-    return true;
-}
-
-/* A page may be full soon, so its batches grow by steps. */
-static int next_batch_size(const Scan *scan, const Rows *batch)
-{
-    const size_t bytes =
-        strlen(rows_text(batch, 0, "alloc_parts")) + strlen(rows_text(batch, 0, "job_parts"));
-    const size_t fitting = (size_t)scan->batch_size * BATCH_BYTES / bytes;
-    const size_t most = scan->page->size ? MIN(2 * scan->batch_size, LARGEST_BATCH) : LARGEST_BATCH;
-    return (int)CLAMP(fitting, QUICK_BATCH, most);
-}
-
-static bool scan_batch(Scan *scan, bool *ended, GError **error)
-{
-    g_autofree char *cursor = page_cursor_text(&scan->cursor);
-    g_autoptr(Rows) batch =
-        db_call(scan->page->call->db, "api.alloc_scan",
-                DB_ARGS(cursor, scan->namespaces, scan->condition, DB_INT(scan->batch_size),
-                        js_text(scan->alloc_paths), js_text(scan->job_paths)),
-                error);
-    if (!batch || !judge_batch(scan, batch, error))
+    Query *query = data;
+    const List *list = query->list;
+    const Call *call = list->call;
+    const OrderQuery wanted = {&list->cursor, call->namespaces,
+                               list->per_page ? list->per_page + 1 : 0, call->heard};
+    stub_keys_clear(&query->keys);
+    if (!query->condition && !list->is_in_snapshot &&
+        !alloc_order_list(call->options->order, call->db, &wanted, &query->keys, error))
         return false;
 
-    const char *next_id = rows_text(batch, 0, "next_id");
-    *ended = !next_id || has_enough(scan);
-    if (!*ended) {
-        g_autofree char *next =
-            cursor_token(&scan->cursor, rows_int(batch, 0, "next_index"), next_id);
-        cursor_start_at(&scan->cursor, next);
-        scan->batch_size = next_batch_size(scan, batch);
+    if (!query->keys.items) {
+        g_autofree char *range = cursor_range(&list->cursor);
+        g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
+        g_autoptr(Rows) row = db_call(call->db, "api.alloc_list",
+                                      DB_ARGS(range, namespaces, query->condition,
+                                              wanted.most ? DB_INT((int64_t)wanted.most) : NULL),
+                                      error);
+        if (!row)
+            return false;
+        stub_keys_read(&query->keys, row);
     }
+    batch->count = query->keys.count;
     return true;
 }
 
-static Rows *fetch_keys(const AllocQuery *query, const char *namespaces, const char *condition,
-                        const char *only_ids, const char *except_ids, GError **error)
+static char *token_of_last(void *data, size_t row, G_GNUC_UNUSED GError **error)
 {
-    const Page *page = query->page;
-    g_autofree char *cursor = page_cursor_text(&query->cursor);
-    return db_call(page->call->db, "api.alloc_list",
-                   DB_ARGS(cursor, namespaces, condition,
-                           page->size ? DB_INT(page->size + 1) : NULL, only_ids, except_ids),
-                   error);
+    const Query *query = data;
+    const Id id = stub_key_id(&query->keys.items[row]);
+    return cursor_token(&query->list->cursor, query->keys.last_index, id.text);
 }
 
-static Rows *search(const AllocQuery *query, const char *namespaces, const char *condition,
-                    GError **error)
+static bool send_stubs(void *data, GError **error)
 {
-    g_auto(Scan) scan = {.page = query->page,
-                         .cursor = query->cursor,
-                         .namespaces = namespaces,
-                         .condition = condition,
-                         .accepted = {g_string_new("{")},
-                         .rejected = {g_string_new("{")}};
-    split_paths(&scan);
+    const Query *query = data;
+    return stubs_send(query->list, query->keys.items, query->keys.table_index, query->form, error);
+}
 
-    scan.batch_size = query->page->call->policy->lane == LANE_SLOW ? SLOW_BATCH : QUICK_BATCH;
-    for (bool ended = false; !ended;)
-        if (!scan_batch(&scan, &ended, error) || (!ended && !page_go_on(query->page, error)))
-            return NULL;
-
-    /* Name the fewer. A scan stops early only at the list's limit, so no row goes unjudged. */
-    const char *accepted = g_string_append_c(scan.accepted.text, '}')->str;
-    const char *rejected = g_string_append_c(scan.rejected.text, '}')->str;
-    return scan.accepted.count <= scan.rejected.count
-               ? fetch_keys(query, namespaces, NULL, accepted, NULL, error)
-               : fetch_keys(query, namespaces, condition, NULL, rejected, error);
+static bool send_by_columns(List *list, const char *condition, PieceForm form, GError **error)
+{
+    Query query = {list, condition, form};
+    const bool sent = list_send(list,
+                                &(ListSource){.data = &query,
+                                              .needs_one_batch = true,
+                                              .fetch = fetch_keys,
+                                              .token = token_of_last,
+                                              .send = send_stubs},
+                                error);
+    stub_keys_clear(&query.keys);
+    return sent;
 }
 
 static size_t count_terms(const Json *condition)
@@ -188,7 +85,7 @@ static size_t count_terms(const Json *condition)
     return count;
 }
 
-/* Takes the condition. */
+/* The condition, which it takes and which may be NULL, and also `member == value`. */
 static Json *also_equal(Json *condition, const char *member, const char *value)
 {
     Json *both = js_parse("{\"all\":[{\"is\":\"=\"}]}");
@@ -200,7 +97,7 @@ static Json *also_equal(Json *condition, const char *member, const char *value)
     return both;
 }
 
-/* A list within one job or one node cannot change with a write to another. */
+/* Watches the one job or node that a condition keeps to. False if there is none. */
 static bool watch_narrowly(Reply *reply, const Json *condition)
 {
     JS_EACH_ITEM (js_member(condition, "all"), part)
@@ -216,89 +113,57 @@ static bool watch_narrowly(Reply *reply, const Json *condition)
     return true;
 }
 
-/* Takes the row, which is NULL after a failure. */
-static bool read_listed(Rows *found, Listed *listed)
+/* Has the database find the row at which a malformed `next_token` starts the list. */
+static bool seek_loose_token(List *list, GError **error)
 {
-    g_autoptr(Rows) row = found;
-    if (row)
-        *listed = (Listed){g_strdup(rows_text(row, 0, "keys")), rows_int(row, 0, "index"),
-                           rows_int(row, 0, "last_index")};
+    /* A write to any allocation can move that start, whatever the list is narrowed to. */
+    list_watch(list->call, TOPIC_ALLOCS_IN_NAMESPACE);
+
+    Cursor *cursor = &list->cursor;
+    g_autofree char *range = cursor_range(cursor);
+    g_autofree char *namespaces = db_format_array((const char *const *)list->call->namespaces);
+    g_autoptr(Rows) row = db_call(list->call->db, "api.range_seek",
+                                  DB_ARGS(range, namespaces, cursor->loose_token), error);
+    if (row && rows_text(row, 0, "token"))
+        cursor_start_at(cursor, rows_text(row, 0, "token"));
+    else
+        cursor_make_empty(cursor);
     return row != NULL;
 }
 
-/* The last key may be the next page's first. */
-static bool send_listed(const AllocQuery *query, const Listed *listed, bool is_in_snapshot,
-                        GError **error)
+static bool read_form(const Request *request, PieceForm *form, GError **error)
 {
-    const Page *page = query->page;
-    const size_t count = strlen(listed->keys) / KEY_DIGITS;
-    const bool has_next = page->size && count > (size_t)page->size;
-    const StubRequest wanted = {listed->keys, count - has_next, query->form,
-                                query->cursor.with_collected, is_in_snapshot};
-    if (!stubs_send(page->call, &wanted, error))
+    bool task_states = true, resources = false;
+    if (!request_bool(request, "resources", &resources, error) ||
+        !request_bool(request, "task_states", &task_states, error))
         return false;
-
-    reply_read_at(page->call->reply, listed->index);
-    page->call->reply->index_table = TOPIC_ALLOCS;
-    if (has_next) {
-        g_autofree char *digits =
-            g_strndup(listed->keys + wanted.count * KEY_DIGITS, KEY_ID_DIGITS);
-        Id id;
-        if (!id_prefix_range(digits, &id, &(Id){0}, error))
-            return false;
-        g_autofree char *token = cursor_token(&query->cursor, listed->last_index, id.text);
-        page_end_before(query->page, token);
-    }
+    *form = (task_states ? FRAGMENT_TASK_STATES : 0) | (resources ? FRAGMENT_RESOURCES : 0);
     return true;
 }
 
-static bool list_exactly(const AllocQuery *query, const char *namespaces, const char *condition,
-                         bool is_in_snapshot, GError **error)
+bool alloc_list_answer(Call *call, const char *member, const char *value, GError **error)
 {
-    const Call *call = query->page->call;
-    const OrderQuery plain = {&query->cursor, call->namespaces,
-                              query->page->size ? (size_t)query->page->size + 1 : 0, call->heard};
-    g_auto(Listed) listed = {0};
-    return (condition || is_in_snapshot ||
-            alloc_order_list(call->options->order, call->db, &plain, &listed, error)) &&
-           (listed.keys ||
-            read_listed(fetch_keys(query, namespaces, condition, NULL, NULL, error), &listed)) &&
-           send_listed(query, &listed, is_in_snapshot, error);
-}
-
-/* A snapshot costs two more calls, and most lists turn out to need none. */
-static bool list(const AllocQuery *query, const char *condition, bool is_exact, GError **error)
-{
-    const Call *call = query->page->call;
-    g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-    if (is_exact && list_exactly(query, namespaces, condition, false, error))
-        return true;
-    if (is_exact && rerun_wanted(*error) != RERUN_IN_SNAPSHOT)
-        return false;
-    g_clear_error(error);
-
-    g_autoptr(DbTransaction) snapshot = db_begin(call->db, DB_SNAPSHOT, error);
-    if (!snapshot || is_exact)
-        return snapshot && list_exactly(query, namespaces, condition, true, error);
-    g_auto(Listed) listed = {0};
-    return read_listed(search(query, namespaces, condition, error), &listed) &&
-           send_listed(query, &listed, true, error);
-}
-
-bool alloc_query_run(const AllocQuery *query, GError **error)
-{
-    const Page *page = query->page;
-    bool exact = true;
-    g_autoptr(Json) narrowing =
-        page->filter ? filter_condition(page->filter, columns, &exact) : NULL;
-    if (narrowing && count_terms(narrowing) > QUICK_TERMS && !page_go_on(page, error))
+    g_auto(List) list = {0};
+    PieceForm form = FRAGMENT_TASK_STATES;
+    if (!read_form(call->request, &form, error) || !list_open(&list, call, &allocs, error) ||
+        !request_bool(call->request, "collected", &list.cursor.with_collected, error) ||
+        (list.cursor.loose_token && !seek_loose_token(&list, error)))
         return false;
 
-    if (query->member)
-        narrowing = also_equal(narrowing, query->member, query->value);
-    if (!watch_narrowly(page->call->reply, narrowing))
-        page_watch(page->call, TOPIC_ALLOCS_IN_NAMESPACE);
-    if (query->cursor.with_collected)
-        reply_watch(page->call->reply, TOPIC_COLLECTED_ALLOCS, NULL);
-    return list(query, narrowing ? js_text(narrowing) : NULL, exact, error);
+    bool is_exact = true;
+    g_autoptr(Json) condition =
+        list.filter ? filter_condition(list.filter, alloc_columns, &is_exact) : NULL;
+    if (condition && count_terms(condition) > QUICK_TERMS && !list_allow_long_search(&list, error))
+        return false;
+    if (member)
+        condition = also_equal(condition, member, value);
+
+    if (!watch_narrowly(call->reply, condition))
+        list_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
+    if (list.cursor.with_collected)
+        reply_watch(call->reply, TOPIC_COLLECTED_ALLOCS, NULL);
+
+    const char *text = condition ? js_text(condition) : NULL;
+    return is_exact ? send_by_columns(&list, text, form, error)
+                    : alloc_scan_send(&list, text, form, error);
 }

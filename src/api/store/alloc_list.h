@@ -1,16 +1,13 @@
-/* Finding the allocations of a page. The database narrows the search by its columns. Where that
- * does not settle a filter, it sends just the parts that the filter reads, and they are judged
- * here. */
+/* Answers a list of allocations. The page's keys come from the worker's own copy of the order
+ * (alloc_order.h), from one query if the table's columns settle the filter, or else from a scan
+ * (alloc_scan.h). */
 #pragma once
-#include "api/paging/page.h"
+#include "api/call.h"
 
-typedef struct {
-    Page *page;
-    Cursor cursor;
-    PieceForm form;
-    const char *member, *value; /* a column that must have this value; NULL for none */
-} AllocQuery;
+/* The members of an allocation that have a column, by which the database can narrow a search. Ends
+ * with NULL. A unit test holds it against state.alloc_column. */
+extern const char *const alloc_columns[];
 
-/* Gives the reply the page's stubs, its index and the next page's token, and watches what could
- * change them. */
-G_GNUC_WARN_UNUSED_RESULT bool alloc_query_run(const AllocQuery *query, GError **error);
+/* Lists those whose `member`, one of the above, has this value; or all, if it is NULL. */
+G_GNUC_WARN_UNUSED_RESULT
+bool alloc_list_answer(Call *call, const char *member, const char *value, GError **error);

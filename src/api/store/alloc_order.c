@@ -1,6 +1,5 @@
 #include "api/store/alloc_order.h"
 
-#include "api/store/fragment_cache.h"
 #include "base/metrics.h"
 
 #include <string.h>
@@ -11,7 +10,7 @@ enum { ENTRY_BYTES = 176 };
 typedef struct {
     GRefString *namespace;
     int64_t create_index;
-    char key[KEY_DIGITS];
+    StubKey key;
 } Entry;
 
 struct AllocOrder {
@@ -25,14 +24,9 @@ struct AllocOrder {
     bool is_too_large; /* in that era */
 };
 
-void listed_clear(Listed *listed)
-{
-    g_clear_pointer(&listed->keys, g_free);
-}
-
 static int compare_ids(const void *one, const void *other, G_GNUC_UNUSED void *data)
 {
-    return memcmp(((const Entry *)one)->key, ((const Entry *)other)->key, KEY_ID_DIGITS);
+    return memcmp(((const Entry *)one)->key.id, ((const Entry *)other)->key.id, KEY_ID_DIGITS);
 }
 
 static int compare_places(const void *one, const void *other, void *data)
@@ -80,7 +74,7 @@ static void empty(AllocOrder *order)
 static void apply_row(AllocOrder *order, const Rows *rows, int row)
 {
     Entry given = {.create_index = rows_int(rows, row, "create_index")};
-    memcpy(given.key, rows_text(rows, row, "key"), KEY_DIGITS);
+    memcpy(&given.key, rows_text(rows, row, "key"), sizeof given.key);
     const Entry *earlier = g_tree_lookup(order->by_id, &given);
     if (earlier) {
         g_tree_remove(order->by_place, earlier);
@@ -136,38 +130,33 @@ static bool catch_up(AllocOrder *order, Db *db, Heard heard, GError **error)
 
 static Entry entry_at(char *namespace, const Position *position)
 {
-    Entry entry = {namespace, position->index};
-    char *digit = entry.key;
-    for (const char *at = position->id.text; *at; at++)
-        if (*at != '-')
-            *digit++ = *at;
-    return entry;
+    return (Entry){namespace, position->index, stub_key_at(&position->id)};
 }
 
-static void walk(const AllocOrder *order, const OrderQuery *query, Listed *listed)
+static void walk(const AllocOrder *order, const OrderQuery *query, StubKeys *keys)
 {
     const bool by_id = query->cursor->by_id;
     char *namespace = by_id ? NULL : query->namespaces[0];
     const Entry first = entry_at(namespace, &query->cursor->first);
     const Entry last = entry_at(namespace, &query->cursor->last);
-    GString *keys = g_string_new(NULL);
+    GString *found = g_string_new(NULL);
     for (GTreeNode *node = g_tree_lower_bound(by_id ? order->by_id : order->by_place, &first);
-         node && (!query->most || keys->len < query->most * KEY_DIGITS);
-         node = g_tree_node_next(node)) {
+         node && (!query->most || keys->count < query->most); node = g_tree_node_next(node)) {
         const Entry *entry = g_tree_node_key(node);
         if ((by_id ? compare_ids : compare_places)(entry, &last, NULL) > 0)
             break;
         if (!by_id || !query->namespaces ||
             g_strv_contains((const char *const *)query->namespaces, entry->namespace)) {
-            g_string_append_len(keys, entry->key, KEY_DIGITS);
-            listed->last_index = entry->create_index;
+            g_string_append_len(found, (const char *)&entry->key, sizeof entry->key);
+            keys->count++;
+            keys->last_index = entry->create_index;
         }
     }
-    listed->keys = g_string_free(keys, FALSE);
-    listed->index = order->table_index;
+    keys->items = (StubKey *)g_string_free(found, FALSE);
+    keys->table_index = order->table_index;
 }
 
-bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query, Listed *listed,
+bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query, StubKeys *keys,
                       GError **error)
 {
     const Cursor *cursor = query->cursor;
@@ -181,6 +170,6 @@ bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query, Listed
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&order->lock);
     if (!order->is_too_large && order->as_of.era >= query->heard.era &&
         order->as_of.index >= query->heard.index)
-        walk(order, query, listed);
+        walk(order, query, keys);
     return true;
 }

@@ -2,20 +2,12 @@
  * of its stub. With it an unfiltered page needs the database only after a write, and then only for
  * what that wrote. For any thread. */
 #pragma once
+#include "api/store/stub_keys.h"
 #include "app/work_item.h"
 #include "db/db.h"
 #include "model/paging/cursor.h"
 
 typedef struct AllocOrder AllocOrder;
-
-/* A list, as api.alloc_list gives it. */
-typedef struct {
-    char *keys;
-    int64_t index, last_index;
-} Listed;
-
-void listed_clear(Listed *listed);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Listed, listed_clear)
 
 /* It holds nothing while there are more allocations than fit. */
 AllocOrder *alloc_order_new(size_t most_bytes);
@@ -29,6 +21,6 @@ typedef struct {
     Heard heard;
 } OrderQuery;
 
-/* At least as new as what was heard. It leaves `listed->keys` NULL if it has no such answer. */
+/* At least as new as what was heard. It leaves `keys->items` NULL if it has no such answer. */
 G_GNUC_WARN_UNUSED_RESULT bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query,
-                                                Listed *listed, GError **error);
+                                                StubKeys *keys, GError **error);

@@ -1,16 +1,10 @@
-/* From the keys of a list to its stubs: those that the worker has, and the rest by the database. */
+/* Sends the stubs of a page of allocations: from the fragment cache, or else from the database. */
 #pragma once
-#include "api/route.h"
+#include "api/paging/list.h"
+#include "api/store/stub_keys.h"
 
-typedef struct {
-    const char *keys;
-    size_t count;
-    PieceForm form;
-    bool with_collected;
-    bool is_in_snapshot; /* the one that the keys came from */
-} StubRequest;
-
-/* Adds them to the reply, with commas between. Outside a snapshot it asks for RERUN_IN_SNAPSHOT,
- * and adds nothing, if one has changed since or so many are missing that one well might. */
-G_GNUC_WARN_UNUSED_RESULT bool stubs_send(const Call *call, const StubRequest *wanted,
-                                          GError **error);
+/* Gives the reply the stubs of the first `list->count` keys, and the index. Outside the snapshot
+ * that the keys came from, it asks for RERUN_IN_SNAPSHOT if a stub has changed since, or if so many
+ * must be fetched that one well might. */
+G_GNUC_WARN_UNUSED_RESULT bool stubs_send(const List *list, const StubKey *keys,
+                                          int64_t table_index, PieceForm form, GError **error);

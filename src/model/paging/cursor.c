@@ -62,3 +62,10 @@ char *cursor_token(const Cursor *cursor, int64_t index, const char *id)
 {
     return cursor->by_id ? g_strdup(id) : g_strdup_printf("%" PRId64 ".%s", index, id);
 }
+
+char *cursor_range(const Cursor *cursor)
+{
+    return g_strdup_printf("(%d,%d,%" PRId64 ",%s,%" PRId64 ",%s,%d)", cursor->by_id,
+                           cursor->backwards, cursor->first.index, cursor->first.id.text,
+                           cursor->last.index, cursor->last.id.text, cursor->with_collected);
+}
