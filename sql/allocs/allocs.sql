@@ -7,6 +7,41 @@ RETURN '{"ForceReschedule": null, "Migrate": null, "MigrateDisablePlacement": nu
        || coalesce(nullif(given, 'null'), '{}');
 COMMENT ON FUNCTION state.transition IS 'A desired transition with all of its members.';
 
+CREATE FUNCTION state.stub(a state.allocs) RETURNS json LANGUAGE sql STABLE
+RETURN json_build_object(
+    'ClientDescription', coalesce(a.document->>'ClientDescription', ''),
+    'ClientStatus', a.client_status,
+    'CreateIndex', a.create_index,
+    'CreateTime', a.create_time,
+    'DeploymentStatus', a.document->'DeploymentStatus',
+    'DesiredDescription', coalesce(a.document->>'DesiredDescription', ''),
+    'DesiredStatus', a.desired_status,
+    'DesiredTransition', state.transition(a.document->'DesiredTransition'),
+    'EvalID', a.eval_id,
+    'FollowupEvalID', coalesce(a.document->>'FollowupEvalID', ''),
+    'ID', a.id,
+    'JobID', a.job_id,
+    'JobType', a.job_type,
+    'JobVersion', a.job_version,
+    'ModifyIndex', a.modify_index,
+    'ModifyTime', a.modify_time,
+    'Name', a.name,
+    'Namespace', a.namespace,
+    'NextAllocation', coalesce(a.document->>'NextAllocation', ''),
+    'NodeID', a.node_id,
+    'NodeName', coalesce(a.document->>'NodeName', ''),
+    'PreemptedAllocations', a.document->'PreemptedAllocations',
+    'PreemptedByAllocation', coalesce(a.document->>'PreemptedByAllocation', ''),
+    'RescheduleTracker', a.document->'RescheduleTracker',
+    'TaskGroup', a.task_group);
+COMMENT ON FUNCTION state.stub IS
+    'What a list shows of an allocation, apart from its optional TaskStates and AllocatedResources. '
+    'A row stores it without the closing brace, so that those can be appended.';
+
+CREATE FUNCTION state.stub_members() RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT json_object_keys(state.stub(NULL::state.allocs)));
+COMMENT ON FUNCTION state.stub_members IS 'The names of a stub''s members, in order.';
+
 CREATE OR REPLACE FUNCTION state.prepare_alloc() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     -- The concatenation decompresses it once, instead of once for each member read below.
@@ -32,32 +67,7 @@ BEGIN
     NEW.finish_time := CASE WHEN state.has_finished(NEW.client_status)
                             THEN coalesce(OLD.finish_time, NEW.modify_time) END;
     NEW.task_states := coalesce(d->>'TaskStates', 'null');
-    NEW.stub := left(json_build_object(
-        'ClientDescription', coalesce(d->>'ClientDescription', ''),
-        'ClientStatus', NEW.client_status,
-        'CreateIndex', NEW.create_index,
-        'CreateTime', NEW.create_time,
-        'DeploymentStatus', d->'DeploymentStatus',
-        'DesiredDescription', coalesce(d->>'DesiredDescription', ''),
-        'DesiredStatus', NEW.desired_status,
-        'DesiredTransition', state.transition(d->'DesiredTransition'),
-        'EvalID', NEW.eval_id,
-        'FollowupEvalID', coalesce(d->>'FollowupEvalID', ''),
-        'ID', NEW.id,
-        'JobID', NEW.job_id,
-        'JobType', NEW.job_type,
-        'JobVersion', NEW.job_version,
-        'ModifyIndex', NEW.modify_index,
-        'ModifyTime', NEW.modify_time,
-        'Name', NEW.name,
-        'Namespace', NEW.namespace,
-        'NextAllocation', coalesce(d->>'NextAllocation', ''),
-        'NodeID', NEW.node_id,
-        'NodeName', coalesce(d->>'NodeName', ''),
-        'PreemptedAllocations', d->'PreemptedAllocations',
-        'PreemptedByAllocation', coalesce(d->>'PreemptedByAllocation', ''),
-        'RescheduleTracker', d->'RescheduleTracker',
-        'TaskGroup', NEW.task_group)::text, -1);
+    NEW.stub := left(state.stub(NEW)::text, -1);
     RETURN NEW;
 END $$;
 

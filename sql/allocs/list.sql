@@ -126,17 +126,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION api.alloc_stubs IS 'A row for each id; its key is NULL if there is no such one.';
 
--- Decompressing is most of what a part of the document costs, and the stub is seldom compressed.
--- Its own names, and no text inside it, are followed by ` : `; see state.prepare_alloc.
+-- Cutting a member out of the stub's text is cheaper than decompressing the document. The cut is
+-- safe: `"Name" : ` cannot occur inside a string, where every quote is escaped.
 CREATE FUNCTION state.stub_part(member text) RETURNS text LANGUAGE sql STABLE
-RETURN (SELECT format($e$split_part(split_part(stub, '"%s" : ', 2), ', "%s" : ', 1)$e$,
-                      name, next_name)
-          FROM (VALUES ('ClientDescription', 'ClientStatus'), ('EvalID', 'FollowupEvalID'),
-                       ('DesiredDescription', 'DesiredStatus'), ('FollowupEvalID', 'ID'),
-                       ('Name', 'Namespace'), ('NextAllocation', 'NodeID'),
-                       ('NodeName', 'PreemptedAllocations'),
-                       ('PreemptedByAllocation', 'RescheduleTracker')) AS strings (name, next_name)
-         WHERE name = member);
+RETURN CASE WHEN json_typeof(state.stub(NULL::state.allocs)->member) = 'string'
+            THEN format($e$split_part(split_part(stub, '"%s" : ', 2), ', "%s" : ', 1)$e$, member,
+                        (state.stub_members())[array_position(state.stub_members(), member) + 1]) END;
 COMMENT ON FUNCTION state.stub_part IS
     'SQL for a member as JSON text, if it is a string that the stub has and no column does.';
 
