@@ -7,6 +7,7 @@ unit_tests_SOURCES = \
 	tests/unit/agent/test_identity_manager.c \
 	tests/unit/agent/test_supervisor_formats.c \
 	tests/unit/api/test_alloc_get.c \
+	tests/unit/api/test_alloc_members.c \
 	tests/unit/api/test_deferred_checks.c \
 	tests/unit/api/test_routes.c \
 	tests/unit/base/test_clock.c \

@@ -15,17 +15,16 @@ COMMENT ON FUNCTION state.namespace_json IS
     'A namespace as it is sent. One that an import made has an empty document, and a mirrored one '
     'has Nomad''s own.';
 
-CREATE FUNCTION api.namespace_list(prefix text)
-RETURNS TABLE (index bigint, name text, body json) LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION api.namespace_list(q api.listing) RETURNS SETOF api.listed
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    index := state.table_index('namespaces');
-    RETURN NEXT;
-    RETURN QUERY SELECT n.modify_index, n.name, state.namespace_json(n)
-                   FROM state.namespaces AS n
-                  WHERE starts_with(n.name, prefix)
-                  ORDER BY n.name;
+    RETURN NEXT state.list_head(state.table_index('namespaces'));
+    RETURN QUERY
+    SELECT 0::bigint, n.name, json_build_object('Name', n.name)::text, state.namespace_json(n)::text
+      FROM state.namespaces AS n
+     WHERE starts_with(n.name, q.prefix)
+     ORDER BY n.name;
 END $$;
-COMMENT ON FUNCTION api.namespace_list IS 'The table''s index in a first row, then each namespace.';
 
 CREATE FUNCTION api.namespace_get(wanted text, OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$

@@ -8,16 +8,16 @@ RETURN jsonb_build_object(
     'Hash', state.content_hash(jsonb_build_array(p.name, p.description, p.rules, p.job_acl)),
     'JobACL', p.job_acl, 'ModifyIndex', p.modify_index, 'Name', p.name);
 
-CREATE FUNCTION api.policy_list(prefix text, names text[], OUT index bigint, OUT body json)
-LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION api.policy_list(q api.listing) RETURNS SETOF api.listed LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    index := state.table_index('policies');
-    SELECT json_agg(state.policy_stub(p) ORDER BY p.name) INTO body
+    RETURN NEXT state.list_head(state.table_index('policies'));
+    RETURN QUERY
+    SELECT 0::bigint, p.name, NULL::text, state.policy_stub(p)::text
       FROM state.policies AS p
-     WHERE starts_with(p.name, prefix) AND (names IS NULL OR p.name = ANY (names));
+     WHERE starts_with(p.name, q.prefix) AND (NOT q.options ? 'names' OR q.options->'names' ? p.name)
+     ORDER BY p.name;
 END $$;
-COMMENT ON FUNCTION api.policy_list IS
-    'The stubs of those with these names, or of all for NULL. `body` is NULL if there are none.';
+COMMENT ON FUNCTION api.policy_list IS 'The option `names`, an array, keeps it to those policies.';
 
 CREATE FUNCTION api.policy_get(wanted text, OUT index bigint, OUT body jsonb)
 LANGUAGE plpgsql STABLE AS $$

@@ -47,25 +47,24 @@ BEGIN
         SELECT FROM state.allocs WHERE id = s.alloc_id AND state.has_finished(client_status));
 END $$;
 
-CREATE FUNCTION api.service_names(namespaces text[], prefix text, OUT index bigint, OUT body json)
+CREATE FUNCTION api.service_names(q api.listing) RETURNS SETOF api.listed
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    index := state.table_index('services');
-    SELECT coalesce(json_agg(json_build_object('Namespace', namespace, 'Services', names)
-                             ORDER BY namespace), '[]')
-      INTO body
-      FROM (SELECT namespace,
-                   json_agg(json_build_object('ServiceName', name, 'Tags', tags) ORDER BY name)
-              FROM (SELECT namespace, name,
-                           coalesce(array_agg(DISTINCT tag) FILTER (WHERE tag IS NOT NULL), '{}')
-                      FROM state.services AS s
-                      LEFT JOIN jsonb_array_elements_text(nullif(s.document->'Tags', 'null')) AS tag
-                        ON true
-                     WHERE state.in_namespaces(namespaces, namespace) AND starts_with(name, prefix)
-                       AND state.is_served(s)
-                     GROUP BY namespace, name) AS named (namespace, name, tags)
-             GROUP BY namespace) AS grouped (namespace, names);
+    RETURN NEXT state.list_head(state.table_index('services'));
+    RETURN QUERY
+    SELECT 0::bigint, namespace, NULL::text,
+           json_build_object('Namespace', namespace, 'Services', json_agg(
+               json_build_object('ServiceName', name, 'Tags', tags) ORDER BY name))::text
+      FROM (SELECT namespace, name,
+                   coalesce(array_agg(DISTINCT tag) FILTER (WHERE tag IS NOT NULL), '{}') AS tags
+              FROM state.services AS s
+              LEFT JOIN jsonb_array_elements_text(nullif(s.document->'Tags', 'null')) AS tag ON true
+             WHERE state.in_namespaces(q.namespaces, namespace) AND starts_with(name, q.prefix)
+               AND state.is_served(s)
+             GROUP BY namespace, name) AS named
+     GROUP BY namespace ORDER BY namespace;
 END $$;
+COMMENT ON FUNCTION api.service_names IS 'A row for each namespace that has services.';
 
 CREATE FUNCTION api.service_list(q api.listing) RETURNS SETOF api.listed
 LANGUAGE plpgsql STABLE AS $$

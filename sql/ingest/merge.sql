@@ -7,11 +7,8 @@
 
 CREATE FUNCTION state.alloc_part(member text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE
-    WHEN member IN ('ClientDescription', 'ClientStatus', 'CreateIndex', 'CreateTime',
-                    'DeploymentStatus', 'DesiredDescription', 'DesiredStatus', 'EvalID',
-                    'FollowupEvalID', 'ID', 'JobID', 'ModifyIndex', 'ModifyTime', 'Name',
-                    'Namespace', 'NextAllocation', 'NodeID', 'NodeName', 'PreemptedAllocations',
-                    'PreemptedByAllocation', 'RescheduleTracker', 'TaskGroup') THEN 'status'
+    WHEN member = ANY (state.stub_members())
+         AND member NOT IN ('DesiredTransition', 'JobType', 'JobVersion') THEN 'status'
     WHEN member = 'DesiredTransition' THEN 'transition'
     WHEN member = 'AllocModifyIndex' THEN 'plan_index'
     WHEN member = 'TaskStates' THEN 'tasks'

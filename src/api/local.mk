@@ -32,8 +32,6 @@ liballocd_a_SOURCES += \
 	src/api/paging/list.h \
 	src/api/paging/listing.c \
 	src/api/paging/listing.h \
-	src/api/paging/page.c \
-	src/api/paging/page.h \
 	src/api/proxy/ticket.c \
 	src/api/proxy/ticket.h \
 	src/api/proxy/to_agent.c \

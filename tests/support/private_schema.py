@@ -542,14 +542,12 @@ def allocs_read_for_page(db, namespaces, start, size, backwards):
     """The rows that PostgreSQL reads for a page that starts at that CreateIndex."""
     keys = (create_index_range(high=start, backwards=True) if backwards
             else create_index_range(low=start))
-    return allocs_read_by(db, "api.alloc_list(%s, %s, NULL, %s, NULL, NULL)", keys, namespaces,
-                          size)
+    return allocs_read_by(db, "api.alloc_list(%s, %s, NULL, %s)", keys, namespaces, size)
 
 
 def allocs_read_for_term(db, member, value):
     """The rows that PostgreSQL reads for the filter `member == value`."""
-    return allocs_read_by(db, "api.alloc_list(%s, '{default}', %s, NULL, NULL, NULL)",
-                          create_index_range(),
+    return allocs_read_by(db, "api.alloc_list(%s, '{default}', %s, NULL)", create_index_range(),
                           json.dumps({"member": member, "is": "=", "value": str(value)}))
 
 
