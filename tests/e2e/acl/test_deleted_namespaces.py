@@ -79,7 +79,7 @@ def plant(stack, node):
 
 def read_routes():
     """The patterns in the route tables, so that a new route is walked without being listed here."""
-    text = "".join(path.read_text() for path in (ROOT / "src/api").glob("*.c"))
+    text = "".join(path.read_text() for path in (ROOT / "src/api").rglob("*.c"))
     text = text.replace('OF_ALLOC "', '"/v1/client/allocation/{id}/')
     found = set(re.findall(r'\{\s*HTTP_GET[A-Z_ |]*,\s*"(/v1/[^"]*)"', text))
     assert len(found) > 40
