@@ -4,7 +4,7 @@ import socket
 import time
 
 from bench import memory_kb
-from blocking_queries import still_waiting
+from blocking_queries import await_parked
 from polling import wait_until
 
 WAITERS = 10_000
@@ -23,7 +23,7 @@ def park(stack, workers, path):
             links.append(socket.create_connection(("127.0.0.1", stack.port), timeout=60))
             links[-1].sendall(request)
         wait_until(lambda: descriptors(workers) >= len(links))
-    assert still_waiting(stack)
+    await_parked(stack, others=WAITERS)
     return links
 
 

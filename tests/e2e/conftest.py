@@ -10,7 +10,7 @@ import pytest
 import nomad_cli
 from agent_process import Agent
 from private_schema import holding_evals
-from stack import Stack
+from stack import Stack, running_stack
 
 # psycopg2 would heed them.
 for name in [name for name in os.environ if name.startswith("PG")]:
@@ -39,13 +39,15 @@ def sanitizer_reports():
 
 @pytest.fixture(scope="session")
 def shared_stack(tmp_path_factory):
-    home = tmp_path_factory.mktemp("shared")
-    stack = Stack(home / "data", home / "dev.log")
-    try:
-        yield stack.start()
-    finally:
-        stack.close()
-        shutil.rmtree(stack.directory / "postgres", ignore_errors=True)
+    with running_stack(tmp_path_factory.mktemp("shared")) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def module_stack(tmp_path_factory):
+    """A stack with one worker, which only one file's tests share. Nothing empties it for them."""
+    with running_stack(tmp_path_factory.mktemp("module"), workers=1) as stack:
+        yield stack
 
 
 @pytest.fixture
@@ -82,8 +84,7 @@ def new_stack(tmp_path):
             stack.process.terminate()
             print(stack.log())
     for stack in made:
-        stack.close()
-        shutil.rmtree(stack.directory / "postgres", ignore_errors=True)
+        stack.discard()
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def serving(database, *settings):
     """One worker behind its own nginx. Gives a Stack's ways of reaching it."""
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="allocd-bare-")))
-        bare = Stack(directory, directory / "log")
+        bare = Stack(directory, directory / "log", workers=1)
         bare.token = None
         bare.database = database
         bare.env = {"NOMAD_ADDR": f"http://127.0.0.1:{bare.port}"}

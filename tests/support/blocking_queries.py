@@ -1,11 +1,18 @@
 """Blocking queries that a test starts now and collects later."""
 import http.client
 import select
+import weakref
 
+from metrics import metrics
+from polling import wait_until
+from replies import ok
 from stack import MANAGEMENT, Response
+from worker_links import each_worker
 
 # Far beyond any test's patience, so an answer can only come from a wake-up.
 LONG = "5m"
+
+live_waiters = weakref.WeakSet()
 
 
 def with_query(path, query):
@@ -20,6 +27,8 @@ class Waiter:
         self.link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=30)
         self.link.request("GET", with_query(path, f"index={self.index}&wait={wait}"),
                           headers={"X-Nomad-Token": token} if token else {})
+        self.stack = stack
+        live_waiters.add(self)
 
     def has_answer(self):
         watch = select.poll()
@@ -33,16 +42,51 @@ class Waiter:
         return response
 
     def close(self):
+        live_waiters.discard(self)
         self.link.close()
 
 
+def parked_count(stack):
+    """Exact, since a worker reports its own gauges before it gives the sum of all."""
+    return [metrics(worker)["allocd_waiters"] for worker in each_worker(stack)][-1]
+
+
+def await_parked(stack, others=0):
+    """Returns once each Waiter is parked or has its answer. One that is on its way, or whose read
+    is being run again, is neither. `others` counts what else waits: subscribers, say."""
+    def all_are_parked():
+        unanswered = sum(each.stack is stack and not each.has_answer() for each in live_waiters)
+        return parked_count(stack) == unanswered + others
+    wait_until(all_are_parked, what="the waiters, and nothing else, to be parked")
+
+
+def await_changes_heard(stack):
+    """Returns once each worker has woken the waiters of every commit so far. A worker answers a
+    consistent read from its cache only after that."""
+    def hits(worker):
+        return metrics(worker)["allocd_cache_hits_total"]
+
+    def answers_from_cache(worker):
+        before = hits(worker)
+        ok(worker.get("/v1/job/no-such-job/allocations"))
+        return hits(worker) > before
+
+    workers = each_worker(stack)
+    for worker in workers:
+        metrics(worker)  # or its earlier hits might be reported during another's turn
+    for worker in workers:
+        wait_until(lambda: answers_from_cache(worker), what="a worker to catch up")
+
+
 def still_waiting(stack, *waiters):
-    """Whether they outlast a blocking query that began after them and ran to its deadline."""
-    assert stack.get(f"/v1/allocations?per_page=1&index={2 ** 63}&wait=150ms").status == 200
+    """Whether they have no answer when the workers have done all that earlier commits ask for."""
+    await_changes_heard(stack)
+    await_parked(stack)
     return not any(waiter.has_answer() for waiter in waiters)
 
 
-def park(stack, path, **options):
+def park(stack, path, others=0, **options):
     waiter = Waiter(stack, path, **options)
-    assert still_waiting(stack, waiter)
+    await_parked(stack, others)
+    assert not waiter.has_answer()
     return waiter

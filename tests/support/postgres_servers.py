@@ -1,4 +1,6 @@
 """PostgreSQL servers and poolers of a test's own, which listen only on sockets in one directory."""
+import atexit
+import functools
 import os
 import pwd
 import shutil
@@ -124,6 +126,16 @@ class Server:
         return pooler.launch(program("pgbouncer"), settings)
 
 
+@functools.cache
+def initialized_cluster():
+    """A data directory for new servers to copy, which takes a fifth of initdb's CPU."""
+    site = Site()
+    atexit.register(site.close)
+    site.run(program("initdb"), "-D", site.home / "data", "-E", "UTF8", "--no-locale", "-U",
+             "owner", "--auth=trust", "--no-sync", "--wal-segsize=1")
+    return site.home / "data"
+
+
 class Site(ExitStack):
     """Ends everything that was started through it."""
 
@@ -146,8 +158,7 @@ class Site(ExitStack):
 
     def empty_server(self):
         server = Server(self)
-        self.run(program("initdb"), "-D", server.directory, "-E", "UTF8", "--no-locale", "-U",
-                 "owner", "--auth=trust", "--no-sync", "--wal-segsize=1")
+        self.run("cp", "-a", initialized_cluster(), server.directory)
         server.start().sql("CREATE DATABASE allocd", database="postgres")
         return server
 

@@ -3,10 +3,11 @@ import http.client
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,6 +112,11 @@ class Stack:
         """What dev and its workers have printed."""
         return self.log_path.read_text(errors="replace")
 
+    @property
+    def runtime_directory(self):
+        """Where its sockets are."""
+        return Path((self.directory / "runtime").read_text())
+
     def pids(self, kind):
         """Of dev's children: "worker", "agent", or the first of "nginx" or "postgres"."""
         mark = {"worker": "serve", "agent": "--server", "mirror": "mirror",
@@ -154,5 +160,22 @@ class Stack:
         """`allocd ARGS`, as after `. DIR/env`. Returns the CompletedProcess."""
         return run_allocd(*args, env={**self.env, **(env or {})}, **options)
 
+    def discard(self):
+        """Stops it, and frees the disk that its database takes."""
+        try:
+            self.close()
+        finally:
+            shutil.rmtree(self.directory / "postgres", ignore_errors=True)
+
     def empty(self):
         empty_tables(self, self.token)
+
+
+@contextmanager
+def running_stack(home, workers=2, env=None):
+    """For a fixture that several tests share."""
+    stack = Stack(home / "data", home / "dev.log", workers=workers)
+    try:
+        yield stack.start(env=env)
+    finally:
+        stack.discard()

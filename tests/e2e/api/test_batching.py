@@ -14,7 +14,7 @@ from polling import wait_until
 from private_schema import (amend_alloc, count_audit_transactions, disconnecting_alloc_writes,
                             failing_alloc_writes, lock_allocs, lock_counter)
 from replies import ok
-from stack import Response, Stack
+from stack import Response, running_stack
 
 BLOCKED = """SELECT FROM pg_stat_activity
               WHERE application_name = 'allocd serve' AND wait_event_type = 'Lock'"""
@@ -24,9 +24,8 @@ BLOCKED = """SELECT FROM pg_stat_activity
 def stack(tmp_path_factory):
     """One worker, so that all share its queue. Three batches and a background write may wait for a
     lock at once, and must leave it a thread."""
-    home = tmp_path_factory.mktemp("batching")
-    with closing(Stack(home / "data", home / "dev.log", workers=1)) as own:
-        yield own.start(env={"ALLOCD_THREADS": "8"})
+    with running_stack(tmp_path_factory.mktemp("batching"), 1, {"ALLOCD_THREADS": "8"}) as own:
+        yield own
 
 
 def together(stack, lock, requests):

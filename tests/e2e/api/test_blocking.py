@@ -1,12 +1,14 @@
 """Blocking queries, across two workers."""
+import hashlib
 import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
+from acl_records import READ_DEFAULT, client
 from alloc_records import RUNNING, SHOP, allocation, load, load_samples, services_of
 from blocking_queries import Waiter, park, still_waiting
 from polling import wait_until
@@ -34,6 +36,22 @@ def edit_by_hand(stack, alloc_id=RUNNING):
 
 def per_worker(stack, folder):
     return [len(os.listdir(f"/proc/{pid}/{folder}")) for pid in stack.pids("worker")]
+
+
+@contextmanager
+def logging_calls(stack):
+    """Gives a function that counts the calls to the database that were made for a token since."""
+    log = stack.directory / "postgres.log"
+    start = log.stat().st_size
+    stack.sql("ALTER SYSTEM SET log_statement = 'all'")
+    try:
+        stack.sql("SELECT pg_reload_conf()")
+        wait_until(lambda: stack.sql("SHOW log_statement") == [("all",)])
+        yield lambda token: log.read_bytes()[start:].lower().count(
+            hashlib.sha256(token.encode()).hexdigest().encode())
+    finally:
+        stack.sql("ALTER SYSTEM RESET log_statement")
+        stack.sql("SELECT pg_reload_conf()")
 
 
 def park_on_both_workers(stack, path):
@@ -67,12 +85,23 @@ def test_a_write_wakes_the_waiters_of_every_worker(stack, path, write):
 
 
 def test_other_writes_wake_nobody(stack):
+    """A get that is woken for nothing parks again unseen, so this counts the database's calls."""
     load_samples(stack)
-    waiters = [park(stack, path) for path in [ALLOC, "/v1/allocations", f"{ALLOC}/services"]]
+    tokens = {path: client(stack, READ_DEFAULT).secret
+              for path in [ALLOC, "/v1/allocations", f"{ALLOC}/services"]}
+    waiters = [park(stack, path, token=token) for path, token in tokens.items()]
     witness = park(stack, f"/v1/allocation/{SHOP}")
-    stop_by_route(stack, SHOP)
-    assert witness.answer().status == 200
     assert still_waiting(stack, *waiters)
+
+    with logging_calls(stack) as calls_for:
+        stop_by_route(stack, SHOP)
+        assert witness.answer().status == 200
+        assert still_waiting(stack, *waiters)
+        assert [path for path, token in tokens.items() if calls_for(token)] == []
+
+        delete_alloc(stack, RUNNING)
+        assert [waiter.answer().status for waiter in waiters] == [404, 200, 404]
+        assert all(calls_for(token) for token in tokens.values())
 
 
 def test_an_empty_store_blocks_until_its_first_allocation(stack):
@@ -220,7 +249,6 @@ def test_waiters_hold_no_thread_or_connection_and_those_who_leave_are_forgotten(
     threads, descriptors = per_worker(stack, "task"), sum(per_worker(stack, "fd"))
     count = 900
     waiters = [Waiter(stack, f"{ALLOC}?n={number}", index) for number in range(count)]
-    wait_until(lambda: sum(per_worker(stack, "fd")) >= count)
     assert still_waiting(stack, *waiters)
 
     assert per_worker(stack, "task") == threads

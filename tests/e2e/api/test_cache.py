@@ -25,8 +25,15 @@ TRUTH = """SELECT id::text, namespace, create_index, modify_index, client_descri
 
 
 @pytest.fixture
-def one_worker(new_stack):
+def new_worker(new_stack):
     return lambda **env: new_stack(workers=1).start(env=env)
+
+
+@pytest.fixture
+def one_worker(module_stack):
+    """An empty stack whose one worker sees every request."""
+    module_stack.empty()
+    return module_stack
 
 
 def write_something(stack, chance, rows):
@@ -55,8 +62,8 @@ def expect_page(stack, index, query, rows, size, token_of):
 
 # One megabyte has room for the order of about 700 allocations, so the trial passes that limit.
 @pytest.mark.parametrize("megabytes", ["256", "1", "0"])
-def test_pages_follow_random_writes(one_worker, megabytes):
-    stack, chance, rows = one_worker(ALLOCD_CACHE_SIZE=megabytes), random.Random(SEED), []
+def test_pages_follow_random_writes(new_worker, megabytes):
+    stack, chance, rows = new_worker(ALLOCD_CACHE_SIZE=megabytes), random.Random(SEED), []
     put_namespace(stack, "prod")
     for _ in range(40):
         write_something(stack, chance, rows)
@@ -96,7 +103,7 @@ def test_a_list_of_shared_pieces_is_the_same_plain_pretty_and_gzipped(stack, pad
 
 
 def test_a_get_has_its_own_copy_of_the_job(one_worker):
-    stack = one_worker()
+    stack = one_worker
     records = [allocation() for _ in range(3)]
     records[2]["Job"] = {**records[2]["Job"], "Priority": 70}
     for each in 2 * load(stack, records):
@@ -107,8 +114,8 @@ def test_a_get_has_its_own_copy_of_the_job(one_worker):
             for each in load(stack, [newer, records[1]])] == [newer, records[1]]
 
 
-def test_tokens_with_equal_rights_share_replies_and_no_others_do(one_worker):
-    stack = one_worker()
+def test_tokens_with_equal_rights_share_replies_and_no_others_do(new_worker):
+    stack = new_worker()
     put_namespace(stack, "prod")
     ours, theirs = load(stack, [allocation(), allocation(Namespace="prod")])
     put_policy(stack, "readers", READ_DEFAULT)
@@ -129,8 +136,8 @@ def test_tokens_with_equal_rights_share_replies_and_no_others_do(one_worker):
     assert stack.get(f"/v1/allocation/{ours['ID']}", token=first).status == 404
 
 
-def test_kept_rights_end_with_their_token(one_worker):
-    stack = one_worker(ALLOCD_TOKEN_MIN_TTL="1s")
+def test_kept_rights_end_with_their_token(new_worker):
+    stack = new_worker(ALLOCD_TOKEN_MIN_TTL="1s")
     path = f"/v1/allocation/{load(stack, [allocation()])[0]['ID']}"
     put_policy(stack, "readers", READ_DEFAULT)
     lasting, brief = (new_token(stack, ExpirationTTL=ttl)["SecretID"] for ttl in ("1h", "3s"))
@@ -141,7 +148,7 @@ def test_kept_rights_end_with_their_token(one_worker):
 
 
 def test_a_blank_token_is_not_the_anonymous_caller(one_worker):
-    stack = one_worker()
+    stack = one_worker
     put_policy(stack, "anonymous", READ_DEFAULT)
     for _ in range(2):
         ok(stack.get("/v1/allocations", token=None))
@@ -152,7 +159,7 @@ def test_a_blank_token_is_not_the_anonymous_caller(one_worker):
                                   "/v1/allocations?next_token=2&filter=JobID==web"])
 def test_a_list_of_one_job_follows_the_row_at_which_a_malformed_token_starts(one_worker, path):
     """Such a token is compared as text, and with the rows of every job."""
-    stack = one_worker()
+    stack = one_worker
     start, ours = load(stack, [allocation(20, JobID="other"), allocation(100)])
     for _ in range(2):
         assert ids_of(stack.get(path)) == [ours["ID"]]
@@ -162,9 +169,9 @@ def test_a_list_of_one_job_follows_the_row_at_which_a_malformed_token_starts(one
     assert ids_of(waiter.answer()) == []
 
 
-def test_a_get_that_is_stuck_in_the_database_holds_up_no_other(one_worker):
+def test_a_get_that_is_stuck_in_the_database_holds_up_no_other(new_worker):
     # The timeout is longer than the gets' patience, so it cannot be what frees them.
-    stack = one_worker(ALLOCD_DATABASE_TIMEOUT="60s")
+    stack = new_worker(ALLOCD_DATABASE_TIMEOUT="60s")
     others = load(stack, [allocation() for _ in range(4)])
     stuck = allocation()
     insert_allocs(stack, [stuck])
@@ -181,7 +188,7 @@ def test_a_get_that_is_stuck_in_the_database_holds_up_no_other(one_worker):
 
 
 def test_a_waiter_hears_of_an_allocation_only_once_it_may_see_it(one_worker):
-    stack, record = one_worker(), allocation(Namespace="prod")
+    stack, record = one_worker, allocation(Namespace="prod")
     put_namespace(stack, "prod")
     path, token = f"/v1/allocation/{record['ID']}", client(stack, READ_DEFAULT).secret
     before = park(stack, path, token=token)
@@ -224,7 +231,7 @@ def test_nothing_of_a_lost_primary_is_served_though_the_next_is_ahead_of_it():
 
 
 def test_a_collected_allocation_that_comes_back_elsewhere_leaves_its_old_list(one_worker):
-    stack, path = one_worker(), "/v1/allocations?collected=true"
+    stack, path = one_worker, "/v1/allocations?collected=true"
     put_namespace(stack, "prod")
     record, = load(stack, [allocation()])
     drop(stack, record)

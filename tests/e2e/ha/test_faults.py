@@ -12,7 +12,7 @@ import psycopg2
 import pytest
 
 import processes
-from blocking_queries import park
+from blocking_queries import Waiter, park, parked_count
 from faults import SmallDisk, frozen, has_namespaces, replace
 from identities import put_variable
 from job_runs import allocs_of, run
@@ -21,8 +21,7 @@ from polling import wait_until
 from postgres_servers import Site, address
 from replies import ok
 from traffic import Traffic
-
-BEGIN, PARAMS, STDIN = 1, 4, 5  # kinds of FastCGI record
+from worker_links import fastcgi_begin, fastcgi_get
 
 
 def test_killing_each_process_in_turn_loses_no_acknowledged_write_and_no_task(new_stack):
@@ -58,13 +57,7 @@ def test_restarting_workers_one_by_one_fails_no_request(fresh_stack):
         assert ok(waiter.answer()).index == waiter.index
 
 
-def fastcgi_record(kind, content=b""):
-    return struct.pack(">BBHHxx", 1, kind, 1, len(content)) + content
-
-
 def test_sigterm_even_repeated_spares_a_request_that_is_half_read():
-    variables = b"".join(bytes([len(name), len(value)]) + name + value for name, value in
-                         [(b"REQUEST_METHOD", b"GET"), (b"REQUEST_URI", b"/v1/agent/health")])
     with Site() as site, ExitStack() as held:
         host = site.host(address(site.primary()))
         links = [held.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2)]
@@ -75,13 +68,12 @@ def test_sigterm_even_repeated_spares_a_request_that_is_half_read():
 
         # It has accepted the links in order, so the first waits while the second is served.
         for link in reversed(links):
-            link.sendall(fastcgi_record(BEGIN, struct.pack(">H6x", 1)))
+            link.sendall(fastcgi_begin())
             wait_until(lambda: fcntl.ioctl(link, termios.TIOCOUTQ, bytes(4)) == bytes(4),
                        what="the worker to read the first record")
             os.kill(worker, signal.SIGTERM)
             wait_until(lambda: processes.process(worker).state == "S")
-            link.sendall(fastcgi_record(PARAMS, variables) + fastcgi_record(PARAMS)
-                         + fastcgi_record(STDIN))
+            link.sendall(fastcgi_get("/v1/agent/health"))
             assert b'"ok":true' in link.makefile("rb").read()
             wait_until(lambda: "worker stopping" in host.log())
 
@@ -90,10 +82,11 @@ def test_a_frozen_database_holds_no_waiter_and_loses_no_write(new_stack):
     # The timeout is longer than a waiter's patience, so it cannot be what ends the wait.
     stack = new_stack(workers=1).start(env={"ALLOCD_DATABASE_TIMEOUT": "60s"})
     with Traffic(stack) as traffic:
-        waiter = park(stack, "/v1/jobs", wait="5s")
+        waiters = [Waiter(stack, "/v1/jobs", wait="5s") for _ in range(2)]
+        wait_until(lambda: parked_count(stack) >= 2)  # at most one is the traffic's
         with frozen(*stack.pids("postgres")):
-            reply = waiter.answer()
-        assert (reply.status, reply.text) == (503, "database unavailable")
+            replies = [waiter.answer() for waiter in waiters]
+        assert {(reply.status, reply.text) for reply in replies} == {(503, "database unavailable")}
         traffic.await_progress()
     assert traffic.lost() == set() and traffic.statuses() <= {503}
 

@@ -8,7 +8,7 @@ import pytest
 from agent_process import Agent
 from alloc_history import changed
 from alloc_records import allocation
-from blocking_queries import Waiter, park
+from blocking_queries import Waiter, await_parked, park
 from event_stream import Subscriber
 from fake_node import add_node, ids, place
 from job_runs import await_allocs, run
@@ -109,7 +109,7 @@ def test_after_a_restore_every_client_is_woken_or_told(site, back_up):
             "/v1/evaluations", "/v1/job/kept/allocations"]}
         tokens[node.path("/allocations")] = node.secret
         waiters = {path: Waiter(host, path, token=token) for path, token in tokens.items()}
-        park(host, LIST).close()
+        await_parked(host, others=1)
         highest = last_index(server)
 
         restore()
@@ -184,7 +184,7 @@ def test_a_restart_and_a_switch_over_that_lose_nothing_disturb_no_client(site):
     await_serving(host)
 
     with Subscriber(host, f"index={index + 1}") as subscriber:
-        waiter = park(host, LIST, index=index)
+        waiter = park(host, LIST, index=index, others=1)
         # An imported record keeps its own index, though that lies in a gap.
         alloc, = load(standby, changed(alloc, ModifyIndex=5000))
         assert keys(subscriber.line()) == ids(waiter.answer().json()) == [alloc["ID"]]

@@ -9,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from acl_records import put_namespace, put_policy
-from blocking_queries import park, still_waiting
+from blocking_queries import await_parked, park
 from fake_node import add_node, live, place, settle
 from identities import (JWKS, dump, identity, put_variable, secret, sign, token_of, verify, wanted,
                         workload)
@@ -123,7 +123,8 @@ def test_signing_waits_for_the_minimum_index_only_for_an_unknown_allocation(stac
 
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(sign, late, name, query=query + "30s")
-        assert still_waiting(stack) and not answer.done()
+        await_parked(stack, others=1)
+        assert not answer.done()
         amend_allocs(stack, NodeID=late.id)
         assert verify(stack, answer.result(20)[0]["JWT"], "nomadproject.io")
 

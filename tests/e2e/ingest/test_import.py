@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from blocking_queries import park
 from polling import wait_until
 from private_schema import (adopt_allocs, count_job_copies, estimated_allocs, import_footprint,
                             lift_counter_past, lock_counter)
@@ -255,11 +256,9 @@ def test_repeating_an_import_writes_nothing_and_wakes_nobody(stack):
 
 
 def test_an_import_wakes_a_waiter(stack):
-    index = stack.get("/v1/allocations?namespace=*").index
-    with ThreadPoolExecutor() as pool:
-        waiter = pool.submit(stack.get, f"/v1/allocations?namespace=*&index={index}&wait=50s")
-        load(stack, lines(ALLOC))
-        assert waiter.result(timeout=30).json() == [STUB]
+    waiter = park(stack, "/v1/allocations?namespace=*")
+    load(stack, lines(ALLOC))
+    assert waiter.answer().json() == [STUB]
 
 
 def test_a_stop_outlives_older_records(stack):

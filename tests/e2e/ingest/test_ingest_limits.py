@@ -1,7 +1,6 @@
 """What one record of Nomad's may cost import, the mirror and a worker, and that it stops no other.
 A real Nomad sends no such records, so a stand-in does."""
 import json
-import shutil
 import threading
 import uuid
 from contextlib import suppress
@@ -12,7 +11,6 @@ import pytest
 from alloc_records import allocation, new_id, services_of
 from mirror_process import Mirror
 from polling import wait_until
-from stack import Stack
 
 MIB = 1 << 20
 TOO_MANY = "too many values: they need more than the limit of 128 MiB"
@@ -30,17 +28,6 @@ def line_of(*allocs):
 
 def held(stack):
     return {row[0] for row in stack.sql("SELECT id::text FROM allocd.allocations")}
-
-
-@pytest.fixture(scope="module")
-def mirror_stack(tmp_path_factory):
-    home = tmp_path_factory.mktemp("limits")
-    stack = Stack(home / "data", home / "dev.log", workers=1)
-    try:
-        yield stack.start()
-    finally:
-        stack.close()
-        shutil.rmtree(stack.directory / "postgres", ignore_errors=True)
 
 
 class Answer(BaseHTTPRequestHandler):
@@ -62,8 +49,8 @@ class Answer(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def stand_in(mirror_stack):
-    mirror_stack.empty()
+def stand_in(module_stack):
+    module_stack.empty()
     with ThreadingHTTPServer(("127.0.0.1", 0), Answer) as server:
         server.over = threading.Event()
         server.address = f"http://127.0.0.1:{server.server_address[1]}"
@@ -89,7 +76,7 @@ def test_the_limit_is_for_each_event_of_a_line(stack):
     assert done.returncode == 1 and TOO_MANY in done.stderr
 
 
-def test_no_odd_record_stops_the_copy(mirror_stack, stand_in):
+def test_no_odd_record_stops_the_copy(module_stack, stand_in):
     good, last = allocation(), crowded(160_000)
     odd = [crowded(170_000), allocation(Name="x" * 64 * MIB), allocation(Name=1), "{", 500]
     replies = {each["ID"] if isinstance(each, dict) else new_id(): each
@@ -101,23 +88,23 @@ def test_no_odd_record_stops_the_copy(mirror_stack, stand_in):
         "/v1/services": [{"Namespace": "default",
                           "Services": [{"ServiceName": "a/b"}, {"ServiceName": "web"}]}],
         "/v1/service/a%2Fb": 405, "/v1/service/web": [service]}
-    done = mirror_stack.run("mirror", stand_in.address, "--once")
+    done = module_stack.run("mirror", stand_in.address, "--once")
     assert done.returncode == 0, done.stderr
-    assert held(mirror_stack) == {good["ID"], last["ID"]}
-    assert mirror_stack.sql("SELECT id FROM allocd.services") == [(service["ID"],)]
+    assert held(module_stack) == {good["ID"], last["ID"]}
+    assert module_stack.sql("SELECT id FROM allocd.services") == [(service["ID"],)]
     for cause in TOO_MANY, "the limit is 65536 KiB", "Name: expected a string", "HTTP 405":
         assert cause in done.stderr
 
 
-def test_no_odd_line_stops_the_stream(mirror_stack, stand_in, tmp_path):
+def test_no_odd_line_stops_the_stream(module_stack, stand_in, tmp_path):
     first, last = allocation(), allocation()
     stand_in.replies["/v1/event/stream"] = "".join([
         line_of(allocation(Name="x" * 64 * MIB)), line_of(crowded(170_000), first), "junk\n",
         line_of(last)])
-    mirror = Mirror(mirror_stack, stand_in.address, "", tmp_path / "log")
+    mirror = Mirror(module_stack, stand_in.address, "", tmp_path / "log")
     try:
         seen = "SELECT alloc_id::text FROM allocd.allocation_history"
-        wait_until(lambda: set(mirror_stack.sql(seen)) == {(first["ID"],), (last["ID"],)},
+        wait_until(lambda: set(module_stack.sql(seen)) == {(first["ID"],), (last["ID"],)},
                    what="both good events")
         assert "over the limit of 64 MiB" in mirror.log() and TOO_MANY in mirror.log()
         assert "not mirroring" not in mirror.log()
@@ -125,13 +112,13 @@ def test_no_odd_line_stops_the_stream(mirror_stack, stand_in, tmp_path):
         mirror.close()
 
 
-def test_a_worker_limits_what_nomad_says_of_a_token(mirror_stack, stand_in):
+def test_a_worker_limits_what_nomad_says_of_a_token(module_stack, stand_in):
     def ask(*policies, **members):
         stand_in.replies["/v1/acl/token/self"] = {"AccessorID": new_id(), "Type": "management",
                                                   "Policies": policies, **members}
-        return mirror_stack.get("/v1/allocations", token=str(uuid.uuid4()))
+        return module_stack.get("/v1/allocations", token=str(uuid.uuid4()))
 
-    assert mirror_stack.run("mirror", stand_in.address, "--once").returncode == 0
+    assert module_stack.run("mirror", stand_in.address, "--once").returncode == 0
     wait_until(lambda: ask(Extra=[{}] * 20_000).status == 200)
     assert ask(Extra="x" * (4 * MIB - 200)).status == 200
     stand_in.replies |= {f"/v1/acl/policy/{name}": {"Rules": "#" * 3 * MIB} for name in "ab"}

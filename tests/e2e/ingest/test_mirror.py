@@ -2,7 +2,6 @@
 import itertools
 import json
 import os
-import shutil
 import ssl
 import subprocess
 import threading
@@ -21,7 +20,6 @@ from nomad_server import NomadServer
 from polling import wait_until
 from recording_proxy import RecordingProxy
 from replies import json_of, ok
-from stack import Stack
 from streams import open_stream
 
 READER = 'namespace "default" { policy = "read" }'
@@ -69,23 +67,12 @@ def proxy(real):
         yield proxy
 
 
-@pytest.fixture(scope="module")
-def mirror_stack(tmp_path_factory):
-    home = tmp_path_factory.mktemp("mirror")
-    stack = Stack(home / "data", home / "dev.log", workers=1)
-    try:
-        yield stack.start()
-    finally:
-        stack.close()
-        shutil.rmtree(stack.directory / "postgres", ignore_errors=True)
-
-
 @pytest.fixture
-def stack(mirror_stack):
+def stack(module_stack):
     """Not the shared one: a database that has mirrored goes on forwarding."""
-    mirror_stack.empty()
-    yield mirror_stack
-    assert "a child ended" not in mirror_stack.log()
+    module_stack.empty()
+    yield module_stack
+    assert "a child ended" not in module_stack.log()
 
 
 @pytest.fixture

@@ -36,10 +36,6 @@ def have_ended(pids):
     return not any(map(processes.process, pids))
 
 
-def runtime_directory(stack):
-    return Path((stack.directory / "runtime").read_text())
-
-
 def mode(path):
     return path.stat().st_mode & 0o777
 
@@ -57,7 +53,7 @@ def test_env_is_private_and_works_in_a_shell(stack):
     assert printed == "0\n"
     assert stack.address == f"http://127.0.0.1:{stack.port}"
     assert mode(stack.directory / "env") == mode(stack.directory / "token") == 0o600
-    assert mode(runtime_directory(stack)) & 0o067 == 0
+    assert mode(stack.runtime_directory) & 0o067 == 0
 
 
 def test_no_log_has_the_token_or_a_query(stack):
@@ -110,7 +106,7 @@ def test_a_signal_ends_everything(new_stack, number):
 
     assert stack.stop(number) == 0
     assert have_ended(everyone)
-    assert not runtime_directory(stack).exists()
+    assert not stack.runtime_directory.exists()
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
@@ -290,7 +286,7 @@ def test_nginx_gives_its_own_errors_in_plain_text(stack, start, status, phrase):
 
 
 def test_an_unreachable_worker_is_a_plain_503(fresh_stack):
-    (runtime_directory(fresh_stack) / "fastcgi.sock").unlink()
+    (fresh_stack.runtime_directory / "fastcgi.sock").unlink()
 
     # Each nginx process may still have a connection from before.
     for pid in fresh_stack.pids("worker"):

@@ -3,7 +3,7 @@ import re
 import shlex
 import subprocess
 
-from blocking_queries import park
+from blocking_queries import Waiter
 from fake_node import FakeNode, place
 from identities import identity, sign, wanted
 from job_specs import group, job, task
@@ -53,9 +53,9 @@ def test_every_worker_reports_the_sum_of_all_and_no_counter_falls():
                 assert each['allocd_request_seconds_count{route="/v1/jobs"}'] == 2 * turn
                 assert each["allocd_workers"] == 2
 
-        waiters = [park(host, "/v1/jobs") for host in hosts]
-        metrics(hosts[0])
-        assert metrics(hosts[1])["allocd_waiters"] == len(waiters)
+        waiters = [Waiter(host, "/v1/jobs") for host in hosts]
+        wait_until(lambda: [metrics(host)["allocd_waiters"] for host in hosts] == [2, 2])
+        assert not any(waiter.has_answer() for waiter in waiters)
 
         for _ in range(3):
             ok(hosts[0].get("/v1/allocations"))
