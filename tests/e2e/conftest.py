@@ -9,6 +9,8 @@ import pytest
 
 import nomad_cli
 from agent_process import Agent
+from bare_server import bare_server
+from fake_node import add_node
 from private_schema import holding_evals
 from stack import Stack, running_stack
 
@@ -126,3 +128,16 @@ def nomad(request, stack):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"NOT TESTED with nomad {request.param}: put it on PATH, or install micromamba")
     return nomad_cli.Nomad(path, request.param, stack)
+
+
+@pytest.fixture
+def node(stack):
+    """A ready node that runs nothing."""
+    return add_node(stack)
+
+
+@pytest.fixture
+def bare(stack):
+    """A server on a new database, whose ACLs are not bootstrapped."""
+    with bare_server(stack) as server:
+        yield server

@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import processes
+from job_specs import group, job, task
 from polling import wait_until
 from replies import ok
 
@@ -107,3 +108,22 @@ def pids_of(alloc):
             return False
     found = [int(path.parent.name) for path in Path("/proc").glob("[0-9]*/environ") if has_it(path)]
     return sorted(pid for pid in found if processes.process(pid))
+
+
+LISTENER = ("trap 'echo usr1' USR1; trap 'exit' INT TERM; echo up; "
+            "while :; do sleep 600 & wait; done")
+
+
+def await_outputs(agent, alloc, *texts):
+    wait_until(lambda: (agent.output(alloc), agent.output(alloc, "u")) == texts, what=texts)
+
+
+def finish_batch(stack, name):
+    return run(stack, job(group(task("true")), name=name, Type="batch"), "complete")
+
+
+def run_listeners(stack, agent):
+    """An allocation whose two tasks, `t` and `u`, print each USR1 that they get."""
+    alloc = run(stack, job(group(task(LISTENER), task(LISTENER, name="u"))))
+    await_outputs(agent, alloc, "up\n", "up\n")
+    return alloc

@@ -1,4 +1,5 @@
 """Checks on what the API and the CLI answer."""
+import re
 
 
 def ok(reply):
@@ -27,3 +28,12 @@ def ids_of(reply):
 def json_of(reply):
     """None for a success without a body."""
     return reply.json() if ok(reply).body else None
+
+
+def field(output, name):
+    """From the CLI's line `name = value`."""
+    return re.search(rf"^{name} +=(.*)$", output, re.MULTILINE)[1].strip()
+
+
+def outcome(reply):
+    return reply.status, reply.text
