@@ -67,7 +67,6 @@ static void count_waiter(const Exchange *exchange, int change)
         g_hash_table_insert(waiters, g_strdup(waiter_key(exchange)), GINT_TO_POINTER(count));
     else
         g_hash_table_remove(waiters, waiter_key(exchange));
-    metric_add(METRIC_WAITERS, change);
 }
 
 /* Changes a request's state, and with it the count of waiters and the index of topics. */
@@ -77,6 +76,8 @@ static void move(Exchange *exchange, RequestState next)
     request_state_move(&exchange->state, next);
     if (request_state_is_waiting(last) != request_state_is_waiting(next))
         count_waiter(exchange, request_state_is_waiting(next) ? 1 : -1);
+    /* One whose handler is running again may be about to end, so the gauge leaves it out. */
+    metric_add(METRIC_WAITERS, request_state_is_watching(next) - request_state_is_watching(last));
     if (request_state_is_watching(last) && !request_state_is_watching(next))
         topic_index_remove(exchange->dispatcher->watchers, exchange);
 }
