@@ -42,7 +42,12 @@ unit_tests_SOURCES = \
 	tests/unit/model/test_shape.c \
 	tests/unit/model/test_signed_token.c \
 	tests/unit/model/test_task_env.c \
-	tests/unit/model/test_task_event.c
+	tests/unit/model/test_task_event.c \
+	tests/unit/worker/fakes.c \
+	tests/unit/worker/fakes.h \
+	tests/unit/worker/test_batcher.c \
+	tests/unit/worker/test_cache.c \
+	tests/unit/worker/test_read_barrier.c
 
 check-local: allocd unit-tests
 	$(srcdir)/tests/unit/run .
