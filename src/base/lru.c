@@ -6,7 +6,7 @@ struct Lru {
     const LruType *type;
     void *data;
     GHashTable *entries;
-    GQueue by_use; /* the head is the most recently used */
+    GQueue queue; /* entries come in at the head, and room is made at the tail */
     size_t cost, most_cost;
 };
 
@@ -23,15 +23,15 @@ Lru *lru_new(const LruType *type, size_t most_cost, void *data)
 static void drop(Lru *lru, LruEntry *entry)
 {
     g_hash_table_remove(lru->entries, entry);
-    g_queue_unlink(&lru->by_use, &entry->link);
+    g_queue_unlink(&lru->queue, &entry->link);
     lru->cost -= entry->cost;
     lru->type->free(entry, lru->data);
 }
 
 void lru_free(Lru *lru)
 {
-    while (lru->by_use.head)
-        drop(lru, lru->by_use.head->data);
+    while (lru->queue.head)
+        drop(lru, lru->queue.head->data);
     g_hash_table_unref(lru->entries);
     g_free(lru);
 }
@@ -45,9 +45,21 @@ void *lru_find(Lru *lru, const void *wanted)
         drop(lru, entry);
         return NULL;
     }
-    g_queue_unlink(&lru->by_use, &entry->link);
-    g_queue_push_head_link(&lru->by_use, &entry->link);
+    entry->was_used = true;
     return entry;
+}
+
+static void make_room(Lru *lru, size_t cost)
+{
+    while (lru->cost + cost > lru->most_cost && lru->queue.tail) {
+        LruEntry *oldest = lru->queue.tail->data;
+        if (oldest->was_used) {
+            oldest->was_used = false;
+            g_queue_push_head_link(&lru->queue, g_queue_pop_tail_link(&lru->queue));
+        } else {
+            drop(lru, oldest);
+        }
+    }
 }
 
 void lru_add(Lru *lru, void *entry)
@@ -58,12 +70,12 @@ void lru_add(Lru *lru, void *entry)
         lru->type->free(added, lru->data);
         return;
     }
+    make_room(lru, added->cost);
+    added->was_used = false;
     added->link = (GList){.data = added};
     g_hash_table_add(lru->entries, added);
-    g_queue_push_head_link(&lru->by_use, &added->link);
+    g_queue_push_head_link(&lru->queue, &added->link);
     lru->cost += added->cost;
-    while (lru->cost > lru->most_cost && lru->by_use.tail)
-        drop(lru, lru->by_use.tail->data);
 }
 
 void lru_remove(Lru *lru, const void *wanted)
@@ -75,7 +87,7 @@ void lru_remove(Lru *lru, const void *wanted)
 
 void lru_remove_if(Lru *lru, bool (*should_go)(const void *entry))
 {
-    for (const GList *link = lru->by_use.head, *next; link; link = next) {
+    for (const GList *link = lru->queue.head, *next; link; link = next) {
         next = link->next;
         if (should_go(link->data))
             drop(lru, link->data);

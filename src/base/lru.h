@@ -1,5 +1,9 @@
 /* A set of entries within a bound on their total cost, which drops the least recently used to make
- * room. The cost is bytes, or 1 to bound the count. It has no lock of its own. */
+ * room. The cost is bytes, or 1 to bound the count. It has no lock of its own.
+ *
+ * The order is approximate ("second chance"): a find only marks its entry, which is then passed
+ * over once when room is made. Moving it in a list would double the cost of a find in a large set.
+ */
 #pragma once
 #include <glib.h>
 #include <stdbool.h>
@@ -9,7 +13,9 @@
 typedef struct {
     size_t cost;
     int64_t expires_at; /* by clock_now; 0 for never */
-    GList link;         /* private */
+
+    bool was_used; /* these two are private */
+    GList link;
 } LruEntry;
 
 typedef struct {
@@ -25,7 +31,7 @@ Lru *lru_new(const LruType *type, size_t most_cost, void *data);
 void lru_free(Lru *lru);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lru, lru_free)
 
-/* The entry with the key of `wanted`, which becomes the most recently used. NULL if there is none,
+/* The entry with the key of `wanted`, which counts as used. NULL if there is none,
  * or it has expired. Borrowed until the set next changes. */
 void *lru_find(Lru *lru, const void *wanted);
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* An entry, its GBytes, and its place in the table. The reply memory counts the GBytes itself. */
-enum { ENTRY_OVERHEAD = 224, OWN_OVERHEAD = 128 };
+enum { ENTRY_OVERHEAD = 240, OWN_OVERHEAD = 144 };
 
 typedef struct {
     LruEntry lru;
