@@ -327,7 +327,7 @@ Test(batcher, a_handler_that_needs_the_slow_lane_is_run_again_there)
     PoolWork *again = fake_pool_start(&pool);
     cr_expect_eq(again->lane, LANE_SLOW);
     fake_pool_end(again);
-    cr_expect_eq(client->reply->status, 200);
+    cr_expect(client->reply && client->reply->status == 200);
 }
 
 Test(batcher, a_handler_is_not_run_again_for_a_subscriber_that_has_left)

@@ -81,6 +81,16 @@ Test(cache, the_least_recently_used_entry_makes_room)
     cr_expect_not_null(cache_find_reply(cache, "d"));
 }
 
+Test(cache, a_new_entry_is_kept_although_all_the_others_are_in_use)
+{
+    const char *const names[] = {"a", "b", "c", "d"};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        add_reply(names[i], REPLY_BYTES);
+        cr_expect_not_null(cache_find_reply(cache, names[i]));
+    }
+    cr_expect_null(cache_find_reply(cache, "a"));
+}
+
 Test(cache, a_reply_replaces_the_earlier_one_whatever_their_sizes)
 {
     const size_t sizes[] = {REPLY_BYTES, REPLY_BYTES, CACHE_BYTES, REPLY_BYTES, REPLY_BYTES};
@@ -91,8 +101,9 @@ Test(cache, a_reply_replaces_the_earlier_one_whatever_their_sizes)
     }
     cr_expect_not_null(cache_find_reply(cache, "other"), "what was replaced still counts");
 
-    add_reply("b", REPLY_BYTES);
-    add_reply("c", REPLY_BYTES);
+    const char *const crowd[] = {"b", "c", "d", "e", "f"};
+    for (size_t i = 0; i < G_N_ELEMENTS(crowd); i++)
+        add_reply(crowd[i], REPLY_BYTES);
     cr_expect_null(cache_find_reply(cache, "a"), "what was replaced has come back");
 }
 
