@@ -11,11 +11,10 @@
 
 /* The first member of the user's own entry, which also holds the key and the value. */
 typedef struct {
+    GList link; /* private */
     size_t cost;
     int64_t expires_at; /* by clock_now; 0 for never */
-
-    bool was_used; /* these two are private */
-    GList link;
+    bool was_used;      /* private */
 } LruEntry;
 
 typedef struct {

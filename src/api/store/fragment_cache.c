@@ -70,7 +70,8 @@ void fragment_cache_free(FragmentCache *cache)
 /* A new reference to the fragment of exactly that version, or NULL. The caller holds the lock. */
 static GBytes *find(FragmentCache *cache, const char *key, PieceForm form)
 {
-    Entry wanted = {.form = form};
+    Entry wanted; /* only its id and form are read, and zeroing the rest would slow a list */
+    wanted.form = form;
     memcpy(wanted.key, key, KEY_ID_DIGITS);
     const Entry *entry = lru_find(cache->entries, &wanted);
     return entry && !memcmp(entry->key, key, KEY_DIGITS) ? g_bytes_ref(entry->fragment) : NULL;
