@@ -74,6 +74,8 @@ liballocd_a_SOURCES += \
 	src/api/store/alloc_order.h \
 	src/api/store/alloc_scan.c \
 	src/api/store/alloc_scan.h \
+	src/api/store/document.c \
+	src/api/store/document.h \
 	src/api/store/fragment_cache.c \
 	src/api/store/fragment_cache.h \
 	src/api/store/lookup.c \

@@ -88,8 +88,8 @@ static bool serve(const Settings *settings, GError **error)
     if (socket < 0)
         return false;
 
-    const Application application = {&api,    api_classify,    api_run, maintenance_check,
-                                     api_lag, maintenance_work};
+    const Application application = {&api,    api_classify,     api_run, maintenance_check,
+                                     api_lag, maintenance_work, api_hear};
     const WorkerOptions options = {
         .socket = socket,
         .listen_database = settings_text(settings, "listen-database"),

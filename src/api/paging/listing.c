@@ -142,15 +142,3 @@ bool listing_answer(Call *call, const Listing *listing, Json *options, GError **
         g_string_assign(call->reply->body, listing->if_empty);
     return true;
 }
-
-bool listing_one(Call *call, const char *function, DbArgs args, const char *missing, GError **error)
-{
-    g_autoptr(Rows) row = db_call(call->db, function, args, error);
-    if (!row)
-        return false;
-    reply_read_at(call->reply, rows_int(row, 0, "index"));
-    if (!rows_text(row, 0, "body"))
-        return fail(error, ERR_NOT_FOUND, "%s", missing);
-    reply_json(call->reply, rows_text(row, 0, "body"));
-    return true;
-}

@@ -23,8 +23,3 @@ typedef struct {
 /* `options` is an object for the function, to which the flags are added. It may be NULL. */
 G_GNUC_WARN_UNUSED_RESULT
 bool listing_answer(Call *call, const Listing *listing, Json *options, GError **error);
-
-/* Sends a function's `index` and `body`. A NULL body is a 404 with that message. */
-G_GNUC_WARN_UNUSED_RESULT
-bool listing_one(Call *call, const char *function, DbArgs args, const char *missing,
-                 GError **error);

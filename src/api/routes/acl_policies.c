@@ -1,4 +1,4 @@
-/* ACL policies. */
+/* The routes that list, read, write and delete ACL policies. */
 #include "api/body.h"
 #include "api/paging/listing.h"
 #include "model/acl/policy_record.h"

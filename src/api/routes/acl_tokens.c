@@ -62,7 +62,7 @@ static bool read_accessor(const Call *call, Id *id, GError **error)
     return id_parse(call->subject, id, error) || fail_within(error, "acl token lookup failed");
 }
 
-/* With an AccessorID it is an update, whichever the path. */
+/* Creates a token, or updates one if the body has an AccessorID, whichever the path. */
 static bool put_token(Call *call, GError **error)
 {
     Id id;

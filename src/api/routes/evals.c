@@ -14,7 +14,7 @@ static bool get_eval(Call *call, GError **error)
     return row && lookup_answer(call, TOPIC_EVAL, row, 0, error);
 }
 
-/* All of them, or with a subject that job's. */
+/* Lists all evaluations, or those of the job that the path or `job` names. */
 static bool list_evals(Call *call, GError **error)
 {
     static const Listing evals = {"api.eval_list", {&eval_shape}};

@@ -19,7 +19,8 @@ static bool list_states(Call *call, GError **error)
     return listing_answer(call, &states, options, error);
 }
 
-/* The keys that the topics name; NULL for all. `others` tells of a topic that is not ours. */
+/* The keys in the request's `topic` parameters, as a SQL array; NULL for all. Sets `others` if they
+ * ask for more than allocations' events, which only Nomad has. */
 static char *read_topics(const Request *request, bool is_mirror, bool *others)
 {
     g_autoptr(GPtrArray) keys = g_ptr_array_new();

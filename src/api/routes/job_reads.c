@@ -1,6 +1,7 @@
 /* Reading jobs, and what belongs to one. */
 #include "api/paging/listing.h"
 #include "api/route.h"
+#include "api/store/document.h"
 #include "model/schema/shapes.h"
 
 static bool list_jobs(Call *call, GError **error)
@@ -15,9 +16,9 @@ static bool list_jobs(Call *call, GError **error)
 
 static bool show(Call *call, bool summary, GError **error)
 {
-    return listing_one(call, "api.job_get",
-                       DB_ARGS(call->namespace, call->subject, DB_BOOL(summary)), "job not found",
-                       error);
+    return document_answer(call, "api.job_get",
+                           DB_ARGS(call->namespace, call->subject, DB_BOOL(summary)),
+                           "job not found", error);
 }
 
 static bool get_job(Call *call, GError **error)
@@ -28,7 +29,7 @@ static bool get_job(Call *call, GError **error)
     return show(call, false, error);
 }
 
-/* It counts the job's children too. */
+/* A summary counts the job's children too, so it watches the whole namespace. */
 static bool get_summary(Call *call, GError **error)
 {
     reply_watch(call->reply, TOPIC_JOBS_IN_NAMESPACE, call->namespace);
@@ -43,8 +44,8 @@ static bool get_source(Call *call, GError **error)
     if (!g_ascii_string_to_unsigned(version, 10, 0, INT64_MAX, NULL, NULL))
         return fail(error, ERR_INVALID, "Unable to parse job submission version parameter");
     reply_watch(call->reply, TOPIC_JOB, call->subject);
-    return listing_one(call, "api.job_source", DB_ARGS(call->namespace, call->subject, version),
-                       "job source not found", error);
+    return document_answer(call, "api.job_source", DB_ARGS(call->namespace, call->subject, version),
+                           "job source not found", error);
 }
 
 static bool answer_constant(Call *call, const char *json)
@@ -54,7 +55,7 @@ static bool answer_constant(Call *call, const char *json)
     return true;
 }
 
-/* A rolling update here has no record of its own, but the CLI asks. */
+/* allocd keeps no deployment records, but the CLI asks for them. */
 static bool get_deployment(Call *call, G_GNUC_UNUSED GError **error)
 {
     return answer_constant(call, "null");

@@ -1,6 +1,6 @@
 /* The routes that publish, list, rotate and remove the keys of workload identities. */
-#include "api/paging/listing.h"
 #include "api/route.h"
+#include "api/store/document.h"
 #include "api/store/signing_keys.h"
 #include "base/clock.h"
 #include "base/id.h"
@@ -48,7 +48,7 @@ static bool remove_key(Call *call, GError **error)
 static bool list_keys(Call *call, GError **error)
 {
     reply_watch(call->reply, TOPIC_SIGNING_KEYS, NULL);
-    return listing_one(call, "api.signing_key_list", DB_ARGS("false"), "", error);
+    return document_answer(call, "api.signing_key_list", DB_ARGS("false"), "", error);
 }
 
 static bool get_jwks(Call *call, GError **error)
@@ -58,7 +58,7 @@ static bool get_jwks(Call *call, GError **error)
     g_autofree char *lifetime = g_strdup_printf(
         "max-age=%d", (int)(MIN(signing_keys_notice(call->options) / 2, MOST_JWKS_AGE) / SECOND));
     reply_header(call->reply, "Cache-Control", lifetime);
-    return listing_one(call, "api.signing_key_list", DB_ARGS("true"), "", error);
+    return document_answer(call, "api.signing_key_list", DB_ARGS("true"), "", error);
 }
 
 static bool get_discovery(Call *call, GError **error)

@@ -1,4 +1,4 @@
-/* Namespaces. */
+/* The routes that list, read, write and delete namespaces. */
 #include "api/body.h"
 #include "api/paging/listing.h"
 #include "base/clock.h"
@@ -40,7 +40,8 @@ static bool get_namespace(Call *call, GError **error)
     return true;
 }
 
-/* Helps a deleted namespace's records out of the way, in steps with other writers between them. */
+/* Frees a name for reuse: archives the records of a deleted namespace that had it, in steps with
+ * other writers between them. */
 static bool clear_name(const Call *call, const char *name, GError **error)
 {
     const int64_t deadline = clock_steady() + CLEARING_SECONDS * SECOND;

@@ -1,6 +1,7 @@
 /* Reading nodes. */
 #include "api/paging/listing.h"
 #include "api/route.h"
+#include "api/store/document.h"
 #include "base/id.h"
 #include "model/schema/shapes.h"
 
@@ -17,13 +18,13 @@ static bool get_node(Call *call, GError **error)
     if (!id_parse(call->subject, &id, error))
         return fail_within(error, "node lookup failed");
     reply_watch(call->reply, TOPIC_NODE, id.text);
-    return listing_one(call, "api.node_get", DB_ARGS(id.text), "node not found", error);
+    return document_answer(call, "api.node_get", DB_ARGS(id.text), "node not found", error);
 }
 
 static bool list_its_allocs(Call *call, GError **error)
 {
     static const Listing allocs = {"api.node_alloc_list", {&alloc_shape}};
-    /* What is no id names no node, and so gets an empty list, as in Nomad. */
+    /* A malformed node id gets an empty list, as in Nomad. */
     g_autoptr(Json) options = json_object_new_object();
     Id id;
     if (id_parse(call->subject, &id, NULL)) {

@@ -1,6 +1,6 @@
 /* What concerns every kind of record: searching by prefix, and collecting what has finished. */
 #include "api/body.h"
-#include "api/paging/listing.h"
+#include "api/store/document.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -23,7 +23,7 @@ static bool search(Call *call, GError **error)
                     context);
 
     g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-    return listing_one(
+    return document_answer(
         call, "api.search",
         DB_ARGS(namespaces, js_string(request, "Prefix"), js_string(request, "Context"),
                 DB_BOOL(acl_allows_scope(call->caller->acl, SCOPE_NODE, LEVEL_READ))),

@@ -23,7 +23,7 @@ static char *place_of(const Call *call)
     return g_strconcat("variable/", call->namespace, "/", call->subject, NULL);
 }
 
-/* A writer that may not read gets no items. */
+/* Sends the variable, without its items if the caller may write it but not read it. */
 static bool send_variable(Call *call, const Rows *row, GError **error)
 {
     const char *metadata = rows_text(row, 0, "metadata");
@@ -58,7 +58,7 @@ static bool get_variable(Call *call, GError **error)
                                          : fail(error, ERR_NOT_FOUND, "variable not found");
 }
 
-/* NULL deletes it. */
+/* Writes the variable's sealed items, or for NULL deletes the variable. */
 static bool store(Call *call, const char *sealed, GError **error)
 {
     const char *cas = request_text(call->request, "cas", NULL);

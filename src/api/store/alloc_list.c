@@ -28,20 +28,21 @@ static bool fetch_keys(void *data, ListBatch *batch, GError **error)
     Query *query = data;
     const List *list = query->list;
     const Call *call = list->call;
-    const OrderQuery wanted = {&list->cursor, call->namespaces,
-                               list->per_page ? list->per_page + 1 : 0, call->heard};
+    const size_t most = list->per_page ? list->per_page + 1 : 0;
+    const bool may_use_copy =
+        !query->condition && !list->is_in_snapshot && call->policy->is_caught_up;
     stub_keys_clear(&query->keys);
-    if (!query->condition && !list->is_in_snapshot &&
-        !alloc_order_list(call->options->order, call->db, &wanted, &query->keys, error))
+    if (may_use_copy && !alloc_order_list(call->options->order, call->db, &list->cursor,
+                                          call->namespaces, most, &query->keys, error))
         return false;
 
     if (!query->keys.items) {
         g_autofree char *range = cursor_range(&list->cursor);
         g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
-        g_autoptr(Rows) row = db_call(call->db, "api.alloc_list",
-                                      DB_ARGS(range, namespaces, query->condition,
-                                              wanted.most ? DB_INT((int64_t)wanted.most) : NULL),
-                                      error);
+        g_autoptr(Rows) row = db_call(
+            call->db, "api.alloc_list",
+            DB_ARGS(range, namespaces, query->condition, most ? DB_INT((int64_t)most) : NULL),
+            error);
         if (!row)
             return false;
         stub_keys_read(&query->keys, row);

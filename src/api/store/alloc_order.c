@@ -13,15 +13,25 @@ typedef struct {
     StubKey key;
 } Entry;
 
+/* A point in the database's history. A restore can turn the counter back, so indexes compare only
+ * within a generation. The next begins whenever anything at all may have changed. */
+typedef struct {
+    int64_t generation; /* 0 before the first */
+    int64_t index;
+} Version;
+
 struct AllocOrder {
     size_t most_entries;
-    GMutex asking; /* held by the one thread that may change it */
 
+    GMutex heard_lock; /* apart from `lock`, since the worker's loop takes it */
+    Version heard;
+
+    GMutex refresh_lock; /* held by the one thread that may change the copy */
     GMutex lock;
     GTree *by_id, *by_place; /* of entries, which the first owns */
-    Heard as_of;             /* its era is 0 until it is first filled */
+    Version copied;
     int64_t table_index;
-    bool is_too_large; /* in that era */
+    bool is_too_large; /* it stays so until the next generation */
 };
 
 static int compare_ids(const void *one, const void *other, G_GNUC_UNUSED void *data)
@@ -49,7 +59,8 @@ AllocOrder *alloc_order_new(size_t most_bytes)
 {
     AllocOrder *order = g_new0(AllocOrder, 1);
     order->most_entries = most_bytes / ENTRY_BYTES;
-    g_mutex_init(&order->asking);
+    g_mutex_init(&order->heard_lock);
+    g_mutex_init(&order->refresh_lock);
     g_mutex_init(&order->lock);
     order->by_id = g_tree_new_full(compare_ids, NULL, free_entry, NULL);
     order->by_place = g_tree_new_with_data(compare_places, NULL);
@@ -60,9 +71,22 @@ void alloc_order_free(AllocOrder *order)
 {
     g_tree_unref(order->by_place);
     g_tree_unref(order->by_id);
-    g_mutex_clear(&order->asking);
+    g_mutex_clear(&order->heard_lock);
+    g_mutex_clear(&order->refresh_lock);
     g_mutex_clear(&order->lock);
     g_free(order);
+}
+
+void alloc_order_hear(AllocOrder *order, int64_t index, bool anything_changed)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&order->heard_lock);
+    order->heard = (Version){order->heard.generation + anything_changed, index};
+}
+
+static Version last_heard(AllocOrder *order)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&order->heard_lock);
+    return order->heard;
 }
 
 static void empty(AllocOrder *order)
@@ -91,40 +115,42 @@ static void apply_row(AllocOrder *order, const Rows *rows, int row)
     }
 }
 
-static void apply(AllocOrder *order, const Rows *rows, int64_t era)
+static void apply(AllocOrder *order, const Rows *rows, int64_t generation)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&order->lock);
     if (rows_bool(rows, 0, "is_whole"))
         empty(order);
     for (int row = 1; row < rows_count(rows); row++)
         apply_row(order, rows, row);
-    order->as_of = (Heard){rows_int(rows, 0, "counter"), MAX(era, order->as_of.era)};
+    order->copied =
+        (Version){MAX(generation, order->copied.generation), rows_int(rows, 0, "counter")};
     order->table_index = rows_int(rows, 0, "table_index");
     order->is_too_large = (size_t)g_tree_nnodes(order->by_id) > order->most_entries;
     if (order->is_too_large)
         empty(order);
 }
 
-static bool is_behind(AllocOrder *order, Heard heard)
+static bool is_behind(AllocOrder *order, Version heard)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&order->lock);
-    return order->as_of.era < heard.era ||
-           (!order->is_too_large && order->as_of.index < heard.index);
+    return order->copied.generation < heard.generation ||
+           (!order->is_too_large && order->copied.index < heard.index);
 }
 
-/* No thread waits for another's call to the database. */
-static bool catch_up(AllocOrder *order, Db *db, Heard heard, GError **error)
+/* Fetches what was written since the copy's version. If another thread is doing so, this one does
+ * not wait, and the copy may stay behind. */
+static bool catch_up(AllocOrder *order, Db *db, Version heard, GError **error)
 {
-    if (!is_behind(order, heard) || !g_mutex_trylock(&order->asking))
+    if (!is_behind(order, heard) || !g_mutex_trylock(&order->refresh_lock))
         return true;
-    const bool starts_over = order->as_of.era < heard.era || order->is_too_large;
+    const bool starts_over = order->copied.generation < heard.generation || order->is_too_large;
     g_autoptr(Rows) rows = db_call(db, "api.alloc_order_since",
-                                   DB_ARGS(DB_INT(starts_over ? -1 : order->as_of.index),
+                                   DB_ARGS(DB_INT(starts_over ? -1 : order->copied.index),
                                            DB_INT((int64_t)order->most_entries + 1)),
                                    error);
     if (rows)
-        apply(order, rows, heard.era);
-    g_mutex_unlock(&order->asking);
+        apply(order, rows, heard.generation);
+    g_mutex_unlock(&order->refresh_lock);
     return rows != NULL;
 }
 
@@ -133,20 +159,21 @@ static Entry entry_at(char *namespace, const Position *position)
     return (Entry){namespace, position->index, stub_key_at(&position->id)};
 }
 
-static void walk(const AllocOrder *order, const OrderQuery *query, StubKeys *keys)
+static void walk(const AllocOrder *order, const Cursor *cursor, char **namespaces, size_t most,
+                 StubKeys *keys)
 {
-    const bool by_id = query->cursor->by_id;
-    char *namespace = by_id ? NULL : query->namespaces[0];
-    const Entry first = entry_at(namespace, &query->cursor->first);
-    const Entry last = entry_at(namespace, &query->cursor->last);
+    const bool by_id = cursor->by_id;
+    char *namespace = by_id ? NULL : namespaces[0];
+    const Entry first = entry_at(namespace, &cursor->first);
+    const Entry last = entry_at(namespace, &cursor->last);
     GString *found = g_string_new(NULL);
     for (GTreeNode *node = g_tree_lower_bound(by_id ? order->by_id : order->by_place, &first);
-         node && (!query->most || keys->count < query->most); node = g_tree_node_next(node)) {
+         node && (!most || keys->count < most); node = g_tree_node_next(node)) {
         const Entry *entry = g_tree_node_key(node);
         if ((by_id ? compare_ids : compare_places)(entry, &last, NULL) > 0)
             break;
-        if (!by_id || !query->namespaces ||
-            g_strv_contains((const char *const *)query->namespaces, entry->namespace)) {
+        if (!by_id || !namespaces ||
+            g_strv_contains((const char *const *)namespaces, entry->namespace)) {
             g_string_append_len(found, (const char *)&entry->key, sizeof entry->key);
             keys->count++;
             keys->last_index = entry->create_index;
@@ -156,20 +183,20 @@ static void walk(const AllocOrder *order, const OrderQuery *query, StubKeys *key
     keys->table_index = order->table_index;
 }
 
-bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query, StubKeys *keys,
-                      GError **error)
+bool alloc_order_list(AllocOrder *order, Db *db, const Cursor *cursor, char **namespaces,
+                      size_t most, StubKeys *keys, GError **error)
 {
-    const Cursor *cursor = query->cursor;
-    const bool has_one_namespace = query->namespaces && g_strv_length(query->namespaces) == 1;
-    if (!query->heard.era || !order->most_entries || db_may_be_standby(db) || cursor->backwards ||
+    const Version heard = last_heard(order);
+    const bool has_one_namespace = namespaces && g_strv_length(namespaces) == 1;
+    if (!heard.generation || !order->most_entries || db_may_be_standby(db) || cursor->backwards ||
         cursor->with_collected || !(cursor->by_id || has_one_namespace))
         return true;
-    if (!catch_up(order, db, query->heard, error))
+    if (!catch_up(order, db, heard, error))
         return false;
 
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&order->lock);
-    if (!order->is_too_large && order->as_of.era >= query->heard.era &&
-        order->as_of.index >= query->heard.index)
-        walk(order, query, keys);
+    if (!order->is_too_large && order->copied.generation >= heard.generation &&
+        order->copied.index >= heard.index)
+        walk(order, cursor, namespaces, most, keys);
     return true;
 }

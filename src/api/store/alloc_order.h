@@ -3,24 +3,22 @@
  * what that wrote. For any thread. */
 #pragma once
 #include "api/store/stub_keys.h"
-#include "app/work_item.h"
 #include "db/db.h"
 #include "model/paging/cursor.h"
 
 typedef struct AllocOrder AllocOrder;
 
-/* It holds nothing while there are more allocations than fit. */
+/* The copy stays empty while there are more allocations than fit. */
 AllocOrder *alloc_order_new(size_t most_bytes);
 void alloc_order_free(AllocOrder *order);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AllocOrder, alloc_order_free)
 
-typedef struct {
-    const Cursor *cursor;
-    char **namespaces; /* NULL for all */
-    size_t most;       /* 0 for no limit */
-    Heard heard;
-} OrderQuery;
+/* Tells it how far the worker has followed the database. It never waits for a reader. */
+void alloc_order_hear(AllocOrder *order, int64_t index, bool anything_changed);
 
-/* At least as new as what was heard. It leaves `keys->items` NULL if it has no such answer. */
-G_GNUC_WARN_UNUSED_RESULT bool alloc_order_list(AllocOrder *order, Db *db, const OrderQuery *query,
-                                                StubKeys *keys, GError **error);
+/* Fills in empty `keys` with the first `most` of a range, or all for 0. They include every write
+ * that was heard before the call. `namespaces` is NULL for all. It leaves `keys->items` NULL if the
+ * copy cannot answer. */
+G_GNUC_WARN_UNUSED_RESULT bool alloc_order_list(AllocOrder *order, Db *db, const Cursor *cursor,
+                                                char **namespaces, size_t most, StubKeys *keys,
+                                                GError **error);

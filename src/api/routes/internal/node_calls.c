@@ -2,7 +2,7 @@
 #include "api/background/shared_settings.h"
 #include "api/batch.h"
 #include "api/body.h"
-#include "api/paging/listing.h"
+#include "api/store/document.h"
 #include "base/id.h"
 #include "base/json/cost.h"
 #include "model/node/node.h"
@@ -79,7 +79,7 @@ static bool watch(Call *call, GError **error)
 {
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     reply_watch(call->reply, TOPIC_ALLOCS_ON_NODE, id);
-    return listing_one(call, "api.node_watch", DB_ARGS(id), "", error);
+    return document_answer(call, "api.node_watch", DB_ARGS(id), "", error);
 }
 
 /* The `ids` parameter, as an array for SQL. The reply watches each. */
@@ -104,13 +104,14 @@ static char *read_ids(Call *call, GError **error)
 static bool batch_get(Call *call, GError **error)
 {
     g_autofree char *ids = read_ids(call, error);
-    return ids && listing_one(call, "api.node_batch", DB_ARGS(call->subject, ids), "", error);
+    return ids && document_answer(call, "api.node_batch", DB_ARGS(call->subject, ids), "", error);
 }
 
 static bool list_collectable(Call *call, GError **error)
 {
     g_autofree char *ids = read_ids(call, error);
-    return ids && listing_one(call, "api.node_collectable", DB_ARGS(call->subject, ids), "", error);
+    return ids &&
+           document_answer(call, "api.node_collectable", DB_ARGS(call->subject, ids), "", error);
 }
 
 static bool take_inventory(Call *call, GError **error)

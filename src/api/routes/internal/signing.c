@@ -1,6 +1,6 @@
 /* Signing workload identities for the node that runs them: docs/developing/node-protocol.md. */
 #include "api/body.h"
-#include "api/paging/listing.h"
+#include "api/store/document.h"
 #include "api/store/signing_keys.h"
 #include "base/clock.h"
 #include "base/metrics.h"
@@ -123,8 +123,8 @@ static bool list_key_ids(Call *call, GError **error)
     reply_watch(call->reply, TOPIC_SIGNING_KEYS, NULL);
     const Secret *secret = call->options->identity_secret;
     g_autofree char *secret_id = secret ? token_secret_id(secret) : NULL;
-    return listing_one(call, "api.signing_key_ids",
-                       DB_ARGS(secret ? HS256_KEY_ID : NULL, secret_id), "", error);
+    return document_answer(call, "api.signing_key_ids",
+                           DB_ARGS(secret ? HS256_KEY_ID : NULL, secret_id), "", error);
 }
 
 const Route signing_routes[] = {
