@@ -24,7 +24,6 @@ typedef struct {
     const ApiOptions *options;
     const Request *request;
     const RequestPolicy *policy;
-    Heard heard;
     const char *subject; /* what filled the blank in the route's pattern */
     Db *db;
     Reply *reply;

@@ -94,6 +94,11 @@ static bool is_nomads(const ApiOptions *options, const Route *route, const Reque
             !check_region(options, request, NULL));
 }
 
+void api_hear(const void *options, int64_t index, bool anything_changed)
+{
+    alloc_order_hear(((const ApiOptions *)options)->order, index, anything_changed);
+}
+
 int64_t api_lag(const void *options)
 {
     return mirror_state_lag(((const ApiOptions *)options)->mirror);
@@ -205,7 +210,6 @@ void api_run(const void *options, WorkItem *const *items, size_t count, Db *db)
         calls[i] = (Call){.options = options,
                           .request = items[i]->request,
                           .policy = &items[i]->policy,
-                          .heard = items[i]->heard,
                           .subject = subject,
                           .db = db,
                           .reply = items[i]->reply,

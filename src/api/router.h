@@ -9,4 +9,5 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
                   GError **error);
 void api_run(const void *options, WorkItem *const *items, size_t count, Db *db);
 
+void api_hear(const void *options, int64_t index, bool anything_changed);
 int64_t api_lag(const void *options);

@@ -18,4 +18,8 @@ typedef struct {
     int64_t (*lag)(const void *data); /* on the loop: how far behind a mirror is, in nanoseconds */
 
     const PeriodicWork *periodic_work; /* ends with a zeroed entry */
+
+    /* On the loop: the worker has followed the database up to this index of the counter. A request
+     * whose policy `is_caught_up` runs only after every write before it was told. May be NULL. */
+    void (*hear)(const void *data, int64_t index, bool anything_changed);
 } Application;

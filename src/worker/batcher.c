@@ -13,7 +13,6 @@ struct Batcher {
     GHashTable *filling;   /* the first execution of each queued batch that has room */
     GQueue running;        /* of batches */
     int queued[LANE_COUNT];
-    Heard heard;
 };
 
 struct Execution {
@@ -108,7 +107,6 @@ static void on_start(PoolWork *work)
         if (!item->policy.is_caught_up)
             continue;
         Rights *known = cache_find_rights(batcher->cache, item->request->token);
-        item->heard = batcher->heard;
         item->known = known ? rights_ref(known) : NULL;
     }
 }
@@ -298,8 +296,10 @@ void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber)
 
 void batcher_hear(Batcher *batcher, Changes *changes)
 {
-    batcher->heard =
-        (Heard){changes->index, batcher->heard.era + changes_include(changes, TOPIC_ALL, NULL)};
+    const Application *application = batcher->application;
+    if (application->hear)
+        application->hear(application->data, changes->index,
+                          changes_include(changes, TOPIC_ALL, NULL));
     for (const GList *link = batcher->running.head; link; link = link->next)
         g_ptr_array_add(((Batch *)link->data)->meanwhile, changes_ref(changes));
 }

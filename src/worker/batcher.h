@@ -39,7 +39,7 @@ bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *reques
  * cancelled, unless it may have been batched with others. */
 void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber);
 
-/* Tells the running executions of changes, which their results may lack. */
+/* Tells the application of changes, and the running executions, whose results may lack them. */
 void batcher_hear(Batcher *batcher, Changes *changes);
 
 /* Call it four times a second: it releases batches that are held behind a slow one. */
