@@ -36,6 +36,11 @@ def anchors(page):
             for heading in re.findall(r"^#+ (.*)", prose(page), re.M)}
 
 
+def matches(path):
+    """A word in capitals, as in tests/fuzz/TARGET, stands for any name."""
+    return list(ROOT.glob(re.sub(r"\b[A-Z]{2,}\b", "*", path)))
+
+
 def resolves(page, link):
     path, _, anchor = link.partition("#")
     target = page.parent / path if path else page
@@ -50,10 +55,18 @@ def test_every_link_and_anchor_resolves(page):
 
 @every_page
 def test_every_source_path_exists(page):
-    """A word in capitals, as in tests/e2e/AREA, stands for any name."""
     paths = {path.rstrip("./") for path in SOURCE_PATH.findall(page.read_text())}
-    assert [path for path in sorted(paths)
-            if not any(ROOT.glob(re.sub(r"\b[A-Z]{2,}\b", "*", path)))] == []
+    assert [path for path in sorted(paths) if not matches(path)] == []
+
+
+def test_the_architecture_has_a_line_for_every_folder():
+    text = (ROOT / "docs/developing/architecture.md").read_text()
+    described = {path for name in re.findall(r"^\| `(\S+)/` \|", text, re.M)
+                 for path in matches(name)}
+    folders = {path.parent for top in ("src", "sql", "tests")
+               for path in ROOT.glob(f"{top}/*/**/*")
+               if path.is_file() and path.parent.name[0].isalpha()}
+    assert folders - described == set()
 
 
 def constants(prefix, text):
