@@ -72,6 +72,7 @@ class Stack:
         self.port = free_port()
         self.process = None
         self.env = {}
+        self._emptier = None
 
     def launch(self, *args, env=None, **options):
         """Starts `allocd dev` without waiting for it. `options` are Popen's."""
@@ -98,6 +99,7 @@ class Stack:
 
     def stop(self, number=signal.SIGTERM):
         """Returns the exit status."""
+        self._emptier = None
         self.process.send_signal(number)
         try:
             return self.process.wait(timeout=60)
@@ -168,7 +170,10 @@ class Stack:
             shutil.rmtree(self.directory / "postgres", ignore_errors=True)
 
     def empty(self):
-        empty_tables(self, self.token)
+        """Keeps its connection, since a new one spends longer compiling triggers than deleting."""
+        self._emptier = self._emptier or self.connect()
+        with self._emptier:
+            empty_tables(self._emptier, self.token)
 
 
 @contextmanager
