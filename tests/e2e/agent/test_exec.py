@@ -16,7 +16,7 @@ import nomad_cli
 import processes
 from acl_records import client, may
 from exec_session import CLOSE, PING, PONG, TEXT, Exec, encode_frame, input_frame
-from job_runs import await_allocs, run
+from job_runs import await_allocs, run, set_flag, until_flag
 from job_specs import group, job, task
 from polling import wait_until
 from replies import ok
@@ -58,16 +58,20 @@ def test_a_command_runs_as_its_task_does_with_separate_streams(stack, agent, all
     assert Exec(stack, alloc, "kill -9 $$").finish().exit_code == 137
 
 
-def test_input_arrives_whole_and_can_be_closed(stack, alloc):
+def test_input_arrives_whole_and_can_be_closed(stack, agent, alloc):
     session = Exec(stack, alloc, ["cat"])
     session.send({})
     session.write(bytes(range(256)))
     session.send({"stdin": {"close": True}})
     assert session.finish().stdout == bytes(range(256))
 
-    session = Exec(stack, alloc, "exec <&-; echo shut; sleep 0.2")
+    session = Exec(stack, alloc, f"exec <&-; echo shut; {until_flag()}")
     session.expect(b"shut")
     session.write(b"nobody reads this")
+    session.socket.sendall(encode_frame(PING, b""))  # frames are handled in order
+    while session.step() != PONG:
+        assert not session.seen.close
+    set_flag(agent, alloc)
     assert session.finish().exit_code == 0
 
 

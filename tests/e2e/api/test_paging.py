@@ -5,6 +5,7 @@ import pytest
 
 from acl_records import put_namespace, put_policy
 from alloc_records import allocation, load
+from private_schema import drop
 from replies import ids_of, ok
 
 
@@ -19,7 +20,7 @@ def pages(stack, path):
 @pytest.mark.parametrize("order", ["reverse=false", "reverse=true", "prefix=-"])
 def test_a_scan_pages_through_live_and_collected_allocations(stack, order):
     records = load(stack, [allocation(n // 2 + 1, NodeName=f"n{n % 3}") for n in range(150)])
-    stack.sql("DELETE FROM state.allocs WHERE mod(create_index, 2) = 0")
+    drop(stack, *(each for each in records if each["CreateIndex"] % 2 == 0))
     records.sort(key=lambda each: (order != "prefix=-" and each["CreateIndex"], each["ID"]),
                  reverse=order == "reverse=true")
     wanted = [each["ID"] for each in records if each["NodeName"] == "n1"]
