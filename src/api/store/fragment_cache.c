@@ -13,7 +13,7 @@ enum { ENTRY_OVERHEAD = 240, OWN_OVERHEAD = 144 };
 typedef struct {
     LruEntry lru;
     char key[KEY_DIGITS];
-    PieceForm form;
+    FragmentForm form;
     GBytes *fragment;
 } Entry;
 
@@ -68,7 +68,7 @@ void fragment_cache_free(FragmentCache *cache)
 }
 
 /* A new reference to the fragment of exactly that version, or NULL. The caller holds the lock. */
-static GBytes *find(FragmentCache *cache, const char *key, PieceForm form)
+static GBytes *find(FragmentCache *cache, const char *key, FragmentForm form)
 {
     Entry wanted; /* only its id and form are read, and zeroing the rest would slow a list */
     wanted.form = form;
@@ -77,7 +77,7 @@ static GBytes *find(FragmentCache *cache, const char *key, PieceForm form)
     return entry && !memcmp(entry->key, key, KEY_DIGITS) ? g_bytes_ref(entry->fragment) : NULL;
 }
 
-void fragment_cache_find(FragmentCache *cache, const char *keys, size_t count, PieceForm form,
+void fragment_cache_find(FragmentCache *cache, const char *keys, size_t count, FragmentForm form,
                          GBytes **fragments)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
@@ -85,7 +85,8 @@ void fragment_cache_find(FragmentCache *cache, const char *keys, size_t count, P
         fragments[i] = find(cache, keys + i * KEY_DIGITS, form);
 }
 
-GBytes *fragment_cache_add(FragmentCache *cache, const char *key, PieceForm form, GBytes *fragment)
+GBytes *fragment_cache_add(FragmentCache *cache, const char *key, FragmentForm form,
+                           GBytes *fragment)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
     GBytes *earlier = find(cache, key, form);
