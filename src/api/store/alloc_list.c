@@ -19,7 +19,7 @@ static const ListKind allocs = {&alloc_filter_shape, LIST_BY_INDEX, "alloc"};
 typedef struct {
     const List *list;
     const char *condition;
-    PieceForm form;
+    FragmentForm form;
     StubKeys keys;
 } Query;
 
@@ -64,7 +64,7 @@ static bool send_stubs(void *data, GError **error)
     return stubs_send(query->list, query->keys.items, query->keys.table_index, query->form, error);
 }
 
-static bool send_by_columns(List *list, const char *condition, PieceForm form, GError **error)
+static bool send_by_columns(List *list, const char *condition, FragmentForm form, GError **error)
 {
     Query query = {list, condition, form};
     const bool sent = list_send(list,
@@ -132,7 +132,7 @@ static bool seek_loose_token(List *list, GError **error)
     return row != NULL;
 }
 
-static bool read_form(const Request *request, PieceForm *form, GError **error)
+static bool read_form(const Request *request, FragmentForm *form, GError **error)
 {
     bool task_states = true, resources = false;
     if (!request_bool(request, "resources", &resources, error) ||
@@ -145,7 +145,7 @@ static bool read_form(const Request *request, PieceForm *form, GError **error)
 bool alloc_list_answer(Call *call, const char *member, const char *value, GError **error)
 {
     g_auto(List) list = {0};
-    PieceForm form = FRAGMENT_TASK_STATES;
+    FragmentForm form = FRAGMENT_TASK_STATES;
     if (!read_form(call->request, &form, error) || !list_open(&list, call, &allocs, error) ||
         !request_bool(call->request, "collected", &list.cursor.with_collected, error) ||
         (list.cursor.loose_token && !seek_loose_token(&list, error)))

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     const List *list;
     const char *namespaces, *condition;
-    PieceForm form;
+    FragmentForm form;
     Json *alloc_paths, *job_paths;
     size_t batch_rows; /* of the next batch */
     GArray *taken;     /* of StubKey: the page so far */
@@ -155,7 +155,7 @@ static bool send_taken(void *data, GError **error)
                       scan->form, error);
 }
 
-bool alloc_scan_send(List *list, const char *condition, PieceForm form, GError **error)
+bool alloc_scan_send(List *list, const char *condition, FragmentForm form, GError **error)
 {
     g_autofree char *namespaces = db_format_array((const char *const *)list->call->namespaces);
     g_auto(Scan) scan = {

@@ -6,4 +6,4 @@
 
 /* Sends the page. `condition` is as filter_condition gives it, as text; it may be NULL. */
 G_GNUC_WARN_UNUSED_RESULT
-bool alloc_scan_send(List *list, const char *condition, PieceForm form, GError **error);
+bool alloc_scan_send(List *list, const char *condition, FragmentForm form, GError **error);

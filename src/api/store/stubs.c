@@ -10,7 +10,7 @@ enum { BATCH = 1000 };
 typedef struct {
     const List *list;
     const StubKey *keys;
-    PieceForm form;
+    FragmentForm form;
     GBytes **stubs; /* for each key; NULL while it is missing */
     size_t fetched_bytes;
 } Page;
@@ -68,7 +68,7 @@ static bool fetch_missing(Page *page, GError **error)
     return true;
 }
 
-bool stubs_send(const List *list, const StubKey *keys, int64_t table_index, PieceForm form,
+bool stubs_send(const List *list, const StubKey *keys, int64_t table_index, FragmentForm form,
                 GError **error)
 {
     const Call *call = list->call;

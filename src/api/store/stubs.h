@@ -7,4 +7,4 @@
  * that the keys came from, it asks for RERUN_IN_SNAPSHOT if a stub has changed since, or if so many
  * must be fetched that one well might. */
 G_GNUC_WARN_UNUSED_RESULT bool stubs_send(const List *list, const StubKey *keys,
-                                          int64_t table_index, PieceForm form, GError **error);
+                                          int64_t table_index, FragmentForm form, GError **error);
