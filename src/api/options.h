@@ -18,7 +18,7 @@ typedef struct {
     int64_t key_rotation;          /* how long a signing key signs */
     TlsOptions nomad_tls;          /* for asking a mirrored Nomad about tokens */
     int64_t heartbeat_ttl, collect_after, retention;
-    FragmentCache *pieces;
+    FragmentCache *fragments;
     AllocOrder *order;
     MirrorState *mirror;
     Memo *verified_identities; /* the claims of those whose signatures were right */

@@ -55,7 +55,7 @@ static bool serve(const Settings *settings, GError **error)
         return fail_within(error, "vault-claims");
 
     const size_t eighth_of_cache = ((size_t)settings_number(settings, "cache-size") << 20) / 8;
-    g_autoptr(FragmentCache) pieces = fragment_cache_new(4 * eighth_of_cache);
+    g_autoptr(FragmentCache) fragments = fragment_cache_new(4 * eighth_of_cache);
     g_autoptr(AllocOrder) order = alloc_order_new(eighth_of_cache);
     /* The order keeps to its share by itself. */
     reply_memory_set_bound(7 * eighth_of_cache, (size_t)settings_number(settings, "reply-memory")
@@ -64,7 +64,7 @@ static bool serve(const Settings *settings, GError **error)
     g_autoptr(Memo) verified_identities = memo_new(MEMO_ENTRIES, MEMO_BYTES);
     g_autoptr(Memo) nomad_tokens = memo_new(MEMO_ENTRIES, MEMO_BYTES);
     const ApiOptions api = {.nomad_tls = nomad_tls(),
-                            .pieces = pieces,
+                            .fragments = fragments,
                             .order = order,
                             .mirror = mirror,
                             .verified_identities = verified_identities,

@@ -9,7 +9,7 @@ static size_t get_allocs(Call *const *calls, size_t count, GError **error)
 {
     g_autofree char *ids = batch_subjects(calls, count);
     g_auto(FoundAllocs) found = {0};
-    if (!allocs_get(calls[0]->db, calls[0]->options->pieces, ids, &found, error))
+    if (!allocs_get(calls[0]->db, calls[0]->options->fragments, ids, &found, error))
         return 0;
     for (int row = 0; row < (int)count; row++) {
         Call *call = calls[row];

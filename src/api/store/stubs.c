@@ -46,8 +46,8 @@ static bool fetch_batch(Page *page, const size_t *places, size_t count, GError *
         const size_t size = strlen(stub);
         if ((page->fetched_bytes += size) > SMALL_REPLY && !reply_memory_await(size, error))
             return false;
-        page->stubs[places[i]] =
-            fragment_cache_add(call->options->pieces, key, page->form, ready_to_send(text, stub));
+        page->stubs[places[i]] = fragment_cache_add(call->options->fragments, key, page->form,
+                                                    ready_to_send(text, stub));
     }
     return true;
 }
@@ -73,7 +73,7 @@ bool stubs_send(const List *list, const StubKey *keys, int64_t table_index, Frag
 {
     const Call *call = list->call;
     g_autofree GBytes **stubs = g_new(GBytes *, list->count);
-    fragment_cache_find(call->options->pieces, (const char *)keys, list->count, form, stubs);
+    fragment_cache_find(call->options->fragments, (const char *)keys, list->count, form, stubs);
     if (!fetch_missing(&(Page){list, keys, form, stubs}, error)) {
         for (size_t i = 0; i < list->count; i++)
             g_bytes_unref(stubs[i]);

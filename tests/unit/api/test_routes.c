@@ -29,9 +29,9 @@ static bool is_public(const Route *route)
 static int status_of(Db *db, const Route *route, const char *method, const char *query,
                      const char *token)
 {
-    g_auto(GStrv) pieces = g_strsplit_set(route->pattern, "{}", 3);
-    g_autofree char *uri = g_strconcat("REQUEST_URI=", pieces[0], pieces[1] ? ID : "",
-                                       pieces[1] ? pieces[2] : "", "?", query, NULL);
+    g_auto(GStrv) fragments = g_strsplit_set(route->pattern, "{}", 3);
+    g_autofree char *uri = g_strconcat("REQUEST_URI=", fragments[0], fragments[1] ? ID : "",
+                                       fragments[1] ? fragments[2] : "", "?", query, NULL);
     g_autofree char *verb = g_strconcat("REQUEST_METHOD=", method, NULL);
     g_autofree char *header = g_strconcat("HTTP_X_NOMAD_TOKEN=", token, NULL);
     g_autoptr(GBytes) body = g_bytes_new_static("{}", 2);
@@ -39,7 +39,7 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
 
     g_autoptr(FragmentCache) store = fragment_cache_new(0);
     g_autoptr(MirrorState) mirror = mirror_state_new();
-    const ApiOptions options = {.region = "global", .mirror = mirror, .pieces = store};
+    const ApiOptions options = {.region = "global", .mirror = mirror, .fragments = store};
     RequestPolicy policy = {0};
     cr_assert(api_classify(&options, request, &policy, NULL));
     cr_assert_eq(policy.route, route, "%s %s is hidden by another route", method, route->pattern);
