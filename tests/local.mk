@@ -3,6 +3,7 @@ unit_tests_LDADD = $(LDADD) $(CRITERION_LIBS)
 unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tests/unit -DSAMPLES='"$(abs_srcdir)/tests/samples"'
 unit_tests_SOURCES = \
 	tests/unit/agent/test_data_migration.c \
+	tests/unit/agent/test_disk_queue.c \
 	tests/unit/agent/test_drivers.c \
 	tests/unit/agent/test_identity_manager.c \
 	tests/unit/agent/test_supervisor_formats.c \

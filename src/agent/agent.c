@@ -61,7 +61,8 @@ static void on_reconnection(void *data)
     alloc_set_repeat_reports(((Daemon *)data)->allocations);
 }
 
-/* Not sooner, or the server could send an allocation whose leftovers are still being removed. */
+/* The node registers only now, or the server could send an allocation whose leftovers are still
+ * being removed. */
 static void on_restored(void *data)
 {
     Daemon *daemon = data;

@@ -68,7 +68,7 @@ static bool load_identity(DataDir *data_dir, GError **error)
                     fail_within(error, "%s", path));
 }
 
-/* A task that runs as another user must be able to pass through. */
+/* A task that runs as another user must be able to pass through the root and alloc/. */
 static bool make_directories(DataDir *data_dir, const char *directory, GError **error)
 {
     g_autofree char *root =

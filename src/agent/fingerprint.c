@@ -94,7 +94,7 @@ static void describe_resources(Json *node, const AgentOptions *options, const Da
     set_number_as_text(attributes, "memory.totalbytes", memory);
 }
 
-/* Tasks' identities and secrets travel on that link. */
+/* The connection to Vault carries tasks' identities and secrets, so it needs TLS off loopback. */
 static bool check_vault(const char *address, const AgentOptions *options, GError **error)
 {
     if (!client_check_address(address, error))

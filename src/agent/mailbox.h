@@ -1,5 +1,6 @@
-/* How threads and the agent's loop meet. The loop owns all state. Whatever blocks runs on a thread
- * of its own, on copies, and hands its result to the loop. */
+/* How threads and the agent's loop meet. The loop owns all state, and never blocks
+ * (base/os/blocking.h). Whatever blocks runs on a thread of its own, on copies, and hands its
+ * result to the loop. */
 #pragma once
 #include <glib.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* What an agent is told. The strings outlive it. */
+/* An agent's settings. The strings outlive the agent. */
 #pragma once
 #include "http/client.h"
 

@@ -60,7 +60,8 @@ void allocation_discard(Allocation *allocation)
     alloc_context_wake(&allocation->context);
 }
 
-/* Its tasks fail, so that a server that learns of it again does not take its work for done. */
+/* The tasks are marked failed, so that a server that learns of the allocation again does not take
+ * its work for done. */
 void allocation_mark_unknown(Allocation *allocation)
 {
     if (allocation->is_unknown)

@@ -36,7 +36,8 @@ bool data_migration_move(const char *from, const char *to, char **roots, GError 
     return true;
 }
 
-/* A root that was a link would keep the task from ever starting. */
+/* Whether an entry lies under one of the roots. A root itself must be a directory, since a link
+ * there would keep the task from ever starting. */
 static bool is_within(const char *path, bool is_directory, char **roots)
 {
     for (char **root = roots; *root && path_stays_inside(path); root++)
@@ -53,7 +54,7 @@ static bool take_owner(Fd at, const char *name, struct archive_entry *entry)
                     AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool take_on(Fd file, struct archive_entry *entry, mode_t at_least)
+static bool set_attributes(Fd file, struct archive_entry *entry, mode_t at_least)
 {
     const struct timespec times[] = {{0, UTIME_OMIT}, {archive_entry_mtime(entry)}};
     return take_owner(file, "", entry) &&
@@ -66,7 +67,7 @@ static bool unpack_entry(ArchiveReader *reader, struct archive_entry *entry, Fd 
 {
     if (archive_entry_filetype(entry) == AE_IFDIR) {
         g_auto(Fd) directory = safe_path_make_directory(root, path, 0755, NULL);
-        return directory >= 0 && take_on(directory, entry, S_IRWXU);
+        return directory >= 0 && set_attributes(directory, entry, S_IRWXU);
     }
     g_autofree char *parent_path = g_path_get_dirname(path), *name = g_path_get_basename(path);
     g_auto(Fd) parent = safe_path_make_directory(root, parent_path, 0755, NULL);
@@ -80,7 +81,7 @@ static bool unpack_entry(ArchiveReader *reader, struct archive_entry *entry, Fd 
         return true;
     g_auto(Fd) file = safe_path_open(parent, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     return file >= 0 && archive_read_data_into_fd(reader, file) == ARCHIVE_OK &&
-           take_on(file, entry, 0);
+           set_attributes(file, entry, 0);
 }
 
 bool data_migration_unpack(Fd archive, const char *directory, char **roots, GError **error)
@@ -113,7 +114,8 @@ static bool store(void *file, const char *bytes, size_t size)
     return fd_write_all(*(Fd *)file, bytes, size);
 }
 
-/* Into a file without a name, so that a download that breaks off unpacks nothing. */
+/* The snapshot is first stored in a file without a name, so that a download that breaks off unpacks
+ * nothing. */
 bool data_migration_fetch(Uplink *uplink, const char *previous_id, const char *token,
                           const char *directory, char **roots, GError **error)
 {

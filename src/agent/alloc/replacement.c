@@ -36,7 +36,8 @@ bool replacement_await_start(const Replacement *replacement)
     }
 }
 
-/* The wait is short, since the answer also changes with the nodes' states and with time. */
+/* Asks where the predecessor's data is. Each wait is short, since the answer also changes with the
+ * nodes' states and with time. */
 static Json *await_source(const Replacement *replacement, Uplink *uplink, GError **error)
 {
     for (int64_t index = 0;;) {

@@ -5,7 +5,7 @@
 
 enum { MAX_OUTPUT_BYTES = 3 << 10, FIRST_FAILURE = 400 };
 
-/* Until a check has passed it is tried this often, so that a start is noticed soon. */
+/* Until a check has passed, it is tried this often, so that a start is noticed soon. */
 #define EAGER_INTERVAL SECOND
 
 typedef struct {

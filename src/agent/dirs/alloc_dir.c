@@ -17,7 +17,7 @@ static bool build(Fd root, const Part *parts, const Account *owner, GError **err
 {
     for (const Part *part = parts; part->path; part++) {
         g_auto(Fd) made = safe_path_make_directory(root, part->path, part->mode, owner);
-        /* A migration may have made it, for another user. */
+        /* A data migration may have made the directory already, for another user. */
         if (made < 0 || (owner && fchown(made, owner->uid, owner->gid) != 0))
             return fail_errno(error, "cannot make the directory %s", part->path);
     }
@@ -26,7 +26,7 @@ static bool build(Fd root, const Part *parts, const Account *owner, GError **err
 
 bool alloc_dir_build(const char *directory, GError **error)
 {
-    /* Tasks of any user share it. The sticky bit keeps them from moving the logs. */
+    /* Tasks of any user share alloc/. The sticky bit keeps them from moving the logs. */
     static const Part parts[] = {
         {"alloc", 01777}, {"alloc/data", 0777}, {"alloc/logs", 0755}, {"alloc/tmp", 01777}, {0}};
     g_auto(Fd) root = mkdir(directory, 0700) == 0 || errno == EEXIST

@@ -6,7 +6,8 @@
 #include "base/json/tree.h"
 #include "base/os/safe_path.h"
 
-/* It is closed to other users until dir_access.h lets its tasks in. */
+/* Makes it with its shared part. It is closed to other users until dir_access.h lets its tasks in.
+ */
 G_GNUC_WARN_UNUSED_RESULT bool alloc_dir_build(const char *directory, GError **error);
 
 /* Makes all but secrets/, which secrets_dir.h has. Gives a descriptor of the task's directory, or
@@ -21,6 +22,6 @@ void alloc_dir_wipe_secrets(const char *directory, const char *state);
 /* The parts that a snapshot holds and a successor gets: alloc/data, and each task's local. */
 char **alloc_dir_data_roots(const Json *group);
 
-/* Removes it, and the allocation's private state last. */
+/* Removes the directory, and then the allocation's private state. */
 G_GNUC_WARN_UNUSED_RESULT
 bool alloc_dir_remove(const char *directory, const char *state, GError **error);

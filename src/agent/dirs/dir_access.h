@@ -3,6 +3,6 @@
 #pragma once
 #include "base/json/tree.h"
 
-/* Lets those in and shuts all others out. `group` is from the job. It blocks. */
+/* Lets those users in and shuts all others out. `group` is from the job. It blocks. */
 G_GNUC_WARN_UNUSED_RESULT
 bool dir_access_restrict(const char *directory, const Json *group, GError **error);

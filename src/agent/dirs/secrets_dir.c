@@ -53,7 +53,8 @@ static bool is_mounted(Fd task_directory, Fd secrets)
            outer.st_dev != inner.st_dev;
 }
 
-/* The size is only a ceiling. Linux has `noswap` since 6.4. */
+/* A tmpfs takes memory only as it fills. Kernels before 6.4 refuse `noswap`, hence the second try.
+ */
 static bool mount_tmpfs(Fd secrets, const Json *task, const Account *owner)
 {
     const int64_t megabytes = MAX(js_int(js_member(task, "Resources"), "MemoryMB"), 1);
@@ -75,7 +76,7 @@ bool secrets_dir_build(Fd task_directory, const Json *task, const Account *owner
     if (geteuid() != 0 || is_mounted(task_directory, secrets))
         return true;
 
-    /* The descriptor still leads to what the mount hides. */
+    /* `secrets` still leads to the directory under the mount, where old files may lie. */
     if (mount_tmpfs(secrets, task, owner))
         empty(secrets, 0);
     else if (g_atomic_int_compare_and_exchange(&has_warned, 0, 1))

@@ -44,7 +44,7 @@ static void free_entry(void *data)
     g_free(entry);
 }
 
-/* Up to a tenth more. */
+/* The span, plus a random part of up to a tenth of it. */
 static int64_t jittered(const IdentityManager *manager, int64_t span)
 {
     return span + (int64_t)(g_rand_double(manager->chance) * (double)span / 10);

@@ -18,7 +18,7 @@ IdentityManager *manager_new(Json *names, const Json *saved, ManagerPorts ports,
 /* Its watches go with it. */
 void manager_free(IdentityManager *manager);
 
-/* Asks for those that are due. Gives the time to run again, or INT64_MAX. */
+/* Has the identities that are due signed. Gives the time to run again, or INT64_MAX. */
 int64_t manager_run(IdentityManager *manager, int64_t now);
 
 /* Takes the results of signer_match. */
@@ -27,8 +27,8 @@ void manager_receive(IdentityManager *manager, const Json *results, int64_t now)
 /* Adds to a set, which is an object, the id of each key that signed one of its tokens. */
 void manager_add_signing_keys(const IdentityManager *manager, Json *ids);
 
-/* The tokens that the keys in this set signed are no longer valid, and are due. Gives whether that
- * is news for any. */
+/* The tokens that the keys in this set signed are no longer valid, and are due. Gives whether any
+ * was valid until now. */
 bool manager_revoke(IdentityManager *manager, const Json *ids);
 
 /* Whether each has a token that is valid now. */

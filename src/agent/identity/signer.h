@@ -8,7 +8,7 @@ enum { SIGNER_MOST_NAMES = 256 };
 /* The path of the call, for an allocation of that CreateIndex. */
 char *signer_path(int64_t create_index);
 
-/* Its body. */
+/* The body of the call. */
 Json *signer_request(Json *names);
 
 /* A result for each name, in their order: JWT, IssuedAt and Expiration, or else Rejection. With no

@@ -93,7 +93,7 @@ static bool log_in(Session *session, GError **error)
                 path, failure->message);
 }
 
-/* What other engines give has a lease, which would end at once with the token. */
+/* Only KV engines are read. Other engines' secrets have a lease, which would end at the logout. */
 static bool is_kv(const char *mount_type)
 {
     return g_str_equal(mount_type, "kv") || g_str_equal(mount_type, "generic");

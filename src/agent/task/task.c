@@ -13,7 +13,7 @@
 /* `name` is what is saved, and `state` what Nomad calls it. */
 static const struct {
     const char *name, *state;
-    unsigned moves;
+    unsigned transitions;
 } phases[] = {
     [PHASE_WAITING] = {"waiting", "pending", TO(PHASE_PREPARING) | TO(PHASE_DEAD)},
     [PHASE_PREPARING] = {"preparing", "pending", TO(PHASE_LAUNCHING) | TO_ANY_END},
@@ -47,7 +47,7 @@ static void wipe_secrets(const Task *task)
 
 static void move(Task *task, Phase phase)
 {
-    g_assert(phases[task->phase].moves & TO(phase));
+    g_assert(phases[task->phase].transitions & TO(phase));
     task->phase = phase;
     js_set_string(task->state, "State", phases[phase].state);
     if (phase == PHASE_DEAD) {

@@ -4,7 +4,7 @@
 #include "agent/task/alloc_context.h"
 #include "model/task/restart.h"
 
-/* task.c has the table of the moves between them. */
+/* task.c has the table of the transitions between them. */
 typedef enum {
     PHASE_WAITING,   /* for its turn, or for a restart's delay to pass */
     PHASE_PREPARING, /* its hooks are running */
@@ -50,12 +50,12 @@ Task *task_new(AllocContext *context, Json *spec, size_t position, Json *saved);
 /* A copy, which a thread may have. */
 Json *task_save(const Task *task);
 
-/* Lets go of its supervisor, and cancels its hooks. */
+/* Stops following its run, which goes on, and cancels its hooks. */
 void task_close(Task *task);
 void task_free(Task *task);
 
-/* Makes the moves that are due. `may_start` says that it is the task's turn. Gives the time of the
- * next move, or INT64_MAX. */
+/* Takes the steps that are due. `may_start` says that it is the task's turn. Gives the time of the
+ * next step, or INT64_MAX. */
 int64_t task_advance(Task *task, bool may_start, int64_t now);
 
 /* Ends it for good. */

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-/* More are held only until the server has them. */
+/* Events beyond EVENTS_KEPT are held only until the server has them. */
 enum { EVENTS_KEPT = 10, MOST_EVENTS = 500, MAX_TEXT_CHARACTERS = 1024 };
 
 Json *task_state_new(void)

@@ -9,7 +9,7 @@ Json *task_state_new(void);
 /* Sets StartedAt, FinishedAt or LastRestart. */
 void task_state_set_time(Json *state, const char *name, int64_t time);
 
-/* Each adds an event. Its time is at least just after the last one's, and so names it. */
+/* Each adds an event. Its time is always after the last one's, so the time identifies it. */
 void task_state_add(Json *state, const char *type);
 void task_state_add_at(Json *state, const char *type, int64_t time);
 void task_state_add_killing(Json *state, int64_t timeout);

@@ -7,7 +7,7 @@
 
 enum { WAIT_SECONDS = 30, RETRY_SECONDS = 2, BATCH = 50 };
 
-/* Where the server may have lost writes, its index skips at least this far. */
+/* A server that may have lost writes moves its index on by at least this much. */
 enum { LEAST_GAP = 100000 };
 
 typedef struct {

@@ -12,7 +12,7 @@ typedef struct {
     size_t cause_count;
 } RetryLog;
 
-/* True if the cause is new. */
+/* Counts a failure, and logs it if its cause is new. True if it is. */
 bool retry_log_failure(RetryLog *retries, const GError *error);
 
 void retry_log_success(RetryLog *retries);
