@@ -29,9 +29,9 @@ static bool is_public(const Route *route)
 static int status_of(Db *db, const Route *route, const char *method, const char *query,
                      const char *token)
 {
-    g_auto(GStrv) fragments = g_strsplit_set(route->pattern, "{}", 3);
-    g_autofree char *uri = g_strconcat("REQUEST_URI=", fragments[0], fragments[1] ? ID : "",
-                                       fragments[1] ? fragments[2] : "", "?", query, NULL);
+    g_auto(GStrv) parts = g_strsplit_set(route->pattern, "{}", 3);
+    g_autofree char *uri = g_strconcat("REQUEST_URI=", parts[0], parts[1] ? ID : "",
+                                       parts[1] ? parts[2] : "", "?", query, NULL);
     g_autofree char *verb = g_strconcat("REQUEST_METHOD=", method, NULL);
     g_autofree char *header = g_strconcat("HTTP_X_NOMAD_TOKEN=", token, NULL);
     g_autoptr(GBytes) body = g_bytes_new_static("{}", 2);
