@@ -32,7 +32,7 @@ typedef struct {
     /* authorize() fills these in, as the route's need says. A handler must keep within them. */
     Caller *caller; /* NULL if it is unknown */
     char *namespace;
-    char **namespaces;
+    char **namespaces;      /* read it with authorize_namespaces */
     DeferredCheck deferred; /* what the handler has yet to check */
     int64_t as_of;          /* the index at which authorize() found something not to exist; or 0 */
 

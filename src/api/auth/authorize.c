@@ -140,6 +140,7 @@ static bool admit_on_object(Call *call, const Need *need, const char *namespace)
         keep_within(call, namespace);
         return true;
     }
+    keep_within(call, NULL); /* none, where NULL would mean all */
     return !namespace || need->conceals;
 }
 
@@ -229,6 +230,10 @@ static DeferredCheck deferred_check(const Need *need)
         return DEFERRED_JOB;
     if (in_namespace && (need->any_of & CAP_DISPATCH_JOB))
         return DEFERRED_DISPATCH;
+    if (need->kind == NEED_ACROSS_NAMESPACES || (need->kind == NEED_SCOPE && need->any_of))
+        return DEFERRED_NAMESPACES;
+    if (need->kind == NEED_CALLER || need->kind == NEED_SOME_VARIABLE)
+        return DEFERRED_RECORDS;
     return DEFERRED_NONE;
 }
 
@@ -298,6 +303,18 @@ bool authorize_dispatch(Call *call, const Json *parent, const char *id_prefix, G
         !id_prefix[strspn(id_prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.")];
     const char *act = "an IdPrefixTemplate with more than letters, digits, '-', '_' and '.'";
     return (is_plain || admit_to_node(call, parent, act, error)) && pass(call, DEFERRED_DISPATCH);
+}
+
+const char *const *authorize_namespaces(Call *call)
+{
+    pass(call, DEFERRED_NAMESPACES);
+    return (const char *const *)call->namespaces;
+}
+
+const Caller *authorize_records(Call *call)
+{
+    pass(call, DEFERRED_RECORDS);
+    return call->caller;
 }
 
 bool authorize_confirm(const Call *call, GError **error)

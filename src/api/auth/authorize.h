@@ -21,6 +21,12 @@ G_GNUC_WARN_UNUSED_RESULT bool authorize_job(Call *call, const Json *job, GError
 G_GNUC_WARN_UNUSED_RESULT
 bool authorize_dispatch(Call *call, const Json *parent, const char *id_prefix, GError **error);
 
+/* The namespaces whose records the handler may show; NULL for all. */
+const char *const *authorize_namespaces(Call *call);
+
+/* The caller, for a handler that shows only the records that the caller may see. */
+const Caller *authorize_records(Call *call);
+
 /* For the router, once the handler has succeeded: ERR_INTERNAL if it skipped its deferred check. */
 bool authorize_confirm(const Call *call, GError **error);
 

@@ -68,7 +68,9 @@ typedef struct {
  * router turns a success into a 500 if the check has not passed; see authorize.h. */
 typedef enum {
     DEFERRED_NONE,
-    DEFERRED_ALLOC,    /* NEED_ON_FOUND_ALLOC */
-    DEFERRED_JOB,      /* CAP_SUBMIT_JOB in a namespace */
-    DEFERRED_DISPATCH, /* CAP_DISPATCH_JOB in a namespace */
+    DEFERRED_ALLOC,      /* NEED_ON_FOUND_ALLOC */
+    DEFERRED_JOB,        /* CAP_SUBMIT_JOB in a namespace */
+    DEFERRED_DISPATCH,   /* CAP_DISPATCH_JOB in a namespace */
+    DEFERRED_NAMESPACES, /* NEED_ACROSS_NAMESPACES, and NEED_SCOPE with a capability */
+    DEFERRED_RECORDS,    /* NEED_CALLER and NEED_SOME_VARIABLE */
 } DeferredCheck;

@@ -35,6 +35,17 @@ static bool check_dispatch(Call *call, GError **error)
     return authorize_dispatch(call, NULL, "", error);
 }
 
+static bool take_namespaces(Call *call, G_GNUC_UNUSED GError **error)
+{
+    authorize_namespaces(call);
+    return true;
+}
+
+static bool take_caller(Call *call, G_GNUC_UNUSED GError **error)
+{
+    return authorize_records(call) != NULL;
+}
+
 static Db *db_with_token(void)
 {
     Db *db = fixture_db();
@@ -77,8 +88,13 @@ Test(deferred_checks, a_handler_succeeds_only_with_the_check_that_its_need_defer
         {{NEED_IN_JOB_NAMESPACE, CAP_SUBMIT_JOB}, check_job},
         {{NEED_IN_NAMESPACE, CAP_SUBMIT_JOB}, check_job},
         {{NEED_IN_NAMESPACE, CAP_DISPATCH_JOB}, check_dispatch},
+        {{NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, take_namespaces},
+        {{NEED_SCOPE, CAP_READ_JOB, .scope = SCOPE_NODE}, take_namespaces},
+        {{NEED_CALLER}, take_caller},
+        {{NEED_SOME_VARIABLE}, take_caller},
     };
-    static const Handler handlers[] = {forget, check_alloc, check_job, check_dispatch};
+    static const Handler handlers[] = {forget,         check_alloc,     check_job,
+                                       check_dispatch, take_namespaces, take_caller};
     g_autoptr(Db) db = db_with_token();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         for (size_t h = 0; h < G_N_ELEMENTS(handlers); h++) {

@@ -94,6 +94,19 @@ Test(routes, only_public_ones_answer_a_token_for_another_namespace)
     expect_refusals(SECRET);
 }
 
+/* A handler that skips its deferred check gives 500. */
+Test(routes, no_read_fails_for_a_management_token)
+{
+    g_autoptr(Db) db = fixture_db();
+    fixture_execute(db, records);
+    fixture_execute(db, "UPDATE state.tokens SET management = true, policies = '{}'");
+    for (const Route *const *table = route_tables; *table; table++)
+        for (const Route *route = *table; route->pattern; route++)
+            if ((route->methods & HTTP_GET) && route->need.kind != NEED_NOTHING)
+                cr_expect_lt(status_of(db, route, "GET", "", SECRET), ERR_INTERNAL, "%s",
+                             route->pattern);
+}
+
 Test(routes, the_public_ones_are_these)
 {
     g_autoptr(GString) found = g_string_new(NULL);
