@@ -1,5 +1,6 @@
 #include "api/paging/list.h"
 
+#include "api/auth/authorize.h"
 #include "base/clock.h"
 
 enum { FILTER_SECONDS = 5, QUICK_MILLISECONDS = 10 };
@@ -24,6 +25,8 @@ bool list_open(List *list, Call *call, const ListKind *kind, GError **error)
     *list = (List){
         .call = call,
         .kind = kind,
+        .namespaces = authorize_namespaces(call),
+        .caller = kind->may_show ? authorize_records(call) : NULL,
         .prefix = request_text(request, "prefix", ""),
         .reverse = is_paged && g_str_equal(request_text(request, "reverse", ""), "true"),
         .per_page = is_paged ? (size_t)request_page_size(request) : 0,
@@ -61,7 +64,7 @@ static bool test_row(const List *list, const ListSource *source, size_t row, boo
     const Json *record = NULL;
     if (!has_test || !source->record(source->data, row, &record))
         return true;
-    *accepted = !list->kind->may_show || list->kind->may_show(list->call, record);
+    *accepted = !list->kind->may_show || list->kind->may_show(list->caller, record);
     if (!*accepted || !list->filter)
         return true;
 

@@ -18,14 +18,16 @@ typedef struct {
     const Shape *shape; /* of the record that a filter sees */
     ListOrder order;
     const char *noun; /* with LIST_BY_INDEX, for the error of a bad prefix: "alloc" */
-    bool (*may_show)(const Call *call, const Json *record); /* NULL to show all */
+    bool (*may_show)(const Caller *caller, const Json *record); /* NULL to show all */
 } ListKind;
 
 /* One request for a list. `g_auto(List) list = {0};` */
 typedef struct {
     Call *call;
     const ListKind *kind;
-    const char *prefix; /* "" for none */
+    const char *const *namespaces; /* those that the source may read; NULL for all */
+    const Caller *caller;          /* for `may_show` */
+    const char *prefix;            /* "" for none */
     bool reverse;
     size_t per_page; /* 0 for no limit */
     Filter *filter;  /* NULL for none */

@@ -31,7 +31,7 @@ static Rows *call_function(const Source *source, GError **error)
                         : list->cursor.loose_token ? list->cursor.loose_token
                                                    : "";
     g_autofree char *range = has_range ? cursor_range(&list->cursor) : NULL;
-    g_autofree char *namespaces = db_format_array((const char *const *)list->call->namespaces);
+    g_autofree char *namespaces = db_format_array(list->namespaces);
     g_autofree char *sql =
         g_strdup_printf("SELECT * FROM %s(api.listing($1, $2, $3, $4, $5, $6, $7)%s)",
                         source->listing->function, has_range ? ", $8" : "");

@@ -1,4 +1,5 @@
 /* The routes that list, read, write and delete ACL policies. */
+#include "api/auth/authorize.h"
 #include "api/body.h"
 #include "api/paging/listing.h"
 #include "model/acl/policy_record.h"
@@ -15,9 +16,10 @@ static bool require_name(const Call *call, GError **error)
 static bool list_held(Call *call, const Listing *listing, GError **error)
 {
     g_autoptr(Json) options = json_object_new_object();
-    if (!acl_is_management(call->caller->acl)) {
+    const Caller *caller = authorize_records(call);
+    if (!acl_is_management(caller->acl)) {
         Json *names = js_set(options, "names", json_object_new_array());
-        for (char **name = call->caller->policies; name && *name; name++)
+        for (char **name = caller->policies; name && *name; name++)
             js_append(names, json_object_new_string(*name));
     }
     return listing_answer(call, listing, options, error);

@@ -1,4 +1,5 @@
 /* ACL tokens. A secret is made here, shown once, and stored only as its digest. */
+#include "api/auth/authorize.h"
 #include "api/body.h"
 #include "api/paging/listing.h"
 #include "base/clock.h"
@@ -113,8 +114,9 @@ static bool get_token(Call *call, GError **error)
 
 static bool get_self(Call *call, GError **error)
 {
-    if (call->caller->accessor_id)
-        return show_token(call, call->caller->accessor_id, call->request->token, error);
+    const Caller *caller = authorize_records(call);
+    if (caller->accessor_id)
+        return show_token(call, caller->accessor_id, call->request->token, error);
     reply_read_at(call->reply, 0);
     reply_json(call->reply, token_anonymous);
     return true;

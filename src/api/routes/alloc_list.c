@@ -18,6 +18,7 @@ static bool list_of_job(Call *call, GError **error)
 static bool admit_without_eval(Call *call, GError **error)
 {
     const char *namespace = request_text(call->request, "namespace", "default");
+    g_clear_pointer(&call->namespaces, g_strfreev);
     if (acl_is_management(call->caller->acl))
         return true;
     const bool may_read = acl_allows(call->caller->acl, namespace, CAP_READ_JOB);

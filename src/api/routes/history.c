@@ -1,4 +1,5 @@
 /* An allocation's history, and the stream of all allocations' events. */
+#include "api/auth/authorize.h"
 #include "api/paging/listing.h"
 #include "api/route.h"
 #include "model/schema/shapes.h"
@@ -84,7 +85,7 @@ static bool stream_events(Call *call, GError **error)
     if (!policy->is_under_way && !start)
         return false;
     const int64_t cursor = start ? rows_int(start, 0, "cursor") : policy->cursor;
-    g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
+    g_autofree char *namespaces = db_format_array(authorize_namespaces(call));
     g_autoptr(Rows) rows = db_call(call->db, "api.events_after",
                                    DB_ARGS(DB_INT(ABS(cursor)), DB_INT(policy->index), namespaces,
                                            keys, DB_INT(BATCH_EVENTS + 1)),

@@ -12,9 +12,9 @@ static bool require_name(const Call *call, GError **error)
     return *call->subject || fail(error, ERR_INVALID, "Missing Namespace Name");
 }
 
-static bool may_list(const Call *call, const Json *namespace)
+static bool may_list(const Caller *caller, const Json *namespace)
 {
-    return acl_sees_namespace(call->caller->acl, js_string(namespace, "Name"));
+    return acl_sees_namespace(caller->acl, js_string(namespace, "Name"));
 }
 
 static bool list_namespaces(Call *call, GError **error)

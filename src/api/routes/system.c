@@ -1,4 +1,5 @@
 /* What concerns every kind of record: searching by prefix, and collecting what has finished. */
+#include "api/auth/authorize.h"
 #include "api/body.h"
 #include "api/store/document.h"
 #include "base/clock.h"
@@ -22,7 +23,7 @@ static bool search(Call *call, GError **error)
                     "evals, jobs, nodes",
                     context);
 
-    g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
+    g_autofree char *namespaces = db_format_array(authorize_namespaces(call));
     return document_answer(
         call, "api.search",
         DB_ARGS(namespaces, js_string(request, "Prefix"), js_string(request, "Context"),

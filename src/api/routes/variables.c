@@ -4,9 +4,9 @@
 #include "model/identity/variable.h"
 #include "model/schema/shapes.h"
 
-static bool may_list(const Call *call, const Json *metadata)
+static bool may_list(const Caller *caller, const Json *metadata)
 {
-    return acl_allows_variable(call->caller->acl, js_string(metadata, "Namespace"),
+    return acl_allows_variable(caller->acl, js_string(metadata, "Namespace"),
                                js_string(metadata, "Path"), VARIABLE_LIST);
 }
 

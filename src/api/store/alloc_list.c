@@ -38,7 +38,7 @@ static bool fetch_keys(void *data, ListBatch *batch, GError **error)
 
     if (!query->keys.items) {
         g_autofree char *range = cursor_range(&list->cursor);
-        g_autofree char *namespaces = db_format_array((const char *const *)call->namespaces);
+        g_autofree char *namespaces = db_format_array(list->namespaces);
         g_autoptr(Rows) row = db_call(
             call->db, "api.alloc_list",
             DB_ARGS(range, namespaces, query->condition, most ? DB_INT((int64_t)most) : NULL),
@@ -122,7 +122,7 @@ static bool seek_loose_token(List *list, GError **error)
 
     Cursor *cursor = &list->cursor;
     g_autofree char *range = cursor_range(cursor);
-    g_autofree char *namespaces = db_format_array((const char *const *)list->call->namespaces);
+    g_autofree char *namespaces = db_format_array(list->namespaces);
     g_autoptr(Rows) row = db_call(list->call->db, "api.range_seek",
                                   DB_ARGS(range, namespaces, cursor->loose_token), error);
     if (row && rows_text(row, 0, "token"))

@@ -157,7 +157,7 @@ static bool send_taken(void *data, GError **error)
 
 bool alloc_scan_send(List *list, const char *condition, FragmentForm form, GError **error)
 {
-    g_autofree char *namespaces = db_format_array((const char *const *)list->call->namespaces);
+    g_autofree char *namespaces = db_format_array(list->namespaces);
     g_auto(Scan) scan = {
         .list = list,
         .namespaces = namespaces,
