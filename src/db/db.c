@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#define LOCK_NOT_AVAILABLE "55P03"
+
 enum { STANDBY_PATIENCE_MS = 500 };
 
 struct DbTransaction {
@@ -103,6 +105,9 @@ static void on_notice(void *data, const PGresult *notice)
 {
     Db *db = data;
     if (g_strcmp0(PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED), "WARNING") != 0)
+        return;
+    /* ANALYZE (SKIP_LOCKED) warns of each table that it skips, as it was asked to. */
+    if (!g_strcmp0(PQresultErrorField(notice, PG_DIAG_SQLSTATE), LOCK_NOT_AVAILABLE))
         return;
     db->unreplicated |=
         !g_strcmp0(PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION), "SyncRepWaitForLSN");

@@ -79,6 +79,11 @@ def lock_job_copies(connection):
     connection.sql("LOCK state.job_copies")
 
 
+def lock_services_for_vacuum(connection):
+    """The lock that autovacuum takes: it stops another ANALYZE, and no read or write."""
+    connection.sql("LOCK state.services IN SHARE UPDATE EXCLUSIVE MODE")
+
+
 def lock_tokens(connection):
     connection.sql("LOCK state.tokens")
 

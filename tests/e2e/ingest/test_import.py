@@ -4,14 +4,14 @@ import json
 import os
 import pty
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
 from alloc_records import sample
 from import_samples import (ALLOC, ALLOCS, ID, STUB, STUBS, by_id, get_alloc, import_text, lines,
                             listed, many, start_import, stream_event, without)
-from private_schema import count_job_copies, estimated_allocs
+from private_schema import count_job_copies, estimated_allocs, lock_services_for_vacuum
 from stack import SAMPLES
 
 
@@ -144,5 +144,9 @@ def test_progress_shows_on_a_terminal_and_is_cleared(stack):
 
 
 def test_a_large_import_updates_the_planners_statistics(stack):
-    import_text(stack, lines(*({**without(STUB, "TaskStates"), "ID": a["ID"]} for a in many(1234))))
+    """It skips a table that is being vacuumed or analyzed, and prints no warning about that."""
+    stubs = lines(*({**without(STUB, "TaskStates"), "ID": a["ID"]} for a in many(1234)))
+    with closing(stack.connect()) as vacuum:
+        lock_services_for_vacuum(vacuum)
+        import_text(stack, stubs)
     assert estimated_allocs(stack) == 1234
