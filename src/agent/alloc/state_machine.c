@@ -97,8 +97,21 @@ static int64_t take_steps(Allocation *allocation, const AllocSurroundings *surro
     return next;
 }
 
+static bool is_reattaching(const Allocation *allocation)
+{
+    for (guint i = 0; i < allocation->tasks->len; i++)
+        if (((const Task *)allocation->tasks->pdata[i])->is_reattaching)
+            return true;
+    return false;
+}
+
 int64_t state_machine_advance(Allocation *allocation, const AllocSurroundings *surroundings)
 {
+    /* A task that was saved as running may have ended while no agent ran. Until its driver has
+     * looked, nothing may be reported or decided, such as that the allocation is healthy. */
+    if (is_reattaching(allocation))
+        return INT64_MAX;
+
     const int64_t now = clock_now();
     int64_t next = 0;
     for (int64_t before = -1; before != allocation->context.revision;) {

@@ -167,6 +167,7 @@ static void on_driver_news(void *data)
 {
     Task *task = data;
     task->has_news = true;
+    task->is_reattaching = false;
     alloc_context_wake(task->context);
 }
 
@@ -371,7 +372,7 @@ static void resume(Task *task, Json *saved)
     if (task->phase == PHASE_WAITING || task->phase == PHASE_DEAD)
         return;
     task->handle = driver_handle_recover(owner_of(task), current_run(task));
-    task->inherited = true;
+    task->inherited = task->is_reattaching = true;
 }
 
 Task *task_new(AllocContext *context, Json *spec, size_t position, Json *saved)

@@ -38,6 +38,7 @@ typedef struct {
     DriverHandle *handle; /* from launching to stopping */
     bool has_news;        /* from the driver */
     bool inherited;       /* an earlier agent launched this run */
+    bool is_reattaching;  /* to that run, so its phase may be out of date */
 
     /* A launch that waits for this revision of the allocation to be on disk. */
     LaunchSpec *launch_spec;
