@@ -29,7 +29,7 @@ Launch *supervisor_launch(const LaunchSpec *spec, GError **error)
     g_autoptr(Json) json = launch_spec_encode(spec);
     const char *text = js_text(json);
     if (file < 0 || !fd_write_all(file, text, strlen(text))) {
-        fail_errno(error, "cannot brief a supervisor");
+        fail_errno(error, "cannot write the supervisor's launch spec");
         return NULL;
     }
     /* /proc/self/exe is the agent's own build, even after an upgrade has replaced the file. */

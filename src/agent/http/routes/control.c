@@ -112,7 +112,7 @@ static void look(void *data)
     collection->is_busy = gc_is_busy(collection->allocations);
 }
 
-static void await_collector(Collection *collection, int64_t deadline)
+static void await_gc(Collection *collection, int64_t deadline)
 {
     do
         mailbox_call(collection->agent->mailbox, look, collection);
@@ -138,7 +138,7 @@ bool serve_gc(AgentRequest *request, GError **error)
 {
     Collection collection = {request->agent, request->allocations, request->grant->alloc_id};
     const int64_t deadline = clock_steady() + 3 * SECOND;
-    await_collector(&collection, deadline - 2 * SECOND);
+    await_gc(&collection, deadline - 2 * SECOND);
     if (collection.is_running)
         return fail(error, ERR_CONFLICT,
                     "No such allocation on client, or allocation not eligible for GC");
@@ -153,6 +153,6 @@ bool serve_gc(AgentRequest *request, GError **error)
                     "allocation not eligible for GC: a replacement may still need its data");
     collection.verdicts = verdicts;
     mailbox_call(request->agent->mailbox, collect, &collection);
-    await_collector(&collection, deadline);
+    await_gc(&collection, deadline);
     return true;
 }
