@@ -1,6 +1,6 @@
 /* The node agent: it runs the allocations that are placed on its node. docs/using/agent.md. */
 #pragma once
-#include "agent/options.h"
+#include "agent/core/options.h"
 
 /* Runs until SIGTERM or SIGINT, and leaves its tasks running. Fails if it cannot start, or the
  * server refuses to register it. */

@@ -21,9 +21,12 @@ liballocd_a_SOURCES += \
 	src/agent/alloc/services.h \
 	src/agent/alloc/state_machine.c \
 	src/agent/alloc/state_machine.h \
-	src/agent/context.h \
-	src/agent/data_dir.c \
-	src/agent/data_dir.h \
+	src/agent/core/context.h \
+	src/agent/core/data_dir.c \
+	src/agent/core/data_dir.h \
+	src/agent/core/mailbox.c \
+	src/agent/core/mailbox.h \
+	src/agent/core/options.h \
 	src/agent/dirs/alloc_dir.c \
 	src/agent/dirs/alloc_dir.h \
 	src/agent/dirs/alloc_state.c \
@@ -39,8 +42,6 @@ liballocd_a_SOURCES += \
 	src/agent/drivers/handle.c \
 	src/agent/drivers/handle.h \
 	src/agent/drivers/raw_exec.c \
-	src/agent/fingerprint.c \
-	src/agent/fingerprint.h \
 	src/agent/hooks/hooks.c \
 	src/agent/hooks/hooks.h \
 	src/agent/hooks/secrets_hook.c \
@@ -75,9 +76,8 @@ liballocd_a_SOURCES += \
 	src/agent/identity/manager.h \
 	src/agent/identity/signer.c \
 	src/agent/identity/signer.h \
-	src/agent/mailbox.c \
-	src/agent/mailbox.h \
-	src/agent/options.h \
+	src/agent/node/fingerprint.c \
+	src/agent/node/fingerprint.h \
 	src/agent/secrets/nomad.c \
 	src/agent/secrets/nomad.h \
 	src/agent/secrets/provider.h \

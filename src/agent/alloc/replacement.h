@@ -1,7 +1,7 @@
 /* What a replacement does before its first task: it gets the server's permission to start, and then
  * the data that it inherits. These block, and try again until they succeed or are cancelled. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 
 typedef struct {
     const Agent *agent;

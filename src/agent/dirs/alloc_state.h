@@ -4,7 +4,7 @@
  *     progress.json      how far it and its tasks have come
  *     identities.json    its tokens, until it ends */
 #pragma once
-#include "agent/data_dir.h"
+#include "agent/core/data_dir.h"
 
 /* What the files hold. `tokens` may be NULL. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* The loop's handle on one run of a task, whatever its driver. Every function here is for the loop,
  * and returns at once. The handle does what may block on a thread, in the order of the calls. */
 #pragma once
+#include "agent/core/mailbox.h"
 #include "agent/drivers/driver.h"
-#include "agent/mailbox.h"
 #include "agent/supervisor/status.h"
 
 typedef struct DriverHandle DriverHandle;

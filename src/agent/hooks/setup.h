@@ -1,7 +1,7 @@
 /* What a task's hooks work on. They run on a thread of their own, so a Setup holds copies, and the
  * functions here ask the loop for what may have changed since. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 #include "agent/supervisor/launch_spec.h"
 
 typedef enum {

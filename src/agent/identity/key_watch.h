@@ -1,7 +1,7 @@
 /* Learns from the server which signing keys it has removed, whether the agent was running then or
  * not. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 
 /* Both run on the loop. A set of keys is an object, by their ids. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* Where a task's `secret` blocks are read from. A provider's functions block. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 
 /* The task on whose behalf a provider reads. */
 typedef struct {

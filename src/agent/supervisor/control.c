@@ -1,6 +1,6 @@
 #include "agent/supervisor/control.h"
 
-#include "agent/data_dir.h"
+#include "agent/core/data_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

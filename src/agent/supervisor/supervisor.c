@@ -1,6 +1,6 @@
 #include "agent/supervisor/supervisor.h"
 
-#include "agent/data_dir.h"
+#include "agent/core/data_dir.h"
 #include "agent/supervisor/log_file.h"
 #include "agent/supervisor/status.h"
 #include "base/clock.h"

@@ -5,7 +5,7 @@
  * machine then looks at all of its state and takes the steps that are due. So an agent that starts
  * from the state on disk needs no separate code for recovery. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 #include "agent/hooks/setup.h"
 
 typedef struct AllocContext AllocContext;

@@ -1,7 +1,7 @@
 /* Following the server's list of the node's allocations, on a thread that lives as long as the
  * agent. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 
 /* These are called on the loop. `listed` and `removed` are objects whose members are ids. */
 typedef struct {

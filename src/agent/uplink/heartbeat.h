@@ -1,6 +1,6 @@
 /* Registering the node, and its heartbeats: a thread that lives as long as the agent. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 
 /* These are called on the loop. */
 typedef struct {

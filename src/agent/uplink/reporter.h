@@ -2,7 +2,7 @@
  * sent again, for as long as it takes. What it refuses is sent alone, so as to hold up no other. On
  * the loop. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 
 typedef struct Reporter Reporter;
 

@@ -1,7 +1,7 @@
 /* A connection to the server, for the calls of docs/developing/node-protocol.md. They block, so not
  * on the loop; one thread at a time. */
 #pragma once
-#include "agent/context.h"
+#include "agent/core/context.h"
 #include "base/clock.h"
 
 /* The longest pause before a call that failed is made again. */

@@ -1,6 +1,6 @@
 /* The CPU, memory and disk use of the whole node. */
-#include "agent/fingerprint.h"
 #include "agent/http/routes/routes.h"
+#include "agent/node/fingerprint.h"
 
 #include <mntent.h>
 #include <stdio.h>

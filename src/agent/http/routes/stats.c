@@ -1,7 +1,7 @@
 /* The CPU and memory that an allocation's tasks use, from two samples of each by its driver. */
 #include "agent/alloc/allocation.h"
-#include "agent/fingerprint.h"
 #include "agent/http/routes/routes.h"
+#include "agent/node/fingerprint.h"
 #include "base/os/process_table.h"
 
 typedef struct {

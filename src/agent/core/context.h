@@ -1,9 +1,9 @@
 /* What every part of a running agent is given: its settings, its directory, its node and its loop.
  */
 #pragma once
-#include "agent/data_dir.h"
-#include "agent/mailbox.h"
-#include "agent/options.h"
+#include "agent/core/data_dir.h"
+#include "agent/core/mailbox.h"
+#include "agent/core/options.h"
 
 typedef struct {
     /* Any thread may use these. */

@@ -1,7 +1,7 @@
 /* What the agent finds out about its machine. */
 #pragma once
-#include "agent/data_dir.h"
-#include "agent/options.h"
+#include "agent/core/data_dir.h"
+#include "agent/core/options.h"
 
 /* The name of the file system that the allocations are on. */
 #define FINGERPRINT_VOLUME "allocations"

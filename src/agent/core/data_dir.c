@@ -1,4 +1,4 @@
-#include "agent/data_dir.h"
+#include "agent/core/data_dir.h"
 
 #include "base/json/text.h"
 

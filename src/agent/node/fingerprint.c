@@ -1,4 +1,4 @@
-#include "agent/fingerprint.h"
+#include "agent/node/fingerprint.h"
 
 #include "agent/drivers/driver.h"
 #include "base/clock.h"
