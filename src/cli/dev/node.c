@@ -1,7 +1,7 @@
 #include "cli/dev/node.h"
 
 #include "agent/agent.h"
-#include "agent/data_dir.h"
+#include "agent/core/data_dir.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/dev/nginx.h"
