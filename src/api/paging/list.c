@@ -30,8 +30,7 @@ bool list_open(List *list, Call *call, const ListKind *kind, GError **error)
         .prefix = request_text(request, "prefix", ""),
         .reverse = is_paged && g_str_equal(request_text(request, "reverse", ""), "true"),
         .per_page = is_paged ? (size_t)request_page_size(request) : 0,
-        .deadline = clock_steady() +
-                    (is_slow(call) ? FILTER_SECONDS * SECOND : QUICK_MILLISECONDS * MILLISECOND),
+        .deadline = clock_steady() + FILTER_SECONDS * SECOND,
         .start = g_strdup(token),
     };
     if (filter && !(list->filter = filter_new(filter, kind->shape, error)))
@@ -94,6 +93,11 @@ static bool fill_page(List *list, const ListSource *source, char **next_token, G
         ListBatch batch = {0};
         if (!source->fetch(source->data, &batch, error))
             return false;
+
+        /* The quick lane times only the filter. If the wait for its one batch counted, a busy
+         * database would send every cheap filter to queue behind the slow ones. */
+        if (!is_slow(list->call))
+            list->deadline = clock_steady() + QUICK_MILLISECONDS * MILLISECOND;
 
         bool accepted = true;
         for (size_t row = 0; row < batch.count; row++) {
