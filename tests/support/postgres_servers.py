@@ -47,10 +47,10 @@ class Server:
         self.directory = site.home / str(self.port)
         self.owner = address(self, user="owner")
 
-    def launch(self, *command):
+    def launch(self, *command, stop=signal.SIGQUIT):
         with self.site.log_path.open("ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.site.options)
-        self.site.callback(self.stop)
+        self.site.callback(self.stop, stop)
         wait_until(self._answers, what=f"{command} to answer")
         return self
 
@@ -123,7 +123,8 @@ class Server:
                             "server_round_robin = 1\n")
         for path in [users, settings]:
             path.chmod(0o644)
-        return pooler.launch(program("pgbouncer"), settings)
+        # PgBouncer has no handler for SIGQUIT, which a shell's background job inherits as ignored.
+        return pooler.launch(program("pgbouncer"), settings, stop=signal.SIGTERM)
 
 
 @functools.cache
