@@ -7,11 +7,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import cluster
-
+import job_runs
 import nomad_cli
+from agent_process import Agent
 from bench import NOMAD_PORT, TOOLS, memory_kb
 from exec_session import Exec
+from job_specs import group, job, task
 from polling import wait_until
 from streams import migrate_token, of_alloc, of_files, open_stream
 
@@ -21,7 +22,7 @@ SNAPSHOT_SIZE = 1000 * MB
 ROUNDS = 3
 STALL_SECONDS = 5
 MOST_GROWTH_MB = 8
-JOB = cluster.job(cluster.group(cluster.task(
+JOB = job(group(task(
     f"yes $(printf %099d 0) | head -c {SIZE}; echo done >&2; exec sleep 3600",
     LogConfig={"MaxFiles": 12, "MaxFileSizeMB": 10})), Datacenters=["*"])
 
@@ -112,9 +113,9 @@ def measure_memory(bench, stack, agent, alloc):
 
 def run(bench):
     with bench.stack() as stack, tempfile.TemporaryDirectory(prefix="allocd-bench-") as home:
-        with contextlib.closing(cluster.Agent(stack, Path(home, "node"))) as agent:
+        with contextlib.closing(Agent(stack, Path(home, "node"))) as agent:
             agent.start()
-            alloc = cluster.run(stack, JOB)
+            alloc = job_runs.run(stack, JOB)
             ours = Server(stack.address, stack.token, alloc)
             measure_memory(bench, stack, agent, alloc)
             with reference(Path(home, "nomad")) as nomad:
