@@ -12,13 +12,22 @@ embedded += \
 	sql/migrations/0011_restores.sql \
 	sql/migrations/0012_deleted_namespaces.sql \
 	sql/migrations/0013_task_events.sql \
-	sql/migrations/0014_job_sources.sql
+	sql/migrations/0014_job_sources.sql \
+	sql/migrations/0015_alloc_rows.sql \
+	sql/migrations/0016_history.sql \
+	sql/migrations/0017_task_event_partitions.sql \
+	sql/migrations/0018_evals_and_audit.sql \
+	sql/migrations/0019_planning.sql \
+	sql/migrations/0020_job_removal.sql \
+	sql/migrations/0021_node_steps.sql \
+	sql/migrations/0022_import_steps.sql
 
 # In the order in which they load.
 embedded += \
 	sql/core/schema.sql \
 	sql/core/topics.sql \
 	sql/core/changes.sql \
+	sql/core/steps.sql \
 	sql/core/origin.sql \
 	sql/core/listings.sql \
 	sql/acl/namespaces.sql \

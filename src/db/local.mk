@@ -6,4 +6,5 @@ liballocd_a_SOURCES += \
 	src/db/migrate.c \
 	src/db/migrate.h \
 	src/db/rows.c \
-	src/db/rows.h
+	src/db/rows.h \
+	src/db/step.h

@@ -1,0 +1,5 @@
+/* Large writes go in steps, with other writers between them; see sql/core/steps.sql. */
+#pragma once
+
+/* The most records of one kind that a step writes. The same as state.step_rows(). */
+enum { STEP_ROWS = 200 };
