@@ -3,7 +3,7 @@ import time
 
 from drive import Server
 from filtering import compare
-from private_schema import plant_long_history
+from private_schema.history import plant_long_history
 from sql_cookbook import as_reader, cookbook, with_variables
 
 

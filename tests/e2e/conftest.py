@@ -11,7 +11,7 @@ import nomad_cli
 from agent_process import Agent
 from bare_server import bare_server
 from fake_node import add_node
-from private_schema import holding_evals
+from private_schema.scheduling import holding_evals
 from stack import Stack, running_stack
 
 # psycopg2 would heed them.

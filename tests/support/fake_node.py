@@ -3,7 +3,7 @@ import uuid
 
 from job_runs import allocs_of, register
 from polling import wait_until
-from private_schema import expire_heartbeat, never_expire_heartbeat
+from private_schema.nodes import expire_heartbeat, never_expire_heartbeat
 from replies import ok
 
 

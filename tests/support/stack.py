@@ -13,7 +13,7 @@ from pathlib import Path
 
 import processes
 from polling import wait_until
-from private_schema import empty_tables
+from private_schema.shared_stack import empty_tables
 from sql_client import Database
 
 ROOT = Path(__file__).resolve().parents[2]

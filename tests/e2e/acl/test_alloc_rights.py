@@ -8,7 +8,8 @@ from alloc_records import RUNNING, SHOP, UNKNOWN, allocation, load, load_samples
 from blocking_queries import park, still_waiting
 from durations import SECOND
 from polling import wait_until
-from private_schema import all_stored_rows, delete_token, expire_token, store_rules_unchecked
+from private_schema.access import delete_token, expire_token, store_rules_unchecked
+from private_schema.upgrades import all_stored_rows
 from replies import ids_of
 
 ALLOC = f"/v1/allocation/{RUNNING}"

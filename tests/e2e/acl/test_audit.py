@@ -6,7 +6,7 @@ from exec_session import Exec
 from job_runs import await_allocs, run
 from job_specs import job
 from polling import wait_until
-from private_schema import plant_audit, rewind_audit_ring
+from private_schema.audit import plant_audit, rewind_audit_ring
 from replies import ok
 from streams import migrate_token, of_alloc, of_files
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from bare_server import serving
 from nomad_cli import Nomad
 from polling import wait_until
-from private_schema import lock_counter
+from private_schema.counter import lock_counter
 from replies import field, names_of, ok, printed
 
 BOOTSTRAP, LIST = "/v1/acl/bootstrap", "/v1/acl/tokens"

@@ -17,9 +17,10 @@ from identities import workload
 from job_runs import allocs_of, fetch, register, run
 from job_specs import group, job, task
 from polling import wait_until
-from private_schema import (amend_allocs, delete_namespace, delete_namespace_row, drop,
-                            insert_namespace, mirror_namespaces, rename_namespace,
-                            truncate_namespaces)
+from private_schema.access import (delete_namespace, delete_namespace_row, insert_namespace,
+                                   rename_namespace, truncate_namespaces)
+from private_schema.allocs import amend_allocs
+from private_schema.ingest import drop, mirror_namespaces
 from replies import ids_of, names_of, ok, printed
 from sql_cookbook import as_reader
 from stack import ROOT

@@ -7,7 +7,7 @@ import pytest
 from acl_records import new_token, put_namespace, put_policy
 from alloc_records import allocation, load, services_of
 from blocking_queries import park, still_waiting
-from private_schema import count_stored_services
+from private_schema.allocs import count_stored_services
 from replies import ids_of, names_of, ok, one_fault, printed
 
 LIST, PROD = "/v1/namespaces", "/v1/namespace/prod"

@@ -5,7 +5,7 @@ import pytest
 
 from acl_records import READ_DEFAULT, new_token, put_policy
 from blocking_queries import park, still_waiting
-from private_schema import store_rules_unchecked
+from private_schema.access import store_rules_unchecked
 from replies import names_of, ok, one_fault, printed
 
 LIST, SELF = "/v1/acl/policies", "/v1/acl/policy/self"

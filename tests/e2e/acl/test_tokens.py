@@ -13,7 +13,8 @@ from bare_server import bare_server
 from blocking_queries import park, still_waiting
 from durations import SECOND
 from polling import wait_until
-from private_schema import counter_row, expire_token, insert_tokens, prune_tokens
+from private_schema.access import expire_token, insert_tokens, prune_tokens
+from private_schema.counter import counter_row
 from replies import field, names_of, ok, one_fault, printed
 from stack import run_allocd
 

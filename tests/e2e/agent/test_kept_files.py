@@ -11,8 +11,9 @@ from job_runs import (allocs_of, await_allocs, await_event, await_output, await_
                       fetch, pids_of, register, run, stop_job)
 from job_specs import batch, group, job, sized, task
 from polling import wait_until
-from private_schema import (count_removals, expire_heartbeat, forget_jobs_and_allocs, forget_nodes,
-                            make_nodes_steady, outlast_nodes_and_collected_allocs)
+from private_schema.nodes import (count_removals, expire_heartbeat, forget_jobs_and_allocs,
+                                  forget_nodes, make_nodes_steady,
+                                  outlast_nodes_and_collected_allocs)
 from replies import ok
 from streams import of_alloc
 

@@ -17,7 +17,7 @@ from exec_session import Exec
 from job_runs import run, run_listeners
 from job_specs import job
 from polling import wait_until
-from private_schema import mark_nodes_down, node_address
+from private_schema.nodes import mark_nodes_down, node_address
 from replies import ok, outcome
 from streams import of_alloc, of_files
 

@@ -2,8 +2,8 @@
 from job_runs import allocs_of, await_allocs, await_status, fetch, register, run
 from job_specs import group, job, task
 from polling import wait_until
-from private_schema import (failing_node_fetches, failing_node_reports, failing_node_watches,
-                            refusing_reported_services)
+from private_schema.nodes import (failing_node_fetches, failing_node_reports, failing_node_watches,
+                                  refusing_reported_services)
 
 
 def test_the_network_status_is_what_nomad_gives_for_the_hosts_network(stack, agent):

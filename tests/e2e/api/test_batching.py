@@ -11,8 +11,10 @@ from fake_node import add_node, place
 from job_specs import sized
 from metrics import metrics
 from polling import wait_until
-from private_schema import (amend_alloc, count_audit_transactions, disconnecting_alloc_writes,
-                            failing_alloc_writes, lock_allocs, lock_counter)
+from private_schema.allocs import (amend_alloc, disconnecting_alloc_writes, failing_alloc_writes,
+                                   lock_allocs)
+from private_schema.audit import count_audit_transactions
+from private_schema.counter import lock_counter
 from replies import ok
 from stack import Response, running_stack
 

@@ -12,8 +12,8 @@ from acl_records import READ_DEFAULT, client
 from alloc_records import RUNNING, SHOP, allocation, load, load_samples, services_of
 from blocking_queries import Waiter, park, still_waiting
 from polling import wait_until
-from private_schema import (amend_alloc, delete_alloc, forget_all_changes_but_the_last,
-                            lock_job_copies, truncate_allocs)
+from private_schema.allocs import amend_alloc, delete_alloc, lock_job_copies, truncate_allocs
+from private_schema.counter import forget_all_changes_but_the_last
 from replies import ids_of
 
 pytestmark = pytest.mark.usefixtures("evaluations_held")

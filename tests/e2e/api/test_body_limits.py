@@ -12,7 +12,8 @@ from costly_bodies import MIB, TRANSITIONS, VALIDATE
 from fake_node import add_node
 from job_specs import job
 from polling import wait_until
-from private_schema import lock_tokens, node_address
+from private_schema.access import lock_tokens
+from private_schema.nodes import node_address
 from replies import ok
 
 SIGNAL = f"/v1/client/allocation/{RUNNING}/signal"

@@ -15,8 +15,10 @@ from blocking_queries import park, still_waiting
 from metrics import metrics
 from polling import wait_until
 from postgres_servers import Site, address
-from private_schema import (allocs_index, amend_alloc, delete_alloc, delete_allocs_below, drop,
-                            insert_allocs, last_index, stall_gets_without_a_job)
+from private_schema.allocs import (amend_alloc, delete_alloc, delete_allocs_below, insert_allocs,
+                                   stall_gets_without_a_job)
+from private_schema.counter import allocs_index, last_index
+from private_schema.ingest import drop
 from replies import ids_of, ok
 
 SEED = int(os.environ.get("TEST_SEED", 1))

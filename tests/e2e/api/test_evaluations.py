@@ -1,7 +1,7 @@
 """An evaluation's relatives, and the allocations of what is unknown."""
 from acl_records import client, may
 from alloc_records import UNKNOWN, allocation, load, new_id
-from private_schema import insert_evals
+from private_schema.scheduling import insert_evals
 from replies import ids_of, ok
 
 

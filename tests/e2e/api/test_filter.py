@@ -10,8 +10,8 @@ import pytest
 from alloc_records import RUNNING, allocation, load, load_samples, sample
 from blocking_queries import park
 from polling import wait_until
-from private_schema import (allocs_read_for_term, analyze_allocs, count_waiting_for_allocs,
-                            lock_allocs)
+from private_schema.allocs import count_waiting_for_allocs, lock_allocs
+from private_schema.query_plans import allocs_read_for_term, analyze_allocs
 from replies import ids_of
 
 

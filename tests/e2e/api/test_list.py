@@ -4,8 +4,10 @@ import random
 import pytest
 
 from alloc_records import RUNNING, allocation, load, load_samples, sample
-from private_schema import (allocs_read_for_page, allocs_read_to_follow_order, analyze_allocs,
-                            delete_alloc, last_index)
+from private_schema.allocs import delete_alloc
+from private_schema.counter import last_index
+from private_schema.query_plans import (allocs_read_for_page, allocs_read_to_follow_order,
+                                        analyze_allocs)
 from replies import ids_of
 
 NEXT = "X-Nomad-NextToken"

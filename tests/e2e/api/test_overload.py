@@ -10,7 +10,7 @@ from alloc_records import RUNNING, allocation, load, load_samples
 from blocking_queries import Waiter, park
 from metrics import metrics
 from polling import wait_until
-from private_schema import lock_allocs
+from private_schema.allocs import lock_allocs
 from replies import ok
 
 ALLOC = f"/v1/allocation/{RUNNING}"

@@ -5,7 +5,7 @@ import pytest
 
 from acl_records import put_namespace, put_policy
 from alloc_records import allocation, load
-from private_schema import drop
+from private_schema.ingest import drop
 from replies import ids_of, ok
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from alloc_records import allocation, load, new_id
 from metrics import metrics
 from polling import wait_until
-from private_schema import insert_evals
+from private_schema.scheduling import insert_evals
 from replies import ok
 from streams import SlowReader
 

@@ -6,7 +6,8 @@ import psycopg2
 import pytest
 
 from alloc_records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
-from private_schema import failing_eval_writes, lock_counter, slow_eval_writes
+from private_schema.counter import lock_counter
+from private_schema.scheduling import failing_eval_writes, slow_eval_writes
 from replies import ok
 
 pytestmark = pytest.mark.usefixtures("evaluations_held")

@@ -11,9 +11,11 @@ from identities import JWKS, identity, put_variable, sign, wanted
 from job_specs import group, job, task
 from metrics import metrics
 from postgres_servers import Site, address, program
-from private_schema import (MIGRATIONS, SCRATCH_TABLES, all_stored_rows, copy_at_version,
-                            delete_alloc, delete_mirror, expecting_upgrade_to_keep_rows,
-                            insert_mirror, make_index_gap)
+from private_schema.allocs import delete_alloc
+from private_schema.counter import make_index_gap
+from private_schema.ingest import delete_mirror, insert_mirror
+from private_schema.upgrades import (MIGRATIONS, SCRATCH_TABLES, all_stored_rows, copy_at_version,
+                                     expecting_upgrade_to_keep_rows)
 from replies import ok
 from stack import run_allocd
 

@@ -12,7 +12,7 @@ from faults import frozen
 from identities import put_variable
 from polling import wait_until
 from postgres_servers import Site, address
-from private_schema import lock_variables
+from private_schema.access import lock_variables
 from replies import ids_of, ok
 from stack import run_allocd
 from traffic import Traffic

@@ -15,8 +15,9 @@ from job_runs import await_allocs, run
 from job_specs import group, job, sized, task
 from polling import wait_until
 from postgres_servers import Site, address, program
-from private_schema import (claim_mirror, last_index, lose_namespace_without_trace, take_indexes,
-                            time_since_last_write)
+from private_schema.counter import (last_index, lose_namespace_without_trace, take_indexes,
+                                    time_since_last_write)
+from private_schema.ingest import claim_mirror
 from replies import ok
 from stack import run_allocd
 

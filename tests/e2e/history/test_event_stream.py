@@ -12,7 +12,9 @@ from alloc_records import allocation, load, new_id
 from event_stream import Subscriber
 from fake_node import add_node, ids, place
 from job_specs import sized
-from private_schema import age_history, drop, last_index, prune_history
+from private_schema.counter import last_index
+from private_schema.history import age_history, prune_history
+from private_schema.ingest import drop
 from replies import ok
 from stack import SAMPLES
 

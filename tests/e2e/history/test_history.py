@@ -12,8 +12,10 @@ from fake_node import add_node, ids, place, settle
 from job_runs import fetch
 from job_specs import sized
 from polling import wait_until
-from private_schema import (age_history, count_job_copies, count_snapshots, drop,
-                            lock_history_pruning, plant_audit, prune_history)
+from private_schema.allocs import count_job_copies
+from private_schema.audit import plant_audit
+from private_schema.history import age_history, count_snapshots, lock_history_pruning, prune_history
+from private_schema.ingest import drop
 from replies import ids_of, ok
 
 

@@ -9,7 +9,10 @@ from job_runs import register
 from job_specs import job
 from polling import wait_until
 from postgres_servers import Site, address
-from private_schema import age_history, age_job, age_setting_claims, drop, plant_audit
+from private_schema.audit import plant_audit
+from private_schema.history import age_history, age_setting_claims
+from private_schema.ingest import drop
+from private_schema.scheduling import age_job
 from replies import ok
 
 SHORT = ["--history-retention=1s", "--collect-after=1s", "--heartbeat-ttl=2s"]

@@ -9,8 +9,11 @@ from alloc_records import allocation, load, new_id
 from durations import SECOND
 from fake_node import add_node, place
 from job_specs import sized
-from private_schema import (ALL_SCHEMAS, CALL_OF_A_PRIVATE_FUNCTION, READ_OF_A_PRIVATE_TABLE, drop,
-                            eval_due_times, plant_audit)
+from private_schema.access import CALL_OF_A_PRIVATE_FUNCTION, READ_OF_A_PRIVATE_TABLE
+from private_schema.audit import plant_audit
+from private_schema.ingest import drop
+from private_schema.scheduling import eval_due_times
+from private_schema.upgrades import ALL_SCHEMAS
 from replies import ok
 from sql_cookbook import as_reader, cookbook, with_variables
 

@@ -11,7 +11,7 @@ from job_runs import (allocs_of, await_allocs, await_event, await_output, await_
                       events, fetch, pids_of, register, run, stop_job)
 from job_specs import batch, group, job, task
 from polling import wait_until
-from private_schema import amend_allocs
+from private_schema.allocs import amend_allocs
 from replies import printed
 from stack import SAMPLES
 

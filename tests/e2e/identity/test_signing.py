@@ -13,7 +13,7 @@ from identities import (JWKS, dump, identity, put_variable, secret, sign, token_
                         workload)
 from job_runs import register
 from job_specs import group, job, task
-from private_schema import amend_allocs
+from private_schema.allocs import amend_allocs
 from replies import ok, printed
 
 OWN = "/v1/var/nomad/jobs/web"

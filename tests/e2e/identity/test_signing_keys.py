@@ -20,7 +20,8 @@ from job_runs import (await_event, await_output, await_status, events, fetch, me
                       run, set_flag, until_flag)
 from job_specs import batch, group, job, task
 from polling import wait_until
-from private_schema import last_index, replace_signing_key, retire_signing_keys
+from private_schema.access import replace_signing_key, retire_signing_keys
+from private_schema.counter import last_index
 from replies import ok, printed
 
 KEYRING = "/v1/operator/keyring"

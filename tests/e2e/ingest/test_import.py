@@ -11,7 +11,8 @@ import pytest
 from alloc_records import sample
 from import_samples import (ALLOC, ALLOCS, ID, STUB, STUBS, by_id, get_alloc, import_text, lines,
                             listed, many, start_import, stream_event, without)
-from private_schema import count_job_copies, estimated_allocs, lock_services_for_vacuum
+from private_schema.allocs import count_job_copies
+from private_schema.query_plans import estimated_allocs, lock_services_for_vacuum
 from stack import SAMPLES
 
 

@@ -9,7 +9,7 @@ from alloc_records import sample
 from import_samples import (ALLOC, ALLOCS, ID, SERVICES, STUB, by_id, import_text, lines, listed,
                             many, start_import, stream_event, without)
 from polling import wait_until
-from private_schema import import_footprint
+from private_schema.ingest import import_footprint
 from stack import SAMPLES
 
 GOOD = lines(*many(200))  # several batches

@@ -10,8 +10,9 @@ from blocking_queries import park
 from import_samples import (ALLOC, ALLOCS, ID, SERVICES, STUB, at, by_id, get_alloc, import_text,
                             lines, listed, many, stream_event, without)
 from polling import wait_until
-from private_schema import (adopt_allocs, count_job_copies, import_footprint, lift_counter_past,
-                            lock_counter)
+from private_schema.allocs import adopt_allocs, count_job_copies
+from private_schema.counter import lift_counter_past, lock_counter
+from private_schema.ingest import import_footprint
 from stack import SAMPLES
 
 

@@ -11,7 +11,7 @@ from durations import SECOND
 from fake_node import add_node
 from job_runs import fetch, register
 from job_specs import sized
-from private_schema import drop
+from private_schema.ingest import drop
 from replies import ok
 from sql_cookbook import as_reader
 

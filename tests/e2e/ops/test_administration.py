@@ -9,8 +9,9 @@ from fake_node import add_node, place
 from job_specs import sized
 from polling import wait_until
 from postgres_servers import Site, address, program
-from private_schema import (ALL_SCHEMAS, age_history, oldest_change_and_count, outdate_functions,
-                            overfill_and_prune_changes, prune_history, write_as_worker)
+from private_schema.counter import oldest_change_and_count, overfill_and_prune_changes
+from private_schema.history import age_history, prune_history
+from private_schema.upgrades import ALL_SCHEMAS, outdate_functions, write_as_worker
 from replies import ok
 from stack import run_allocd
 

@@ -10,7 +10,7 @@ from job_specs import group, job, task
 from metrics import METRICS, metrics
 from polling import wait_until
 from postgres_servers import Site, address
-from private_schema import insert_mirror
+from private_schema.ingest import insert_mirror
 from replies import ok
 
 

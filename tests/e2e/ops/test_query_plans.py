@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from fake_node import add_node, place, settle
 from job_specs import sized
 from polling import wait_until
-from private_schema import frequent_calls, grow_busy_tables
+from private_schema.query_plans import frequent_calls, grow_busy_tables
 
 GROWTH = 1000
 

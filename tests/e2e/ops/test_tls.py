@@ -7,7 +7,7 @@ from installed_site import certify, running_site
 from job_runs import run
 from job_specs import job
 from polling import wait_until
-from private_schema import node_address
+from private_schema.nodes import node_address
 from replies import ok
 from stack import run_allocd
 from streams import of_files

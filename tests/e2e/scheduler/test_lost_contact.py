@@ -11,8 +11,9 @@ from job_runs import (allocs_of, await_allocs, fetch, pids_of, register, set_fla
                       until_flag)
 from job_specs import batch, group, job, sized, task
 from polling import wait_until
-from private_schema import (ask_to_start, collect_finished, count_blocked_node_calls,
-                            expire_heartbeat, make_nodes_steady, send_heartbeat)
+from private_schema.nodes import (ask_to_start, count_blocked_node_calls, expire_heartbeat,
+                                  make_nodes_steady, send_heartbeat)
+from private_schema.scheduling import collect_finished
 from replies import ok
 
 

@@ -11,7 +11,7 @@ from fake_node import add_node, ids, live, place, settle
 from job_runs import allocs_of, fetch, register
 from job_specs import group, job, sized, task
 from polling import wait_until
-from private_schema import stall_after_alloc_inserts
+from private_schema.allocs import stall_after_alloc_inserts
 from replies import ok
 
 
