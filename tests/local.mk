@@ -48,6 +48,7 @@ unit_tests_SOURCES = \
 	tests/unit/worker/fakes.h \
 	tests/unit/worker/test_batcher.c \
 	tests/unit/worker/test_cache.c \
+	tests/unit/worker/test_lane_shares.c \
 	tests/unit/worker/test_read_barrier.c
 
 check-local: allocd unit-tests

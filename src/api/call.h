@@ -40,7 +40,7 @@ typedef struct {
     bool is_audited;  /* its row is written */
 } Call;
 
-/* Blocks, on a pool thread. Unless its route is `unordered`, a handler for GET must have no effect:
+/* Blocks, on a pool thread. Unless its route names a `lane`, a handler for GET must have no effect:
  * it may be run again. */
 typedef bool (*Handler)(Call *call, GError **error);
 

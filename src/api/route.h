@@ -15,7 +15,7 @@ typedef struct {
     Handler handler;
     Need need;
     size_t most_body; /* in bytes; BODY_SMALL unless given */
-    bool unordered;   /* it has effects, yet seldom takes the counter: it queues with the reads */
+    Lane lane; /* of one that has effects; to give any but LANE_WRITE says that a GET has some */
 
     bool waits; /* it is no GET, yet it is a read, and can block */
 

@@ -110,6 +110,7 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
     static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
     static const Route unknown = {.pattern = ""};
     static const Route preflight = {.pattern = "", .handler = allow_origin, .need = {NEED_NOTHING}};
+    policy->lane = LANE_QUICK;
     g_autofree char *elsewhere = better_uri(request);
     if (elsewhere) {
         policy->route = &redirection;
@@ -135,8 +136,8 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
         return fail(error, error_status(unrouted), "%s", unrouted->message);
     policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
     policy->is_batched = route->for_batch != NULL;
-    if ((request->method != HTTP_GET && !route->waits) || route->unordered)
-        policy->lane = route->unordered ? LANE_QUICK : LANE_WRITE;
+    if ((request->method != HTTP_GET && !route->waits) || route->lane != LANE_WRITE)
+        policy->lane = route->lane;
     else if (!request_policy_read(policy, request, error))
         return false;
     policy->is_cacheable = route->cached && !policy->index;

@@ -1,5 +1,6 @@
 /* Upkeep of the database that every worker does from time to time. */
 #pragma once
+#include "app/lane.h"
 #include "base/topic.h"
 #include "db/db.h"
 
@@ -12,5 +13,5 @@ typedef struct {
 
     Topic topic; /* a change to it makes the work due at once; may be TOPIC_NONE */
     const char *topic_key;
-    bool is_unordered; /* it does not take the counter, so it need not queue with the writes */
+    Lane lane;
 } PeriodicWork;

@@ -1,10 +1,7 @@
 /* How a request is to be served: what can be known from its URI alone, before its handler runs. */
 #pragma once
+#include "app/lane.h"
 #include "http/request.h"
-
-/* Requests queue by kind, so that a slow kind cannot take every thread. A read starts in the
- * quick lane, and its handler moves it by asking for RERUN_IN_SLOW_LANE. */
-typedef enum { LANE_QUICK, LANE_SLOW, LANE_WRITE, LANE_COUNT } Lane;
 
 typedef struct {
     const void *route; /* the application's own */

@@ -21,6 +21,8 @@ liballocd_a_SOURCES += \
 	src/worker/fastcgi/connection.h \
 	src/worker/fastcgi/writer.c \
 	src/worker/fastcgi/writer.h \
+	src/worker/lane_shares.c \
+	src/worker/lane_shares.h \
 	src/worker/periodic.c \
 	src/worker/periodic.h \
 	src/worker/request_state.c \

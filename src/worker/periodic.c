@@ -52,12 +52,11 @@ Periodic *periodic_new(uv_loop_t *loop, const Application *application, Pool *po
     *periodic = (Periodic){application, pool, g_ptr_array_new_with_free_func(g_free)};
     for (const PeriodicWork *work = application->periodic_work; work->name; work++) {
         Schedule *schedule = g_new(Schedule, 1);
-        *schedule = (Schedule){.pool_work = {.lane = work->is_unordered ? LANE_QUICK : LANE_WRITE,
-                                             .run = run_due,
-                                             .on_end = set_timer},
-                               .periodic = periodic,
-                               .work = work,
-                               .pause = work->period};
+        *schedule =
+            (Schedule){.pool_work = {.lane = work->lane, .run = run_due, .on_end = set_timer},
+                       .periodic = periodic,
+                       .work = work,
+                       .pause = work->period};
         uv_timer_init(loop, &schedule->timer);
         schedule->timer.data = schedule;
         g_ptr_array_add(periodic->schedules, schedule);

@@ -1,6 +1,7 @@
 #include "worker/thread_pool.h"
 
 #include "base/clock.h"
+#include "worker/lane_shares.h"
 
 typedef struct {
     Pool *pool;
@@ -38,20 +39,13 @@ static void *run_thread(void *data)
     return NULL;
 }
 
-/* How many threads a lane may use. Writes take turns at the index counter anyway, so a second
- * thread would only wait there. Slow reads leave one thread for writes, and at least one more. */
-static int lane_width(const Pool *pool, Lane lane)
-{
-    return lane == LANE_WRITE ? 1 : lane == LANE_SLOW ? pool->count / 2 : pool->count;
-}
-
 /* The work that has waited longest, among the lanes that have room. */
 static PoolWork *next_work(Pool *pool)
 {
     PoolWork *oldest = NULL;
     for (Lane lane = 0; lane < LANE_COUNT; lane++) {
         PoolWork *work = g_queue_peek_head(&pool->queued[lane]);
-        if (work && pool->running[lane] < lane_width(pool, lane) &&
+        if (work && lane_has_room(lane, pool->running, pool->count) &&
             (!oldest || work->queued_at < oldest->queued_at))
             oldest = work;
     }

@@ -150,7 +150,7 @@ static bool refuse_exec(Call *call, GError **error)
     return true;
 }
 
-#define RELAYED(name) .unordered = true, .action = (name)
+#define RELAYED(name) .lane = LANE_QUICK, .action = (name)
 #define AUDITED(name) RELAYED(name), .audited = true
 #define OF_ALLOC "/v1/client/allocation/{id}/"
 

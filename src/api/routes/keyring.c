@@ -87,7 +87,7 @@ const Route keyring_routes[] = {
      "/v1/operator/keyring/rotate",
      rotate,
      {NEED_SCOPE, .scope = SCOPE_OPERATOR, .level = LEVEL_KEYRING_ROTATE},
-     .unordered = true},
+     .lane = LANE_QUICK},
     {HTTP_DELETE,
      "/v1/operator/keyring/key/{id}",
      remove_key,

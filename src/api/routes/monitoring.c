@@ -43,7 +43,7 @@ const Route monitoring_routes[] = {
      "/v1/metrics",
      get_metrics,
      {NEED_NOTHING},
-     .unordered = true,
+     .lane = LANE_QUICK,
      .in_mirror = MIRROR_ANSWERS},
     {HTTP_GET, "/v1/agent/health", get_health, {NEED_NOTHING}, .in_mirror = MIRROR_ANSWERS},
     {HTTP_GET, "/v1/status/leader", get_leader, {NEED_NOTHING}},

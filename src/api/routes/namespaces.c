@@ -83,7 +83,7 @@ const Route namespace_routes[] = {
      put_namespace,
      {NEED_MANAGEMENT},
      .most_body = BODY_MEDIUM,
-     .unordered = true},
+     .lane = LANE_QUICK},
     {HTTP_GET,
      "/v1/namespace/{name...}",
      get_namespace,
@@ -94,7 +94,7 @@ const Route namespace_routes[] = {
      put_namespace,
      {NEED_MANAGEMENT},
      .most_body = BODY_MEDIUM,
-     .unordered = true},
+     .lane = LANE_QUICK},
     {HTTP_DELETE, "/v1/namespace/{name...}", delete_namespace, {NEED_MANAGEMENT}},
     {0},
 };

@@ -43,7 +43,7 @@ static bool collect(Call *call, GError **error)
 }
 
 const Route system_routes[] = {
-    {HTTP_WRITE, "/v1/search", search, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, .unordered = true},
+    {HTTP_WRITE, "/v1/search", search, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, .lane = LANE_QUICK},
     {HTTP_WRITE, "/v1/system/gc", collect, {NEED_MANAGEMENT}},
     {0},
 };

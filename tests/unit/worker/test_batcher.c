@@ -12,12 +12,15 @@ typedef struct {
     bool overtaken;
 } Client;
 
-static const RequestPolicy plain_read = {.route = "plain", .read = true};
+static const RequestPolicy plain_read = {.route = "plain", .lane = LANE_QUICK, .read = true};
 static const RequestPolicy plain_write = {.route = "plain", .lane = LANE_WRITE};
-static const RequestPolicy cached_read = {
-    .route = "cached", .read = true, .is_cacheable = true, .is_caught_up = true};
+static const RequestPolicy cached_read = {.route = "cached",
+                                          .lane = LANE_QUICK,
+                                          .read = true,
+                                          .is_cacheable = true,
+                                          .is_caught_up = true};
 static const RequestPolicy batched_read = {
-    .route = "get", .read = true, .is_batched = true, .is_caught_up = true};
+    .route = "get", .lane = LANE_QUICK, .read = true, .is_batched = true, .is_caught_up = true};
 static const RequestPolicy batched_write = {
     .route = "stop", .lane = LANE_WRITE, .is_batched = true};
 

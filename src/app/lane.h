@@ -1,0 +1,11 @@
+/* Work queues by kind, so that no kind can take every thread. */
+#pragma once
+
+typedef enum {
+    LANE_WRITE,     /* callers' small writes */
+    LANE_BULK,      /* the steps of large writes; see sql/core/steps.sql */
+    LANE_SCHEDULER, /* making plans and storing them */
+    LANE_SLOW,      /* costly reads, which ask for it by RERUN_IN_SLOW_LANE, and calls to Nomad */
+    LANE_QUICK,     /* other reads, and effects that seldom take the counter */
+    LANE_COUNT
+} Lane;
