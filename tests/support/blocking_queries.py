@@ -7,7 +7,7 @@ from metrics import metrics
 from polling import wait_until
 from replies import ok
 from stack import MANAGEMENT, Response
-from worker_links import each_worker
+from worker_links import WorkerLink, each_worker
 
 # Far beyond any test's patience, so an answer can only come from a wake-up.
 LONG = "5m"
@@ -27,12 +27,12 @@ class Waiter:
         self.link = http.client.HTTPConnection("127.0.0.1", stack.port, timeout=30)
         self.link.request("GET", with_query(path, f"index={self.index}&wait={wait}"),
                           headers={"X-Nomad-Token": token} if token else {})
-        self.stack = stack
+        self.stack, self.socket = stack, self.link.sock
         live_waiters.add(self)
 
     def has_answer(self):
         watch = select.poll()
-        watch.register(self.link.sock, select.POLLIN)
+        watch.register(self.socket, select.POLLIN)
         return bool(watch.poll(0))
 
     def answer(self):
@@ -44,6 +44,21 @@ class Waiter:
     def close(self):
         live_waiters.discard(self)
         self.link.close()
+
+
+class WorkerWaiter(Waiter):
+    """Goes straight to the worker with that process id."""
+
+    def __init__(self, stack, pid, path, index):
+        self.link = WorkerLink(stack, set(stack.pids("worker")) - {pid})
+        self.link.ask(with_query(path, f"index={index}&wait={LONG}"))
+        self.stack, self.socket, self.index = stack, self.link.socket, index
+        live_waiters.add(self)
+
+    def answer(self):
+        response = self.link.answer()
+        self.close()
+        return response
 
 
 def parked_count(stack):

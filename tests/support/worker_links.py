@@ -53,8 +53,14 @@ class WorkerLink:
                 os.kill(pid, signal.SIGCONT)
 
     def get(self, path, token=MANAGEMENT):
+        self.ask(path, token)
+        return self.answer()
+
+    def ask(self, path, token=MANAGEMENT):
         self.socket.sendall(fastcgi_begin(keep_open=True)
                             + fastcgi_get(path, self.token if token is MANAGEMENT else token))
+
+    def answer(self):
         output, kind = io.BytesIO(), None
         while kind != END:
             _, kind, _, size, padding = HEADER.unpack(self.reader.read(HEADER.size))
@@ -64,6 +70,10 @@ class WorkerLink:
         output.seek(0)
         headers = http.client.parse_headers(output)
         return Response(int(headers.get("Status", "200").split()[0]), headers, output.read())
+
+    def close(self):
+        self.reader.close()
+        self.socket.close()
 
 
 def each_worker(stack):

@@ -10,7 +10,7 @@ import pytest
 
 from acl_records import READ_DEFAULT, client
 from alloc_records import RUNNING, SHOP, allocation, load, load_samples, services_of
-from blocking_queries import Waiter, park, still_waiting
+from blocking_queries import Waiter, WorkerWaiter, park, still_waiting
 from polling import wait_until
 from private_schema.allocs import amend_alloc, delete_alloc, lock_job_copies, truncate_allocs
 from private_schema.counter import forget_all_changes_but_the_last
@@ -55,19 +55,10 @@ def logging_calls(stack):
 
 
 def park_on_both_workers(stack, path):
-    """Each worker is stopped in turn, so the other has to accept."""
-    waiters = []
+    """One waiter on each, and a few on whichever nginx chooses."""
     index = stack.get(path).index
-    for pid in stack.pids("worker"):
-        other, = set(stack.pids("worker")) - {pid}
-        before = len(os.listdir(f"/proc/{other}/fd"))
-        os.kill(pid, signal.SIGSTOP)
-        try:
-            while len(os.listdir(f"/proc/{other}/fd")) < before + 5:
-                assert len(waiters) < 900
-                waiters.append(Waiter(stack, path, index))
-        finally:
-            os.kill(pid, signal.SIGCONT)
+    waiters = [WorkerWaiter(stack, pid, path, index) for pid in stack.pids("worker")]
+    waiters += [Waiter(stack, path, index) for _ in range(4)]
     assert still_waiting(stack, *waiters)
     return waiters
 
