@@ -12,13 +12,9 @@ from job_runs import await_allocs, run
 from job_specs import job
 from polling import wait_until
 from postgres_servers import program
-from release_recordings import RECORDINGS, answers_of, rows_of
+from release_recordings import PATIENT, RECORDINGS, expect_as_recorded
 from replies import ok
 from stack import run_allocd
-
-# The recordings grow older, and nothing of them is to expire while the test reads them.
-CENTURY = "876000h"
-PATIENT = ["--collect-after", CENTURY, "--history-retention", CENTURY, "--heartbeat-ttl", "1h"]
 
 
 @pytest.fixture(params=sorted(RECORDINGS.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -41,24 +37,9 @@ def upgraded(request, stack, tmp_path):
         stack.sql(f"DROP DATABASE {name} (FORCE)")
 
 
-def cut_to(new, old):
-    """`new`, without the members that a later release may add to what was `old`."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return {name: cut_to(new[name], old[name]) for name in old if name in new}
-    if isinstance(new, list) and isinstance(old, list):
-        return [cut_to(*pair) for pair in zip(new, old)] + new[len(old):]
-    return new
-
-
 def test_the_api_and_the_views_give_what_the_release_gave(upgraded):
     server, recorded = upgraded
-    for path, answer in answers_of(server, recorded.answers).items():
-        assert cut_to(answer, recorded.answers[path]) == recorded.answers[path], path
-
-    def in_order(rows, columns):
-        return sorted(json.dumps({name: row[name] for name in columns}) for row in rows)
-    for view, rows in recorded.views.items():
-        assert in_order(rows_of(server, view), rows[0]) == in_order(rows, rows[0]), view
+    expect_as_recorded(server, recorded)
 
     ok(server.get("/v1/jobs", token=recorded.reader))
     assert server.get("/v1/jobs?namespace=team", token=recorded.reader).status == 403

@@ -11,9 +11,12 @@ ALL_SCHEMAS = ["allocd", "state", "api"]
 
 MIGRATIONS = sorted((SQL / "migrations").glob("*.sql"))
 
-# Empty between transactions.
-SCRATCH_TABLES = {"staged_allocs", "staged_jobs", "staged_services", "staged_task_states",
-                  "allocs_to_repair"}
+# Scratch space, and queues of work.
+EMPTY_AT_REST = {"staged_allocs", "staged_jobs", "staged_services", "staged_task_states",
+                 "allocs_to_repair"}
+
+# Columns whose values took a new form after the recording in tests/samples/tables.
+REFORMED = {}
 
 # Columns that start from a default. A migration must work out any other column that it adds.
 DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
@@ -21,7 +24,7 @@ DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
              "counter": {"server_started_at", "file_path", "skipped"}, "changes": {"id"},
              "heartbeats": {"unsteady_until"}, "task_events": {"id"}}
 
-EVENTS_IN_ORDER = ("SELECT alloc_id, task, array_agg(digest ORDER BY about, id)"
+EVENTS_IN_ORDER = ("SELECT alloc_id, task, array_agg(ARRAY[type, message] ORDER BY about, id)"
                    "  FROM state.task_events GROUP BY 1, 2 ORDER BY 1, 2")
 
 
@@ -36,10 +39,12 @@ def write_as_worker(db):
 
 
 def columns_of(db):
-    return dict(db.sql("""SELECT table_name, array_agg(column_name::text)
-                            FROM information_schema.columns
-                           WHERE table_schema = 'state' AND table_name <> 'schema_history'
-                             AND is_generated = 'NEVER' GROUP BY 1"""))
+    return dict(db.sql("""SELECT relname, array_agg(attname::text)
+                            FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
+                           WHERE relnamespace = 'state'::regnamespace AND relkind IN ('r', 'p')
+                             AND NOT relispartition AND relname <> 'schema_history'
+                             AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+                           GROUP BY 1"""))
 
 
 def stored_rows(db, table, without=()):
@@ -80,9 +85,20 @@ def copy_at_version(original, copy, version):
     return tables
 
 
+def expect_same_values(before, after):
+    """Of one database before and after an upgrade, in the tables and columns that both have."""
+    old, new = columns_of(before), columns_of(after)
+    for table in set(old) & set(new):
+        kept = set(old[table]) & set(new[table]) - REFORMED.get(table, set())
+        columns = ",".join(f'"{each}"' for each in kept)
+        query = f"SELECT to_jsonb(t) FROM (SELECT {columns} FROM state.{table}) AS t ORDER BY 1"
+        assert after.sql(query) == before.sql(query), table
+
+
 @contextmanager
 def expecting_upgrade_to_keep_rows(original, copy, tables):
-    """Around the upgrade of what copy_at_version made, which gave `tables`."""
+    """Around the upgrade of what copy_at_version made, which gave `tables`. It must end with the
+    rows of `original`, the upgrade of the whole recording."""
     indexes = stored_rows(copy, "table_indexes")
     yield
     assert stored_rows(copy, "table_indexes") >= indexes
@@ -92,7 +108,8 @@ def expecting_upgrade_to_keep_rows(original, copy, tables):
     written = set() if "allocs_to_repair" in tables else {"counter", "changes", "index_gaps"}
     lost, added = {}, {}
     with closing(original.connect()) as old, closing(copy.connect()) as new:
-        for table in set(tables) - {"table_indexes"} - (written & {"counter"}):
+        lasting = set(tables) & set(columns_of(new))
+        for table in lasting - {"table_indexes"} - (written & {"counter"}):
             without = DEFAULTED.get(table, set()) - set(tables[table])
             expected, found = stored_rows(old, table, without), stored_rows(new, table, without)
             lost[table], added[table] = expected - found, table not in written and found - expected
