@@ -30,6 +30,7 @@ embedded += \
 	sql/core/steps.sql \
 	sql/core/origin.sql \
 	sql/core/listings.sql \
+	sql/history/partitions.sql \
 	sql/acl/namespaces.sql \
 	sql/ingest/old_records.sql \
 	sql/allocs/status.sql \
@@ -64,6 +65,7 @@ embedded += \
 	sql/ops/metrics.sql \
 	sql/acl/deleted_namespaces.sql \
 	sql/public/views.sql \
+	sql/public/task_views.sql \
 	sql/ops/analyze.sql \
 	sql/ingest/repairs.sql \
 	sql/public/grants.sql

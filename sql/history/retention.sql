@@ -52,8 +52,12 @@ BEGIN
     UPDATE state.history_horizon SET (id, index) = (SELECT max(p.id), max(p.index) FROM unnest(passed) AS p)
      WHERE passed <> '{}';
 
+    UPDATE state.history_horizon
+       SET recorded_at = cutoff, partition_span = state.partition_span(now() - cutoff);
+
     DELETE FROM state.task_events
-     WHERE ctid = ANY (ARRAY(SELECT ctid FROM state.task_events WHERE recorded_at < cutoff LIMIT batch));
+     WHERE recorded_at < cutoff
+       AND ctid = ANY (ARRAY(SELECT ctid FROM state.task_events WHERE recorded_at < cutoff LIMIT batch));
     GET DIAGNOSTICS task_events = ROW_COUNT;
     DELETE FROM state.audit WHERE id = ANY (ARRAY(SELECT id FROM state.audit WHERE at < cutoff LIMIT batch));
     GET DIAGNOSTICS audit_rows = ROW_COUNT;
