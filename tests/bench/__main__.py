@@ -15,12 +15,15 @@ import soak
 import speed
 import streaming
 import waiting_load
+import writes
 from bench import Bench
 
 BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
               "mirror": mirroring.run, "history": history.run, "recovery": recovery.run,
+              "placing": writes.run_placing, "purging": writes.run_purging,
+              "silence": writes.run_silence, "blocked": writes.run_blocked,
               "memory": memory.run, "soak": soak.run}
 
 
