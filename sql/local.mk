@@ -57,7 +57,9 @@ embedded += \
 	sql/acl/authorize.sql \
 	sql/secrets/signing_keys.sql \
 	sql/secrets/variables.sql \
+	sql/history/event_matching.sql \
 	sql/history/task_events.sql \
+	sql/ingest/staged_events.sql \
 	sql/history/history.sql \
 	sql/history/event_stream.sql \
 	sql/history/retention.sql \

@@ -39,14 +39,6 @@ BEGIN
                                       OR h.memory_mb IS NULL AND reserved.memory_mb IS NOT NULL);
     END IF;
 
-    -- An import has already recorded the events of the task states that it staged.
-    IF NOT gone AND a.task_states <> coalesce(OLD.task_states, 'null') THEN
-        PERFORM state.record_events(a.id, a.namespace, a.job_id, a.document->'TaskStates',
-                                    CASE WHEN NOT is_retold THEN OLD.document->'TaskStates' END,
-                                    moment, seen)
-          WHERE state.is_own(a) OR NOT EXISTS (SELECT FROM state.staged_task_states WHERE id = a.id);
-    END IF;
-
     -- With an unchanged ModifyIndex this is the same state, from a fuller import or from a later
     -- write in the same transaction. Its row of history is updated, and none is added.
     IF is_retold THEN

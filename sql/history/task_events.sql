@@ -1,164 +1,211 @@
 -- Recording each task event once. A record holds only a window of a task's last ten events, and an
 -- event has no id: several may share a time, or have none.
 --
--- An event is identified by its time, its text, and how many identical ones came before. Where the
--- time cannot tell a new event from an old one, the window is compared with the one before it to
--- find their overlap.
+-- Mostly a window begins with the task's last recorded events, and the rest of it is new. Any other
+-- window is irregular, and event_matching.sql finds what is new in it. Writers hold the counter, so
+-- nobody records an event between the look and the insert.
 
-CREATE FUNCTION state.events_of(task_state jsonb)
-RETURNS TABLE (place bigint, "time" bigint, type text, digest bigint, event jsonb)
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT place, greatest((event->>'Time')::bigint, 0), type,
-           hashtextextended(concat(type, ' ', event->>'DisplayMessage'), 0), event
-      FROM jsonb_path_query(task_state, '$.Events[*] ? (@ != null)') WITH ORDINALITY AS e (event, place),
-           left(coalesce(event->>'Type', ''), 256) AS type
+-- The task states of one record of an allocation. They are JSON text, parsed only if needed.
+CREATE TYPE api.event_windows AS (
+    alloc_id    uuid,
+    namespace   text,
+    job_id      text,
+    create_time bigint,
+    given       text,
+    earlier     text,        -- the recorded states that `given` is known to come after, or NULL
+    moment      timestamptz, -- when the record's state began
+    seen        timestamptz  -- when it is recorded
+);
+
+CREATE FUNCTION state.new_events(w api.event_windows, since timestamptz)
+RETURNS TABLE (task text, place bigint, at timestamptz, about timestamptz, event jsonb)
+LANGUAGE sql STABLE AS $$
+    SELECT t.name, e.*
+      FROM (SELECT key, left(key, 256) AS name, value, nullif(value->'Events', 'null') AS events
+              FROM jsonb_each(nullif(w.given::jsonb, 'null')) OFFSET 0) AS t,
+           LATERAL (
+               SELECT array_agg(time # digest) AS keys, min(time) AS first, max(time) AS last
+                 FROM (SELECT state.event_time(event) AS time,
+                              state.event_digest(state.event_type(event), event->>'DisplayMessage')
+                         FROM (SELECT jsonb_array_elements(t.events)) AS each_one (event)
+                       OFFSET 0) AS keyed (time, digest)) AS given,
+           LATERAL (
+               SELECT count(*) = 0 AS is_empty,
+                      array_agg(time # state.event_digest(type, message) ORDER BY about, id)
+                          FILTER (WHERE time >= given.first - 1024 OR at IS NULL) AS keys
+                 FROM (SELECT id, time, at, about, type, message FROM state.task_events AS s
+                        WHERE s.alloc_id = w.alloc_id AND s.task = t.name AND s.recorded_at >= since
+                        ORDER BY s.about DESC, s.id DESC
+                        LIMIT coalesce(cardinality(given.keys), 0)) AS newest) AS held,
+           -- How many of the window's events are recorded, or NULL if it is irregular. As a
+           -- subquery, `earlier` is parsed once for all tasks, and only if one of them needs it.
+           LATERAL (
+               SELECT CASE WHEN given.first = 0 OR state.past_time(given.last, w.seen) IS NULL THEN NULL
+                           WHEN held.keys = given.keys[:cardinality(held.keys)]
+                           THEN cardinality(held.keys)
+                           WHEN held.is_empty
+                                AND (SELECT w.earlier::jsonb)->t.key->'Events'->0 IS NULL THEN 0 END
+               OFFSET 0) AS recorded (events),
+           LATERAL (
+               SELECT n + 1::bigint, at, at, event
+                 FROM (SELECT n, event, least(state.to_timestamp(state.event_time(event)), w.seen) AS at
+                         FROM (SELECT n, t.events->n AS event
+                                 FROM (SELECT generate_series(recorded.events,
+                                                              cardinality(given.keys) - 1)) AS rest (n)
+                               OFFSET 0) AS picked
+                       OFFSET 0) AS timed
+                UNION ALL
+               SELECT * FROM state.irregular_events(w.alloc_id, t.name, t.value,
+                                                    (SELECT w.earlier::jsonb)->t.key, w.moment, w.seen)
+                WHERE recorded.events IS NULL AND given.keys IS NOT NULL) AS e
+    OFFSET 0
+$$;
+COMMENT ON FUNCTION state.new_events IS
+    'The events of a record that have no row yet. The allocation has none recorded before `since`.';
+
+CREATE FUNCTION state.no_events_before(windows api.event_windows[]) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT min(coalesce(state.past_time(create_time, seen), '-infinity')) - interval '24 hours'
+              FROM unnest(windows));
+END $$;
+COMMENT ON FUNCTION state.no_events_before IS
+    'A time before which these allocations did not exist, even by a wrong clock. It spares a look '
+    'into each older partition.';
+
+CREATE FUNCTION state.record_windows(windows api.event_windows[]) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_memoize = off SET jit = off AS $$
+DECLARE
+    since timestamptz := state.no_events_before(windows);
+BEGIN
+    PERFORM state.ensure_partition('state.task_events', (windows[1]).seen);
+    INSERT INTO state.task_events (alloc_id, time, at, about, recorded_at, task, type, namespace,
+                                   job_id, message, fails_task, exit_code, signal, details)
+    SELECT w.alloc_id, state.event_time(event), e.at, e.about, w.seen, e.task, state.event_type(event),
+           w.namespace, w.job_id, event->>'DisplayMessage', coalesce(event->'FailsTask' = 'true', false),
+           CASE WHEN event->>'Type' = 'Terminated' THEN (event->>'ExitCode')::bigint END,
+           nullif((event->>'Signal')::bigint, 0), nullif(nullif(event->'Details', '{}'), 'null')
+      FROM unnest(windows) AS w, state.new_events(w, since) AS e
+     ORDER BY w.alloc_id, e.task COLLATE "C", e.place;
+END $$;
+COMMENT ON FUNCTION state.record_windows IS
+    'Records the new events of these records, which were seen at one time and are each of another '
+    'allocation. The caller holds the counter.';
+
+CREATE FUNCTION state.record_events(alloc uuid, in_namespace text, job text, task_states jsonb)
+RETURNS void LANGUAGE sql AS $$
+    SELECT state.record_windows(ARRAY[ROW(alloc, in_namespace, job, NULL, task_states, NULL, NULL,
+                                          clock_timestamp())::api.event_windows])
 $$;
 
-CREATE FUNCTION state.window_overlap(earlier jsonb, later jsonb) RETURNS integer
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    most CONSTANT integer := 1000;
-    ending bigint[] := ARRAY(SELECT time # digest FROM state.events_of(earlier) ORDER BY place);
-    beginning bigint[] := ARRAY(SELECT time # digest FROM state.events_of(later) ORDER BY place);
-BEGIN
-    FOR size IN REVERSE least(cardinality(ending), cardinality(beginning), most)..1 LOOP
-        IF ending[cardinality(ending) - size + 1:] = beginning[:size] THEN
-            RETURN size;
-        END IF;
-    END LOOP;
-    RETURN 0;
-END $$;
-COMMENT ON FUNCTION state.window_overlap IS
-    'How many events at the end of a task''s `earlier` state are repeated at the start of its '
-    '`later` one.';
+-- Events that never reach a stored row: those of a record that an import passes over, and those
+-- before the last ten of an agent's report.
 
-CREATE FUNCTION state.unrecorded_events(alloc uuid, of_task text, given jsonb, earlier jsonb)
-RETURNS TABLE (place bigint, copy bigint) LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-    overlap integer := CASE WHEN earlier IS NULL THEN 0 ELSE state.window_overlap(earlier, given) END;
-    follows boolean := overlap > 0 OR earlier IS NOT NULL AND given#>'{Events,9}' IS NOT NULL
-                                      AND given#>'{Events,10}' IS NULL;
-    last_time bigint := greatest((earlier#>>'{Events,-1,Time}')::bigint, 0);
-BEGIN
-    RETURN QUERY
-    WITH events AS (
-        SELECT e.place, e.time, e.digest,
-               row_number() OVER alike AS among_all,
-               count(*) FILTER (WHERE e.place > overlap) OVER alike AS among_new
-          FROM state.events_of(given) AS e
-        WINDOW alike AS (PARTITION BY e.time, e.digest ORDER BY e.place)
-    )
-    SELECT e.place, CASE WHEN is_new THEN held.copies + e.among_new ELSE e.among_all END
-      FROM events AS e,
-           LATERAL (SELECT follows AND e.time IN (0, last_time)) AS laid_over (is_new),
-           LATERAL (SELECT coalesce(max(s.copy), 0) FROM state.task_events AS s
-                     WHERE (s.alloc_id, s.task, s.time, s.digest)
-                           = (alloc, of_task, e.time, e.digest)) AS held (copies)
-     WHERE e.place > overlap AND (is_new OR e.among_all > held.copies)
-       -- A tool that keeps numbers as doubles gives the same event a slightly different time: one of
-       -- at most 17 digits, or the double in full.
-       AND (overlap > 0 OR NOT EXISTS (
-                SELECT FROM state.task_events AS s
-                 WHERE s.alloc_id = alloc AND s.task = of_task AND s.digest = e.digest
-                   AND s.time BETWEEN e.time - 1024 AND least(e.time, 9e18::bigint) + 1024
-                   AND s.time::float8 = e.time::float8 AND s.time NOT IN (SELECT time FROM events)
-                   AND 0 IN (s.time % 100, s.time % 256, e.time % 100, e.time % 256)));
-END $$;
-COMMENT ON FUNCTION state.unrecorded_events IS
-    'Which events of a task''s `given` state have no row yet. `earlier` is the newest state whose '
-    'events are recorded, or NULL if there is none or `given` does not come after it.';
+CREATE FUNCTION state.passing_windows(records jsonb[])
+RETURNS TABLE (turn bigint, windows api.event_windows) LANGUAGE sql STABLE AS $$
+    SELECT row_number() OVER in_order,
+           ROW(r.id, coalesce(held.namespace, record->>'Namespace'),
+               coalesce(held.job_id, record->>'JobID', ''), held.create_time, r.states,
+               CASE WHEN r.index <= greatest(held.index, lag(r.index) OVER in_order) THEN NULL
+                    WHEN lag(r.index) OVER in_order >= coalesce(held.index, 0)
+                    THEN lag(r.states) OVER in_order
+                    ELSE held.task_states END,
+               state.changed_at(record, NULL, seen), seen)::api.event_windows
+      FROM (SELECT clock_timestamp() OFFSET 0) AS clock (seen),
+           unnest(records) WITH ORDINALITY AS given (record, place),
+           LATERAL (SELECT (record->>'ID')::uuid AS id, record->>'TaskStates' AS states,
+                           coalesce((record->>'ModifyIndex')::numeric, 1e20 + place) AS index
+                    OFFSET 0) AS r
+      -- The row's namespace differs from the record's once that has been deleted.
+      LEFT JOIN LATERAL (
+               SELECT namespace, job_id, create_time, task_states,
+                      div((fidelity->'tasks')::numeric, 100) AS index
+                 FROM (SELECT namespace, job_id, create_time, task_states, fidelity
+                         FROM state.allocs WHERE id = r.id
+                        UNION ALL
+                       SELECT namespace, job_id, create_time, task_states, fidelity
+                         FROM state.collected_allocs WHERE id = r.id) AS either
+                LIMIT 1) AS held ON true
+     WHERE r.states IS NOT NULL
+    WINDOW in_order AS (PARTITION BY r.id ORDER BY place)
+$$;
+COMMENT ON FUNCTION state.passing_windows IS
+    'Each record with the states that it comes after, and its number among those of its allocation.';
 
-CREATE FUNCTION state.record_events(alloc uuid, in_namespace text, job text, task_states jsonb,
-                                    earlier_states jsonb DEFAULT NULL, moment timestamptz DEFAULT NULL,
-                                    seen timestamptz DEFAULT clock_timestamp())
-RETURNS void LANGUAGE plpgsql
+CREATE FUNCTION state.passed_allocs() RETURNS uuid[] LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('allocd.passed_allocs', true), ''), '{}')::uuid[];
+COMMENT ON FUNCTION state.passed_allocs IS
+    'The allocations that this transaction gave to state.record_passing_events. Their recorded '
+    'events may be ahead of their stored row.';
+
+CREATE FUNCTION state.record_passing_events(records jsonb[]) RETURNS void LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    INSERT INTO state.task_events (alloc_id, task, time, type, digest, copy, at, about, recorded_at,
-                                   namespace, job_id, message, exit_code, signal, fails_task, details)
-    SELECT alloc, left(task.key, 256), e.time, e.type, e.digest, e.copy, e.at, e.about, seen,
-           in_namespace, job, event->>'DisplayMessage',
-           CASE WHEN e.type = 'Terminated' THEN (event->>'ExitCode')::bigint END,
-           nullif((event->>'Signal')::bigint, 0), coalesce(event->'FailsTask' = 'true', false),
-           nullif(nullif(event->'Details', '{}'), 'null')
-      FROM jsonb_each(nullif(task_states, 'null')) AS task,
-           LATERAL (
-               SELECT *, coalesce(at, greatest(
-                             coalesce(min(at) OVER (ORDER BY place DESC),
-                                      greatest(max(at) OVER (ORDER BY place), moment), seen),
-                             (SELECT max(s.about) FROM state.task_events AS s
-                               WHERE s.alloc_id = alloc AND s.task = left(task.key, 256)
-                                 AND earlier_states IS NOT NULL))) AS about
-                 FROM state.events_of(task.value) AS w
-                 LEFT JOIN state.unrecorded_events(alloc, left(task.key, 256), task.value,
-                                                   earlier_states->task.key) USING (place),
-                      state.past_time(w.time, seen) AS at) AS e
-     WHERE task.value IS DISTINCT FROM earlier_states->task.key AND e.copy IS NOT NULL
-     ORDER BY task.key, e.place
-        ON CONFLICT DO NOTHING;
+    IF cardinality(records) > 0 THEN
+        PERFORM state.record_windows(windows)
+           FROM (SELECT array_agg(p.windows) AS windows FROM state.passing_windows(records) AS p
+                  GROUP BY turn ORDER BY turn) AS turns;
+        PERFORM set_config('allocd.passed_allocs', (state.passed_allocs() || ARRAY(
+            SELECT DISTINCT (record->>'ID')::uuid FROM unnest(records) AS record))::text, true);
+    END IF;
 END $$;
-COMMENT ON FUNCTION state.record_events IS
-    'Records the new events of an allocation whose state began at `moment`. The caller holds the '
-    'counter.';
+COMMENT ON FUNCTION state.record_passing_events IS
+    'Records the events of records that have at least ID and TaskStates, given oldest first. One '
+    'without a ModifyIndex is newer than what is stored. Call it holding the counter and before '
+    'writing the allocations, and include the records that are then written.';
 
-CREATE FUNCTION state.record_events_of(document jsonb, earlier_states jsonb, seen timestamptz)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.has_new_events(records jsonb[]) RETURNS boolean LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off AS $$
+BEGIN
+    RETURN cardinality(records) > 0 AND records IS NOT NULL
+           AND EXISTS (SELECT FROM state.passing_windows(records) AS p,
+                                   state.new_events(p.windows, '-infinity'));
+END $$;
+COMMENT ON FUNCTION state.has_new_events IS
+    'Whether state.record_passing_events would record anything. It needs no lock.';
+
+-- The triggers. Each takes its rows a step at a time, so that a statement of any size fits in memory.
+
+CREATE FUNCTION state.record_first_events() RETURNS trigger LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
-    alloc uuid := document->>'ID';
-    -- The row's namespace differs from the document's once that has been deleted.
-    held_in text := coalesce((SELECT namespace FROM state.allocs WHERE id = alloc),
-                             (SELECT namespace FROM state.collected_allocs WHERE id = alloc),
-                             document->>'Namespace');
+    seen timestamptz := clock_timestamp();
 BEGIN
-    PERFORM state.record_events(alloc, held_in, coalesce(document->>'JobID', ''), document->'TaskStates',
-                                earlier_states, state.changed_at(document, NULL, seen), seen);
+    PERFORM state.record_windows(array_agg(windows))
+       FROM (SELECT (row_number() OVER () - 1) / state.step_rows() AS step,
+                    ROW(id, namespace, job_id, create_time, task_states, NULL,
+                        coalesce(state.past_time(modify_time, seen), state.changed_at(
+                            document, job_copy, seen)),
+                        seen)::api.event_windows AS windows
+               FROM new_rows WHERE task_states <> 'null') AS written
+      GROUP BY step;
+    RETURN NULL;
 END $$;
 
--- An import keeps one state of an allocation, but each of its records may hold other events. The
--- next three functions record those too.
-
-CREATE FUNCTION state.stage_task_states() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO state.staged_task_states
-    SELECT s.id, (s.ranks->'tasks')::numeric, s.document
-      FROM state.staged_allocs AS s
-      LEFT JOIN LATERAL (SELECT state.is_own(allocs), fidelity FROM state.allocs
-                          WHERE id = s.id OFFSET 0) AS a ON true
-     WHERE a.is_own IS NOT TRUE AND s.document ? 'TaskStates'
-       AND (div((s.ranks->'tasks')::numeric, 100) < div((a.fidelity->'tasks')::numeric, 100)
-            OR (SELECT count(*) FROM state.staged_allocs WHERE id = s.id) > 1);
-END $$;
-
-CREATE FUNCTION state.staged_events_are_news() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM state.staged_task_states AS s, jsonb_each(s.document->'TaskStates'),
-                               state.unrecorded_events(s.id, left(key, 256), value, NULL));
-END $$;
-
-CREATE FUNCTION state.record_staged_events() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.record_later_events() RETURNS trigger LANGUAGE plpgsql
+SET enable_nestloop = off SET jit = off AS $$
 DECLARE
-    staged record;
-    alloc uuid;
-    newest_index numeric;
-    newest jsonb;
+    seen timestamptz := clock_timestamp();
 BEGIN
-    FOR staged IN SELECT id, div(rank, 100) AS index, document FROM state.staged_task_states
-                   ORDER BY id, rank
-    LOOP
-        IF staged.id IS DISTINCT FROM alloc THEN
-            alloc := staged.id;
-            SELECT div((fidelity->'tasks')::numeric, 100), document->'TaskStates'
-              INTO newest_index, newest
-              FROM (SELECT fidelity, document FROM state.allocs WHERE id = alloc
-                     UNION ALL
-                    SELECT fidelity, document FROM state.collected_allocs WHERE id = alloc) AS held;
-        END IF;
-        PERFORM state.record_events_of(
-            staged.document, CASE WHEN staged.index > newest_index THEN newest END, clock_timestamp());
-        IF staged.index >= coalesce(newest_index, 0) THEN
-            newest_index := staged.index;
-            newest := staged.document->'TaskStates';
-        END IF;
-    END LOOP;
+    -- With an unchanged ModifyIndex this is the same state told again, not one that comes after.
+    PERFORM state.record_windows(array_agg(windows))
+       FROM (SELECT (row_number() OVER () - 1) / state.step_rows() AS step,
+                    ROW(id, n.namespace, n.job_id, n.create_time, n.task_states,
+                        CASE WHEN n.modify_index <> o.modify_index
+                                  AND id NOT IN (SELECT unnest(state.passed_allocs()))
+                             THEN o.task_states END,
+                        coalesce(state.past_time(n.modify_time, seen), state.changed_at(
+                            n.document, n.job_copy, seen)),
+                        seen)::api.event_windows AS windows
+               FROM new_rows AS n JOIN old_rows AS o USING (id)
+              WHERE n.task_states <> coalesce(o.task_states, 'null')) AS written
+      GROUP BY step;
+    RETURN NULL;
 END $$;
+
+CREATE TRIGGER record_first_events AFTER INSERT ON state.allocs
+    REFERENCING NEW TABLE AS new_rows EXECUTE FUNCTION state.record_first_events();
+CREATE TRIGGER record_later_events AFTER UPDATE ON state.allocs
+    REFERENCING NEW TABLE AS new_rows OLD TABLE AS old_rows
+    EXECUTE FUNCTION state.record_later_events();

@@ -49,7 +49,7 @@ COMMENT ON FUNCTION state.repair_states IS
 CREATE FUNCTION state.allocs_with_odd_events() RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
     SELECT alloc_id FROM state.task_events WHERE at IS NULL OR at > recorded_at
      UNION
-    SELECT alloc_id FROM state.task_events GROUP BY alloc_id, task, time::float8, digest
+    SELECT alloc_id FROM state.task_events GROUP BY alloc_id, task, time::float8, type, message
     HAVING count(*) > 1
      UNION
     SELECT h.alloc_id
@@ -71,17 +71,20 @@ DECLARE
     kept record;
 BEGIN
     DELETE FROM state.task_events
-     WHERE alloc_id = alloc AND (task, time::float8, digest) IN (
+     WHERE alloc_id = alloc AND (task, time::float8, state.event_digest(type, message)) IN (
                SELECT left(key, 256), e.time::float8, e.digest
                  FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
                       jsonb_each(nullif(s.document->'TaskStates', 'null')), state.events_of(value) AS e
                 WHERE h.alloc_id = alloc);
-    FOR kept IN SELECT s.document, lag(s.document->'TaskStates') OVER (ORDER BY h.id) AS earlier,
-                       h.recorded_at
+    FOR kept IN SELECT s.document, lag(s.document->>'TaskStates') OVER (ORDER BY h.id) AS earlier,
+                       h.recorded_at, h.namespace, h.job_id
                   FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id
                  WHERE h.alloc_id = alloc ORDER BY h.id
     LOOP
-        PERFORM state.record_events_of(kept.document, kept.earlier, kept.recorded_at);
+        PERFORM state.record_windows(ARRAY[ROW(
+            alloc, kept.namespace, kept.job_id, NULL, kept.document->>'TaskStates', kept.earlier,
+            state.changed_at(kept.document, NULL, kept.recorded_at),
+            kept.recorded_at)::api.event_windows]);
     END LOOP;
 END $$;
 

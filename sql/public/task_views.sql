@@ -53,7 +53,8 @@ SELECT alloc_id, task, at, type, message, exit_code, signal, fails_task, details
                  WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
                  ORDER BY b.about DESC, b.id DESC LIMIT 1)
             END, false) AS requested
-          FROM state.task_events AS e) AS events;
+          FROM state.task_events AS e
+         WHERE recorded_at >= (SELECT recorded_at FROM state.history_horizon)) AS events;
 
 COMMENT ON VIEW allocd.task_events IS 'Every event of every task, collected or not.';
 COMMENT ON COLUMN allocd.task_events.exit_code IS 'Of a Terminated event.';
