@@ -26,6 +26,7 @@ embedded += \
 embedded += \
 	sql/core/schema.sql \
 	sql/core/topics.sql \
+	sql/core/counter.sql \
 	sql/core/changes.sql \
 	sql/core/steps.sql \
 	sql/core/origin.sql \

@@ -21,6 +21,7 @@ unit_tests_SOURCES = \
 	tests/unit/base/test_shared_key.c \
 	tests/unit/base/test_text.c \
 	tests/unit/db/test_changes.c \
+	tests/unit/db/test_counter.c \
 	tests/unit/db/test_db.c \
 	tests/unit/db/test_migrate.c \
 	tests/unit/db/test_origin.c \

@@ -56,3 +56,15 @@ BEGIN
     UPDATE state.audit SET outcome = left(result, 512)
      WHERE id = row_id AND outcome IN ('forwarded', 'awaiting its token');
 END $$;
+
+CREATE FUNCTION state.prune_audit(cutoff timestamptz, OUT deleted integer) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+BEGIN
+    DELETE FROM state.audit
+     WHERE id = ANY (ARRAY(SELECT id FROM state.audit WHERE at < cutoff
+                            ORDER BY at LIMIT 1000 FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+END $$;
+COMMENT ON FUNCTION state.prune_audit IS
+    'Deletes up to 1000 rows from before `cutoff`. It locks rows, so the transaction must not go on '
+    'to take the counter.';

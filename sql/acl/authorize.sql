@@ -9,7 +9,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names text[] := '{anonymous}';
 BEGIN
-    index := (SELECT last_index FROM state.counter);
+    index := state.last_index();
     IF digest IS NOT NULL THEN
         SELECT t.accessor_id, t.management, t.policies, t.expiration_time
           INTO accessor_id, management, names, expires_at

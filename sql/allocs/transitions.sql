@@ -38,7 +38,7 @@ BEGIN
     PERFORM state.audit(stops, true, 'ok');
 
     zeroth := CASE WHEN with_own_indexes THEN state.take_indexes(cardinality(ids))
-                   ELSE state.write_index() END - 1;
+                   ELSE state.confirm_index() END - 1;
     moment := state.now_ns();
     UPDATE state.allocs AS a
        SET (modify_index, document, fidelity) = (

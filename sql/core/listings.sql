@@ -51,7 +51,7 @@ LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     shown CONSTANT integer := 20;
 BEGIN
-    index := (SELECT last_index FROM state.counter);
+    index := state.last_index();
     SELECT json_build_object('Index', index, 'KnownLeader', true, 'LastContact', 0,
                              'Matches', json_object_agg(name, nullif(ids[:shown], '{}')),
                              'Truncations', json_object_agg(name, cardinality(ids) > shown))

@@ -10,8 +10,9 @@ COMMENT ON FUNCTION state.step_rows IS
 
 CREATE FUNCTION state.begin_step(above bigint DEFAULT 0) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM state.counter WHERE taken_by = pg_current_xact_id()) THEN
-        PERFORM pg_advisory_xact_lock('state.counter'::regclass::integer, 1);
+    -- One that holds the counter must not wait for the turn, whose holder may be waiting for it.
+    IF state.held_index() IS NULL THEN
+        LOCK state.step_queue IN SHARE UPDATE EXCLUSIVE MODE;
     END IF;
     RETURN state.write_index(above);
 END $$;

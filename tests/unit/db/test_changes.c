@@ -1,4 +1,4 @@
-/* The write counter and the log of changes, in sql/core/changes.sql. */
+/* The log of changes, in sql/core/changes.sql, and the indexes that it is kept by. */
 #include "fixture.h"
 
 #include <poll.h>
@@ -51,30 +51,6 @@ Test(changes, a_rollback_gives_its_index_back)
     EXPECT_NEW_TEXT(since(db, 1), "2 namespace/c namespaces");
 }
 
-static void *add_second(void *db)
-{
-    return db_execute(db, ADD("second"), NULL) ? db : NULL;
-}
-
-Test(changes, indexes_follow_commit_order)
-{
-    g_autoptr(Db) reader = fixture_db();
-    g_autoptr(Db) first = fixture_connect();
-    g_autoptr(Db) second = fixture_connect();
-    g_autoptr(DbTransaction) transaction = db_begin(first, DB_WRITE, NULL);
-    fixture_execute(first, ADD("first"));
-
-    GThread *thread = g_thread_new(NULL, add_second, second);
-    fixture_wait_until(reader, "SELECT count(*) > 0 FROM pg_stat_activity"
-                               " WHERE datname = current_database() AND wait_event_type = 'Lock'");
-    EXPECT_NEW_TEXT(since(reader, 1), "1");
-
-    cr_assert(db_commit(transaction, NULL));
-    const bool added = g_thread_join(thread) != NULL;
-    cr_assert(added);
-    EXPECT_NEW_TEXT(since(reader, 2), "3 namespace/second namespaces");
-}
-
 Test(changes, a_commit_notifies)
 {
     g_autoptr(Db) writer = fixture_db();
@@ -108,6 +84,21 @@ Test(changes, a_huge_write_touches_everything)
     g_autoptr(Db) db = fixture_db();
     fixture_execute(db, "INSERT INTO state.namespaces (name) SELECT generate_series(1, 2001)");
     EXPECT_NEW_TEXT(since(db, 1), "2 *");
+}
+
+Test(changes, a_step_logs_each_of_its_topics_once)
+{
+    g_autoptr(Db) db = fixture_db();
+    fixture_execute(db, "INSERT INTO state.evals (document)"
+                        " SELECT jsonb_build_object('ID', gen_random_uuid(), 'JobID', n::text,"
+                        "                           'Namespace', n::text, 'Status', 'failed')"
+                        "   FROM generate_series(1, state.step_rows()) AS n");
+    fixture_execute(db, "UPDATE state.evals SET document = document || jsonb_build_object("
+                        "    'JobID', job_id || 'b', 'Status', 'complete')");
+
+    /* 200 evaluations, 200 namespaces, 400 jobs, two statuses and the table. */
+    EXPECT_TEXT(fixture_value(db, "SELECT cardinality(topics) FROM state.changes WHERE index = 3"),
+                "803");
 }
 
 Test(changes, a_reader_ahead_of_the_counter_must_assume_everything)
