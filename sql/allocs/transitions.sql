@@ -9,36 +9,40 @@ RETURN jsonb_build_object(
 COMMENT ON FUNCTION state.transition_members IS 'What a transition changes in an allocation.';
 
 -- Everything that does not need the counter is done before taking it, since other writers wait from
--- then on.
+-- then on. That only adds rows, which nobody can be waiting for.
 CREATE FUNCTION state.stop_allocs(stops jsonb, with_own_indexes boolean)
 RETURNS TABLE (index bigint, eval_id uuid) LANGUAGE plpgsql AS $$
 DECLARE
     ids uuid[];
+    namespaces text[];
+    job_ids text[];
     transitions jsonb[];
     evals jsonb[];
     zeroth bigint;
+    skipped bigint;
     moment bigint;
     stopped integer;
 BEGIN
-    SELECT array_agg("AllocID"),
+    SELECT array_agg("AllocID"), array_agg(a.namespace), array_agg(a.job_id),
            array_agg(jsonb_build_object('Migrate', true, 'NoShutdownDelay', "NoShutdownDelay",
                                         'Reschedule', "Reschedule")),
-           array_agg((
-               SELECT state.new_eval(
-                          jsonb_build_object('Namespace', a.namespace, 'ID', a.job_id,
-                                             'Type', a.job_type, 'Priority', j.job->'Priority',
-                                             'ModifyIndex', j.job->'ModifyIndex'), 'alloc-stop', '{}')
-                 FROM state.allocs AS a
-                 LEFT JOIN LATERAL (SELECT document || '{}' FROM state.job_copies
-                                     WHERE id = a.job_copy OFFSET 0) AS j (job) ON true
-                WHERE a.id = "AllocID" AND a.namespace = coalesce("Namespace", a.namespace)))
-      INTO ids, transitions, evals
+           array_agg(jsonb_strip_nulls(jsonb_build_object(
+               'ID', gen_random_uuid(), 'Namespace', a.namespace, 'JobID', a.job_id,
+               'Type', nullif(a.job_type, ''), 'Priority', j.priority,
+               'JobModifyIndex', j.modify_index, 'TriggeredBy', 'alloc-stop')))
+      INTO ids, namespaces, job_ids, transitions, evals
       FROM jsonb_to_recordset(stops)
-           AS ("AllocID" uuid, "Namespace" text, "NoShutdownDelay" boolean, "Reschedule" boolean);
+           AS ("AllocID" uuid, "Namespace" text, "NoShutdownDelay" boolean, "Reschedule" boolean)
+      LEFT JOIN LATERAL (SELECT namespace, job_id, job_type, job_copy FROM state.allocs
+                          WHERE id = "AllocID" OFFSET 0) AS a
+             ON a.namespace = coalesce("Namespace", a.namespace)
+      LEFT JOIN LATERAL (SELECT priority, modify_index FROM state.job_copies
+                          WHERE id = a.job_copy OFFSET 0) AS j ON true;
     PERFORM state.audit(stops, true, 'ok');
 
     zeroth := CASE WHEN with_own_indexes THEN state.take_indexes(cardinality(ids))
                    ELSE state.confirm_index() END - 1;
+    skipped := (state.counter_row()).skipped;
     moment := state.now_ns();
     UPDATE state.allocs AS a
        SET (modify_index, document, fidelity) = (
@@ -46,20 +50,26 @@ BEGIN
                           state.transition_members(a.document, transitions[place], zeroth + place)
                           || jsonb_build_object('ModifyIndex', zeroth + place, 'ModifyTime', moment)),
                       CASE WHEN state.is_own(a) THEN a.fidelity
-                           ELSE a.fidelity || state.stop_ranks(zeroth + place) END
-                 FROM (SELECT array_position(ids, a.id)) AS found (place))
-     WHERE a.id = ANY (ids) AND a.namespace = evals[array_position(ids, a.id)]->>'Namespace';
+                           ELSE a.fidelity || state.stop_ranks(zeroth + place, skipped) END
+                 FROM (SELECT array_position(ids, a.id) OFFSET 0) AS found (place))
+     WHERE a.id = ANY (ids) AND a.namespace = namespaces[array_position(ids, a.id)];
     GET DIAGNOSTICS stopped = ROW_COUNT;
     IF stopped < cardinality(ids) THEN
         PERFORM state.fail(404, 'allocation not found');
     END IF;
 
+    -- If the job is Nomad's, or was purged, the scheduler would have nothing to do.
     RETURN QUERY
     INSERT INTO state.evals (modify_index, document)
-    SELECT zeroth + place, eval || jsonb_build_object(
+    SELECT zeroth + place, evals[place] || jsonb_build_object(
                'CreateIndex', zeroth + place, 'ModifyIndex', zeroth + place,
-               'CreateTime', moment, 'ModifyTime', moment)
-      FROM unnest(evals) WITH ORDINALITY AS asked (eval, place)
+               'CreateTime', moment, 'ModifyTime', moment,
+               'Status', CASE WHEN state.is_archive(namespaces[place]) OR EXISTS (
+                                       SELECT FROM state.jobs AS j
+                                        WHERE j.namespace = namespaces[place]
+                                          AND j.id = job_ids[place] OFFSET 0)
+                              THEN 'pending' ELSE 'complete' END)
+      FROM generate_series(1, cardinality(ids)) AS place
     RETURNING modify_index, id;
 END $$;
 COMMENT ON FUNCTION state.stop_allocs IS
@@ -84,28 +94,51 @@ $$;
 COMMENT ON FUNCTION allocd.stop_allocation IS
     'Does what PUT /v1/allocation/:id/stop does, and returns the evaluation''s id.';
 
-CREATE FUNCTION api.allocs_transition(transitions jsonb, evals jsonb, entry jsonb, OUT index bigint)
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION api.transitions_check(transitions jsonb, evals jsonb) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    index := state.write_index();
-
     PERFORM state.fail(404, 'allocation not found: ' || wanted)
        FROM jsonb_object_keys(transitions) AS wanted
-      WHERE NOT EXISTS (SELECT FROM state.allocs AS a WHERE a.id = wanted::uuid);
+      WHERE NOT EXISTS (SELECT FROM state.allocs AS a WHERE a.id = wanted::uuid OFFSET 0);
     PERFORM state.fail(400, format('evaluation %s is in nonexistent namespace %s',
                                    e.key, e.value->'Namespace'))
        FROM jsonb_each(evals) AS e
       WHERE NOT EXISTS (SELECT FROM state.namespaces AS n WHERE n.name = e.value->>'Namespace');
-
-    UPDATE state.allocs AS a
-       SET document = a.document || state.transition_members(a.document, t.value, index)
-      FROM jsonb_each(transitions) AS t
-     WHERE a.id = t.key::uuid;
-    PERFORM state.audit(jsonb_agg(entry || jsonb_build_object('AllocID', t.key)), true, 'ok')
-       FROM jsonb_each(transitions) AS t WHERE t.value->'Migrate' = 'true';
-    INSERT INTO state.evals (document) SELECT e.value FROM jsonb_each(evals) AS e
-    ON CONFLICT (id) DO UPDATE SET document = excluded.document;
+    BEGIN
+        PERFORM max(state.parse_time(e.value->>'WaitUntil')) FROM jsonb_each(evals) AS e;
+    EXCEPTION WHEN data_exception THEN
+        PERFORM state.fail(400, 'an evaluation''s WaitUntil is out of range');
+    END;
 END $$;
-COMMENT ON FUNCTION api.allocs_transition IS
-    'Merges a transition into each allocation and stores the evaluations, or does nothing. '
-    'Both arguments are objects, by id.';
+COMMENT ON FUNCTION api.transitions_check IS
+    'Fails if api.transitions_step could not store all of these. Both are objects, by id.';
+
+CREATE FUNCTION api.transitions_step(transitions jsonb, evals jsonb, entry jsonb, is_first boolean,
+                                     OUT index bigint)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    ids uuid[] := ARRAY(SELECT jsonb_object_keys(transitions));
+BEGIN
+    index := state.begin_step();
+    IF is_first THEN
+        PERFORM api.transitions_check(transitions, evals);
+    END IF;
+
+    IF ids <> '{}' THEN
+        UPDATE state.allocs AS a
+           SET document = a.document
+                          || state.transition_members(a.document, transitions->(a.id::text), index)
+         WHERE a.id = ANY (ids);
+        PERFORM state.audit(jsonb_agg(entry || jsonb_build_object('AllocID', t.key)), true, 'ok')
+           FROM jsonb_each(transitions) AS t WHERE t.value->'Migrate' = 'true';
+    END IF;
+    IF evals <> '{}' THEN
+        INSERT INTO state.evals (document)
+        SELECT e.value FROM jsonb_each(evals) AS e
+         WHERE EXISTS (SELECT FROM state.namespaces AS n WHERE n.name = e.value->>'Namespace')
+            ON CONFLICT (id) DO UPDATE SET document = excluded.document;
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.transitions_step IS
+    'Merges a transition into each allocation, and stores the evaluations. The first step of a '
+    'request may still refuse it. A later one passes over what was deleted since the check.';

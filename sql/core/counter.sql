@@ -148,14 +148,13 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE FUNCTION state.stop_ranks(index bigint) RETURNS jsonb LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object('transition', rank, 'plan_index', rank)
-      FROM (SELECT (index - skipped) * 100::numeric + 99 FROM state.counter_row()) AS stop (rank)
-$$;
+CREATE FUNCTION state.stop_ranks(index bigint, skipped bigint) RETURNS jsonb LANGUAGE sql STABLE
+RETURN jsonb_build_object('transition', (index - skipped) * 100::numeric + 99,
+                          'plan_index', (index - skipped) * 100::numeric + 99);
 COMMENT ON FUNCTION state.stop_ranks IS
     'The ranks (see state.record_ranks) that a stop at this index gives an imported allocation. '
     'Nomad''s indexes have no gaps, so the stop ranks by the index that it would have had without '
-    'ours.';
+    'the counter''s `skipped`.';
 
 CREATE FUNCTION state.commit_upkeep_locally() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

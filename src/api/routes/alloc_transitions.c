@@ -2,11 +2,15 @@
 #include "api/auth/audit.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "db/step.h"
 #include "model/schema/keys.h"
 #include "model/schema/shapes.h"
 
-/* Of allocations, and of evaluations, in one request: it holds up every other write. */
+/* Of allocations, and of evaluations, in one request. */
 enum { MAX_RECORDS = 10000 };
+
+/* A step takes no further record once it has this much, by js_cost. */
+enum { STEP_BYTES = 1 << 20 };
 
 static const Shape transitions_shape = {
     SHAPE_RECORD, .members = (const ShapeMember[]){
@@ -82,6 +86,51 @@ static bool read_eval(Json *eval, Json *by_id, GError **error)
     return true;
 }
 
+/* The members of an object that no step has taken yet. */
+typedef struct {
+    JsCursor cursor;
+    size_t left;
+} Backlog;
+
+static Json *take_step(Backlog *backlog)
+{
+    Json *step = json_object_new_object();
+    for (size_t bytes = 0;
+         js_length(step) < STEP_ROWS && bytes < STEP_BYTES && js_next_member(&backlog->cursor);
+         backlog->left--) {
+        js_set(step, backlog->cursor.name, json_object_get(backlog->cursor.value));
+        bytes += js_cost(backlog->cursor.value);
+    }
+    return step;
+}
+
+/* The evaluations go last, so that the scheduler sees every transition when it answers them.
+ * `index` gets that of the last step. */
+static bool write_in_steps(Call *call, Json *transitions, Json *evals, int64_t *index,
+                           GError **error)
+{
+    g_autofree char *entry = audit_text(call);
+    Backlog allocs_to_do = {js_cursor(transitions), js_length(transitions)};
+    Backlog evals_to_do = {js_cursor(evals), js_length(evals)};
+    for (bool is_first = true; allocs_to_do.left || evals_to_do.left; is_first = false) {
+        g_autoptr(Json) some_allocs = take_step(&allocs_to_do);
+        g_autoptr(Json) some_evals =
+            allocs_to_do.left ? json_object_new_object() : take_step(&evals_to_do);
+        if (is_first && (allocs_to_do.left || evals_to_do.left) &&
+            !db_perform(call->db, "api.transitions_check",
+                        DB_ARGS(js_text(transitions), js_text(evals)), error))
+            return false;
+
+        g_autoptr(Rows) row = db_call(
+            call->db, "api.transitions_step",
+            DB_ARGS(js_text(some_allocs), js_text(some_evals), entry, DB_BOOL(is_first)), error);
+        if (!row)
+            return false;
+        *index = rows_int(row, 0, "index");
+    }
+    return true;
+}
+
 static bool set_transitions(Call *call, GError **error)
 {
     g_autoptr(Json) body = request_json(call->request, error);
@@ -94,14 +143,12 @@ static bool set_transitions(Call *call, GError **error)
         if (!read_eval(eval.value, evals, error))
             return fail_within(error, "Evals[%zu]", eval.position);
 
-    g_autofree char *entry = audit_text(call);
-    g_autoptr(Rows) row = db_call(call->db, "api.allocs_transition",
-                                  DB_ARGS(js_text(transitions), js_text(evals), entry), error);
-    if (!row)
+    int64_t index = 0;
+    if (!write_in_steps(call, transitions, evals, &index, error))
         return false;
 
-    g_autofree char *answer = g_strdup_printf("{\"Index\":%s}", rows_text(row, 0, "index"));
-    reply_written_at(call->reply, rows_int(row, 0, "index"));
+    g_autofree char *answer = g_strdup_printf("{\"Index\":%" G_GINT64_FORMAT "}", index);
+    reply_written_at(call->reply, index);
     reply_json(call->reply, answer);
     return true;
 }
@@ -112,6 +159,7 @@ const Route transition_routes[] = {
      set_transitions,
      {NEED_MANAGEMENT},
      .most_body = BODY_LARGE,
+     .lane = LANE_BULK,
      .action = "stop",
      .audited = true},
     {0},

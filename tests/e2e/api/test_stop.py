@@ -1,12 +1,16 @@
 """Stops and desired transitions."""
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg2
 import pytest
 
-from alloc_records import RUNNING, SHOP, UNKNOWN, load_samples, new_id
-from private_schema.counter import lock_counter
+from alloc_records import RUNNING, SHOP, UNKNOWN, allocation, load, load_samples, new_id
+from job_specs import sized
+from polling import wait_until
+from private_schema.allocs import delete_alloc
+from private_schema.counter import is_waiting_to_write_transitions, lock_counter
 from private_schema.scheduling import failing_eval_writes, slow_eval_writes
 from replies import ok
 
@@ -52,8 +56,20 @@ def test_a_stop_sets_the_transition_and_makes_an_evaluation(stack, method, query
     assert evaluation.pop("CreateTime") == evaluation.pop("ModifyTime") > 0
     assert evaluation == {
         "ID": reply.json()["EvalID"], "Namespace": "prod", "JobID": "shop", "Priority": 50,
-        "Type": "service", "JobModifyIndex": before["Job"]["ModifyIndex"], "Status": "pending",
+        "Type": "service", "JobModifyIndex": before["Job"]["ModifyIndex"], "Status": "complete",
         "TriggeredBy": "alloc-stop", "CreateIndex": index, "ModifyIndex": index}
+
+
+def test_a_stop_leaves_its_evaluation_to_the_scheduler_only_if_the_job_is_here(stack):
+    record, = load(stack, [allocation(JobID="web")])
+
+    def status_of_a_stop():
+        eval_id = ok(stack.put(f"/v1/allocation/{record['ID']}/stop")).json()["EvalID"]
+        return stack.get(f"/v1/evaluation/{eval_id}").json()["Status"]
+
+    assert status_of_a_stop() == "complete"
+    ok(stack.put("/v1/jobs", {"Job": sized(name="web")}))
+    assert status_of_a_stop() == "pending"
 
 
 def test_a_stop_whose_evaluation_fails_changes_nothing(stack):
@@ -136,6 +152,51 @@ def test_transitions_merge_and_their_evaluations_share_the_index(stack):
     evaluation = stack.get(f"/v1/evaluation/{eval_id}").json()
     assert (evaluation["CreateIndex"], evaluation["Priority"]) == (reply.index, 70)
     assert evaluation["Namespace"] == "default" and "NodeID" not in evaluation
+
+
+def test_many_transitions_are_checked_whole_and_written_in_steps_with_the_evaluations_last(stack):
+    allocs = {each["ID"]: {"Migrate": True}
+              for each in load(stack, [allocation() for _ in range(450)])}
+    evals = [{"ID": new_id(), "JobID": "web", "Status": "complete"} for _ in range(250)]
+    before = state(stack)
+    for body, status, cause in [
+            ({"Allocs": {**allocs, UNKNOWN: {}}, "Evals": evals}, 404, UNKNOWN),
+            ({"Allocs": allocs, "Evals": [*evals, {**EVAL, "Namespace": "no"}]}, 400, "namespace"),
+            ({"Allocs": allocs, "Evals": [*evals, {**EVAL, "WaitUntil": "0000-01-01T00:00:00Z"}]},
+             400, "WaitUntil")]:
+        reply = stack.put(TRANSITIONS, body)
+        assert reply.status == status and cause in reply.text
+        assert state(stack) == before
+
+    reply = ok(stack.put(TRANSITIONS, {"Allocs": allocs, "Evals": evals}))
+    stubs, stored = (stack.get(f"/v1/{kind}").json() for kind in ("allocations", "evaluations"))
+    assert all(each["DesiredTransition"]["Migrate"] for each in stubs)
+    alloc_steps, eval_steps = (sorted(Counter(each["ModifyIndex"] for each in records).items())
+                               for records in (stubs, stored))
+    assert [size for _, size in alloc_steps + eval_steps] == [200, 200, 50, 200, 50]
+    assert (eval_steps[0][0], eval_steps[-1][0]) == (alloc_steps[-1][0], reply.index)
+    assert stack.sql("SELECT count(*) FROM allocd.audit WHERE allowed") == [(450,)]
+
+
+def test_large_evaluations_make_smaller_steps(stack):
+    record, = load(stack, [allocation()])
+    ok(stack.put(TRANSITIONS, {"Allocs": {record["ID"]: {}}, "Evals": [
+        {"ID": new_id(), "JobID": "web", "Status": "failed", "StatusDescription": "x" * 600_000}
+        for _ in range(4)]}))
+    steps = Counter(each["ModifyIndex"] for each in stack.get("/v1/evaluations").json())
+    assert list(steps.values()) == [2, 2]
+
+
+def test_a_later_step_passes_over_an_allocation_that_was_deleted_meanwhile(stack):
+    ids = [each["ID"] for each in load(stack, [allocation() for _ in range(202)])]
+    with closing(stack.connect()) as holder, ThreadPoolExecutor(1) as client:
+        delete_alloc(holder, ids[-1])
+        reply = client.submit(stack.put, TRANSITIONS, {"Allocs": dict.fromkeys(ids, GOOD[RUNNING])})
+        wait_until(lambda: is_waiting_to_write_transitions(stack))
+        holder.commit()
+        ok(reply.result())
+    assert [each["DesiredTransition"]["Migrate"]
+            for each in stack.get("/v1/allocations").json()] == [True] * 201
 
 
 GOOD = {RUNNING: {"Migrate": True}}

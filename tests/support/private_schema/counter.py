@@ -7,6 +7,11 @@ def lock_counter(connection):
     connection.sql("SELECT state.write_index()")
 
 
+def is_waiting_to_write_transitions(db):
+    return db.sql("SELECT FROM pg_stat_activity"
+                  " WHERE wait_event_type = 'Lock' AND query ~ 'api.transitions_step'")
+
+
 def last_index(db):
     return first(db, "SELECT last_index FROM state.counter")
 
