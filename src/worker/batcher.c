@@ -4,6 +4,12 @@
 
 enum { MOST_QUEUED = 2048 };
 
+/* How many writes of one kind were under way when the last batch of them ended. */
+typedef struct {
+    const void *route;
+    size_t count;
+} Crowd;
+
 struct Batcher {
     const Application *application;
     Pool *pool;
@@ -13,6 +19,7 @@ struct Batcher {
     GHashTable *filling;   /* the first execution of each queued batch that has room */
     GQueue running;        /* of batches */
     int queued[LANE_COUNT];
+    Crowd crowds[LANE_COUNT];
 };
 
 struct Execution {
@@ -188,10 +195,33 @@ static void end_execution(Execution *execution)
     free_execution(execution);
 }
 
+/* A transaction costs as much as several of the writes in it, and a caller that has just been
+ * answered often writes again at once. So the next batch waits a moment, until it is as large as
+ * the crowd was. A lone caller never waits. */
+static bool expects_more(const Batch *batch)
+{
+    const Crowd *crowd = &batch->members[0]->batcher->crowds[batch->work.lane];
+    return crowd->route == item_of(batch->members[0])->policy.route &&
+           batch->count < MIN(crowd->count, MOST_IN_BATCH);
+}
+
+static void note_crowd(const Batch *ended)
+{
+    const Execution *first = ended->members[0];
+    const Execution *next = g_hash_table_lookup(first->batcher->filling, first);
+    const RequestPolicy *policy = &item_of(first)->policy;
+    if (policy->is_batched && !policy->read)
+        first->batcher->crowds[ended->work.lane] =
+            (Crowd){policy->route, ended->count + (next ? next->batch->count : 0)};
+}
+
 static void release(Batch *batch)
 {
-    if (batch->is_held)
-        pool_submit(batch->members[0]->batcher->pool, &batch->work);
+    Pool *pool = batch->members[0]->batcher->pool;
+    if (batch->is_held && expects_more(batch))
+        pool_linger(pool, &batch->work);
+    else if (batch->is_held)
+        pool_submit(pool, &batch->work);
     batch->is_held = false;
 }
 
@@ -207,10 +237,12 @@ static void on_end(PoolWork *work)
 {
     Batch *batch = (Batch *)work;
     Batcher *batcher = batch->members[0]->batcher;
-    if (batch->meanwhile)
+    if (batch->meanwhile) {
         g_queue_unlink(&batcher->running, &batch->link);
-    else
+        note_crowd(batch);
+    } else {
         leave_queue(batch);
+    }
     release_next_of_kind(batch);
     for (size_t i = 0; i < batch->count; i++)
         end_execution(batch->members[i]);
@@ -230,7 +262,7 @@ static bool is_its_kind_running(const Execution *execution)
     return false;
 }
 
-/* A call costs the database more than a row does. So while one batch of reads runs, the next of its
+/* A call costs the database more than a row does. So while one batch runs, the next of its
  * kind is held back and goes on filling, until it is full. */
 static void enqueue(Execution *execution)
 {
@@ -248,15 +280,18 @@ static void enqueue(Execution *execution)
         g_hash_table_remove(batcher->filling, execution);
         release(batch);
     }
-    if (first)
+    if (first) {
+        if (!expects_more(batch))
+            pool_hasten(batcher->pool, &batch->work);
         return;
+    }
     if (joins_batches(policy))
         g_hash_table_add(batcher->filling, execution);
     batch->work = (PoolWork){policy->lane, on_start, execute_batch, on_end};
     batch->link.data = batch;
-    batch->is_held = policy->read && joins_batches(policy) && is_its_kind_running(execution);
-    if (!batch->is_held)
-        pool_submit(batcher->pool, &batch->work);
+    batch->is_held = true;
+    if (!joins_batches(policy) || !is_its_kind_running(execution))
+        release(batch);
 }
 
 bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *request,

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "worker/lane_shares.h"
 
+enum { LINGER_MS = 3 };
+
 typedef struct {
     Pool *pool;
     GThread *thread;
@@ -20,6 +22,8 @@ struct Pool {
     GAsyncQueue *finished; /* of threads */
     uv_async_t signal;
     uv_prepare_t starting; /* before the loop next waits */
+    GQueue lingering;
+    uv_timer_t linger_timer; /* runs out for the first of those, and ends the wait of all */
     bool closing;
 };
 
@@ -88,6 +92,13 @@ static void drop_overdue(Pool *pool)
     }
 }
 
+static void submit_lingering(uv_timer_t *timer)
+{
+    Pool *pool = timer->data;
+    for (PoolWork *work; (work = g_queue_pop_head(&pool->lingering));)
+        pool_submit(pool, work);
+}
+
 static void on_finished(uv_async_t *signal)
 {
     Pool *pool = signal->data;
@@ -102,6 +113,7 @@ static void on_finished(uv_async_t *signal)
 
     if (!pool->closing)
         return;
+    submit_lingering(&pool->linger_timer);
     start_queued(pool);
     if ((int)pool->idle.length == pool->count) {
         for (int i = 0; i < pool->count; i++) {
@@ -110,6 +122,7 @@ static void on_finished(uv_async_t *signal)
         }
         uv_close((uv_handle_t *)signal, NULL);
         uv_close((uv_handle_t *)&pool->starting, NULL);
+        uv_close((uv_handle_t *)&pool->linger_timer, NULL);
     }
 }
 
@@ -123,7 +136,8 @@ Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions repli
     pool->finished = g_async_queue_new();
     uv_async_init(loop, &pool->signal, on_finished);
     uv_prepare_init(loop, &pool->starting);
-    pool->signal.data = pool->starting.data = pool;
+    uv_timer_init(loop, &pool->linger_timer);
+    pool->signal.data = pool->starting.data = pool->linger_timer.data = pool;
 
     for (Thread *thread = pool->threads; thread < pool->threads + threads; thread++) {
         thread->pool = pool;
@@ -140,6 +154,19 @@ void pool_submit(Pool *pool, PoolWork *work)
     work->queued_at = clock_steady();
     g_queue_push_tail_link(&pool->queued[work->lane], &work->link);
     uv_prepare_start(&pool->starting, on_starting);
+}
+
+void pool_linger(Pool *pool, PoolWork *work)
+{
+    if (g_queue_is_empty(&pool->lingering))
+        uv_timer_start(&pool->linger_timer, submit_lingering, LINGER_MS, 0);
+    g_queue_push_tail(&pool->lingering, work);
+}
+
+void pool_hasten(Pool *pool, PoolWork *work)
+{
+    if (g_queue_remove(&pool->lingering, work))
+        pool_submit(pool, work);
 }
 
 void pool_cancel(Pool *pool, PoolWork *work)

@@ -36,6 +36,12 @@ Pool *pool_new(uv_loop_t *loop, int threads, DbOptions database, DbOptions repli
  * join it. */
 void pool_submit(Pool *pool, PoolWork *work);
 
+/* As pool_submit, but only after a few milliseconds, or once pool_hasten is called. */
+void pool_linger(Pool *pool, PoolWork *work);
+
+/* Submits the work if it is lingering. */
+void pool_hasten(Pool *pool, PoolWork *work);
+
 /* Takes back work that has not started. None of its callbacks is called. */
 void pool_cancel(Pool *pool, PoolWork *work);
 

@@ -7,10 +7,16 @@
 
 enum { POLL_MS = 1000, RETRY_MS = 200, SILENCE_MS = 3000 };
 
+/* NOTIFYs begin a catch-up every PACE_MS on average, so that a stream of writes shares them. A
+ * short burst is still answered at once, and a read at the barrier never waits for this. */
+enum { PACE_MS = 20, BURST = 5 };
+
 struct Listener {
     DbOptions database;
     ListenerCallbacks callbacks;
     uv_timer_t timer;
+    uv_timer_t pacing;    /* runs while a NOTIFY waits for its catch-up */
+    int64_t next_due;     /* the earliest that a NOTIFY may begin one */
     int64_t seen;         /* negative until it has caught up on this connection */
     int64_t highest;      /* the highest index that it has seen, on any connection */
     GArray *gaps;         /* of IndexGap, as last heard */
@@ -61,6 +67,7 @@ static void ask(Listener *listener)
 
     g_autoptr(GError) error = NULL;
     listener->asked_at = clock_steady();
+    uv_timer_stop(&listener->pacing);
     listener->rounds++;
     if (!db_send(listener->db, "api.changes_since", DB_ARGS(DB_INT(listener->seen)), &error))
         start_over(listener, error->message);
@@ -125,12 +132,31 @@ int64_t listener_index_after_loss(const Listener *listener, int64_t index)
     return 0;
 }
 
+static void on_paced(uv_timer_t *pacing)
+{
+    Listener *listener = pacing->data;
+    const int64_t pace = PACE_MS * MILLISECOND;
+    listener->next_due = MAX(listener->next_due, clock_steady() - BURST * pace) + pace;
+    if (listener->poll)
+        ask(listener);
+}
+
+static void on_notified(Listener *listener)
+{
+    const int64_t early_ms = (listener->next_due - clock_steady()) / MILLISECOND;
+    if (early_ms <= 0)
+        on_paced(&listener->pacing);
+    else if (!uv_is_active((uv_handle_t *)&listener->pacing))
+        uv_timer_start(&listener->pacing, on_paced, (uint64_t)early_ms, 0);
+}
+
 static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
 {
     Listener *listener = poll->data;
     g_autoptr(GError) error = NULL;
     g_autoptr(Rows) rows = NULL;
-    if (!db_poll(listener->db, &rows, &listener->ask_again, &error) || status < 0) {
+    bool notified = false;
+    if (!db_poll(listener->db, &rows, &notified, &error) || status < 0) {
         start_over(listener, error ? error->message : uv_strerror(status));
         return;
     }
@@ -138,6 +164,8 @@ static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
         take_answer(listener, rows);
     if (listener->ask_again && listener->poll)
         ask(listener);
+    if (notified && listener->poll)
+        on_notified(listener);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -231,6 +259,8 @@ Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks ca
     listener->answered_at = clock_steady();
     uv_check_init(loop, &listener->gathering);
     uv_timer_init(loop, &listener->timer);
+    uv_timer_init(loop, &listener->pacing);
+    listener->pacing.data = listener;
     listener->gathering.data = listener->timer.data = listener->connecting.data = listener;
     start_connecting(&listener->timer);
     return listener;
@@ -240,6 +270,7 @@ void listener_close(Listener *listener)
 {
     listener->closing = true;
     uv_close((uv_handle_t *)&listener->timer, NULL);
+    uv_close((uv_handle_t *)&listener->pacing, NULL);
     uv_close((uv_handle_t *)&listener->gathering, NULL);
     if (listener->poll)
         disconnect(listener);

@@ -28,6 +28,17 @@ void pool_submit(Pool *pool, PoolWork *work)
     g_queue_push_tail(&pool->queued, work);
 }
 
+void pool_linger(Pool *pool, PoolWork *work)
+{
+    g_queue_push_tail(&pool->lingering, work);
+}
+
+void pool_hasten(Pool *pool, PoolWork *work)
+{
+    if (g_queue_remove(&pool->lingering, work))
+        pool_submit(pool, work);
+}
+
 void pool_cancel(Pool *pool, PoolWork *work)
 {
     cr_assert(g_queue_remove(&pool->queued, work), "the work is not queued");
@@ -54,8 +65,10 @@ void fake_pool_end(PoolWork *work)
 
 void fake_pool_drain(Pool *pool)
 {
-    while (pool->queued.length)
+    while (pool->queued.length || pool->lingering.length) {
+        pool_hasten(pool, g_queue_peek_head(&pool->lingering));
         fake_pool_end(fake_pool_start(pool));
+    }
 }
 
 void fake_pool_time_out(Pool *pool)

@@ -18,13 +18,14 @@ int64_t fake_listener_begin(Listener *listener);
 
 struct Pool {
     GQueue queued;
+    GQueue lingering;
 };
 
 /* Starts the oldest work and runs it on this thread. The test ends it with fake_pool_end. */
 PoolWork *fake_pool_start(Pool *pool);
 void fake_pool_end(PoolWork *work);
 
-/* Starts and ends work until none is queued. */
+/* Starts and ends work until none is queued or lingers. */
 void fake_pool_drain(Pool *pool);
 
 /* Ends the oldest work without starting it, as when it has queued for too long. */

@@ -272,6 +272,26 @@ Test(batcher, a_batch_has_a_limit_and_each_member_gets_its_own_reply)
     }
 }
 
+Test(batcher, the_next_batch_of_writes_waits_for_as_many_as_were_under_way)
+{
+    ask_many(&batched_write, 3);
+    PoolWork *running = fake_pool_start(&pool);
+    ask_many(&batched_write, 2);
+    fake_pool_end(running);
+    ask_many(&batched_write, 2);
+    cr_expect_eq(pool.queued.length, 0);
+    ask(&batched_write, "/last");
+    fake_pool_end(fake_pool_start(&pool));
+
+    /* Only one comes back. It waits until the pool ends that, and its next write does not wait. */
+    ask(&batched_write, "/alone");
+    cr_expect_eq(pool.lingering.length, 1);
+    fake_pool_drain(&pool);
+    ask(&batched_write, "/alone");
+    fake_pool_end(fake_pool_start(&pool));
+    EXPECT_TEXT(batch_sizes->str, "3 5 1 1 ");
+}
+
 Test(batcher, a_batch_has_one_route_and_staleness_and_no_read_that_is_not_caught_up)
 {
     RequestPolicy stale = batched_read, behind = batched_read;
