@@ -108,7 +108,8 @@ DECLARE
     topics text[] := '{*}';
     has_moved boolean;
 BEGIN
-    SELECT last_index, state.counter_has_moved(c) INTO index, has_moved FROM state.counter_row() AS c;
+    SELECT last_index, state.counter_has_moved(c) INTO index, has_moved
+      FROM state.counter AS c ORDER BY last_index DESC LIMIT 1;
     IF has_moved THEN
         PERFORM state.fail(503, 'the database may have been restored');
     END IF;
