@@ -35,7 +35,9 @@ embedded += \
 	sql/acl/namespaces.sql \
 	sql/ingest/old_records.sql \
 	sql/allocs/status.sql \
+	sql/allocs/row.sql \
 	sql/allocs/allocs.sql \
+	sql/allocs/collected.sql \
 	sql/allocs/services.sql \
 	sql/scheduler/evals.sql \
 	sql/ingest/merge.sql \

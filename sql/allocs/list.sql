@@ -111,63 +111,74 @@ BEGIN
     RETURN QUERY
     SELECT encode(state.stub_key(wanted, a.stub_digest), 'hex'),
            concat(a.stub, ',"TaskStates":',
-                  CASE WHEN with_task_states THEN a.task_states ELSE 'null' END,
+                  coalesce(CASE WHEN with_task_states THEN a.task_states END, 'null'),
                   CASE WHEN with_resources
-                       THEN ',"AllocatedResources":' || (a.document->>'AllocatedResources') END, '}')
+                       THEN ',"AllocatedResources":' || (a.details->>'AllocatedResources') END, '}')
       FROM unnest(ids) WITH ORDINALITY AS given (wanted, place)
       LEFT JOIN LATERAL (
-               SELECT l.stub_digest, l.stub, l.task_states, l.document
+               SELECT l.stub_digest, l.stub, l.task_states, l.details
                  FROM state.allocs AS l WHERE l.id = wanted
                 UNION ALL
-               SELECT c.stub_digest, c.stub, c.task_states, c.document
+               SELECT c.stub_digest, state.stub(c.document || '{}', c.job_type, c.job_version),
+                      c.task_states, c.details
                  FROM state.collected_allocs AS c WHERE with_collected AND c.id = wanted
                 LIMIT 1) AS a ON true
      ORDER BY place;
 END $$;
 COMMENT ON FUNCTION api.alloc_stubs IS 'A row for each id; its key is NULL if there is no such one.';
 
--- Cutting a member out of the stub's text is cheaper than decompressing the document. The cut is
--- safe: `"Name" : ` cannot occur inside a string, where every quote is escaped.
-CREATE FUNCTION state.stub_part(member text) RETURNS text LANGUAGE sql STABLE
-RETURN CASE WHEN json_typeof(state.stub(NULL::state.allocs)->member) = 'string'
-            THEN format($e$split_part(split_part(stub, '"%s" : ', 2), ', "%s" : ', 1)$e$, member,
-                        (state.stub_members())[array_position(state.stub_members(), member) + 1]) END;
-COMMENT ON FUNCTION state.stub_part IS
-    'SQL for a member as JSON text, if it is a string that the stub has and no column does.';
+CREATE FUNCTION state.member_source(member text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN member IS NULL THEN 'state.whole(document, details, task_states)'
+            WHEN member = 'TaskStates' THEN $e$state.whole('{}', '{}', task_states)$e$
+            WHEN member = ANY (state.detail_members()) THEN 'details'
+            ELSE 'document' END;
+COMMENT ON FUNCTION state.member_source IS
+    'SQL for an object that holds this member of an allocation, or for NULL all of them.';
 
-CREATE FUNCTION state.parts_at(paths jsonb, parameter text, with_columns boolean)
+CREATE FUNCTION state.parts_at(paths jsonb, parameter text, of_alloc boolean)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     parts text := $e$''$e$;
+    sources text[] := '{}';
+    source text;
     parent text;
     part text;
     stored text;
 BEGIN
     FOR i IN 0 .. jsonb_array_length(paths) - 1 LOOP
-        part := 'document';
+        stored := CASE WHEN of_alloc AND jsonb_array_length(paths->i) = 1
+                       THEN 'to_json(' || state.alloc_column(paths->i->>0) || ')::text' END;
+        IF stored IS NOT NULL THEN
+            parts := parts || $e$ || E'\t' || $e$ || stored;
+            CONTINUE;
+        END IF;
+
+        -- The concatenation decompresses it.
+        source := CASE WHEN of_alloc THEN state.member_source(paths->i->>0) ELSE 'document' END
+                  || $e$ || '{}'$e$;
+        IF source <> ALL (sources) THEN
+            sources := sources || source;
+        END IF;
+        part := 'column' || array_position(sources, source);
         FOR step IN 0 .. jsonb_array_length(paths->i) - 1 LOOP
             parent := part;
             part := format('%s->(%s->%s->>%s)', part, parameter, i, step);
         END LOOP;
-        stored := CASE WHEN with_columns AND parent = 'document'
-                       THEN coalesce('to_json(' || state.alloc_column(paths->i->>0) || ')::text',
-                                     state.stub_part(paths->i->>0)) END;
-        parts := parts || format($part$ || E'\t' || coalesce(%s, %s) $part$,
-            coalesce(stored, format('(%s)::text', part)),
-            CASE WHEN part = 'document' OR parent = 'document' THEN $e$''$e$
+        parts := parts || format($part$ || E'\t' || coalesce((%s)::text, %s) $part$, part,
+            CASE WHEN jsonb_array_length(paths->i) < 2 THEN $e$''$e$
                  ELSE format($e$CASE jsonb_typeof(%s) WHEN 'object' THEN '' ELSE '-' END$e$,
                              parent) END);
     END LOOP;
-    IF jsonb_array_length(paths) < 2 THEN
+    IF sources = '{}' THEN
         RETURN parts;
     END IF;
-    -- The concatenation decompresses it, and OFFSET 0 makes that once for all the paths.
-    RETURN format($e$(SELECT %s FROM (SELECT document || '{}' AS document OFFSET 0) AS plain)$e$,
-                  parts);
+    -- With OFFSET 0 each source is worked out once for all the paths.
+    RETURN format('(SELECT %s FROM (VALUES (%s) OFFSET 0) AS plain)', parts,
+                  array_to_string(sources, ', '));
 END $$;
 COMMENT ON FUNCTION state.parts_at IS
-    'SQL for the parts of `document` at these paths, as src/model/filter/projection.h reads them. The query '
-    'must get the paths as the named parameter.';
+    'SQL for the parts at these paths, of an allocation''s row or else of `document`, as '
+    'src/model/filter/projection.h reads them. The query must get the paths as the named parameter.';
 
 -- The answer is one row, since a row costs more to send than its parts do to find. The parts are
 -- taken in the innermost query, so that a plan with a sort does not sort whole documents.
@@ -187,11 +198,7 @@ BEGIN
                            SELECT %s
                              FROM (SELECT coalesce(
                                  (SELECT document FROM state.job_copies WHERE id = a.job_copy),
-                                 (SELECT state.job_outline(o) FROM state.allocs AS o
-                                   WHERE id = a.id),
-                                 (SELECT state.job_outline(
-                                             jsonb_populate_record(NULL::state.allocs, to_jsonb(c)))
-                                    FROM state.collected_allocs AS c WHERE id = a.id)) || '{}' AS document OFFSET 0) AS job)
+                                 state.job_outline(a.id)) AS document OFFSET 0) AS job)
                        END AS job_parts
                   FROM (SELECT create_index, id, stub_digest, job_copy, %s AS parts
                           FROM %s

@@ -29,9 +29,14 @@ RETURN CASE WHEN r.by_id THEN CASE WHEN r.backwards THEN 'id DESC' ELSE 'id' END
             WHEN r.backwards THEN 'create_index DESC, id DESC'
             ELSE 'create_index, id' END;
 
-CREATE FUNCTION state.range_source(r api.list_range) RETURNS text LANGUAGE sql IMMUTABLE
+CREATE FUNCTION state.range_source(r api.list_range) RETURNS text LANGUAGE sql STABLE
 RETURN CASE WHEN r.collected
-            THEN '(SELECT *, NULL::timestamptz FROM state.allocs UNION ALL TABLE state.collected_allocs)'
+            THEN format('(SELECT %1$s FROM state.allocs
+                          UNION ALL SELECT %1$s FROM state.collected_allocs)',
+                        'id, create_index, modify_index, create_time, modify_time, namespace, job_id,
+                         task_group, node_id, deployment_id, name, eval_id, client_status,
+                         desired_status, job_copy, job_type, job_version, stub_digest, document,
+                         details, task_states')
             ELSE 'state.allocs' END || ' AS source';
 
 CREATE FUNCTION api.range_seek(r api.list_range, namespaces text[],

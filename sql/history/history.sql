@@ -24,11 +24,12 @@ DECLARE
     gone boolean := TG_OP = 'DELETE';
     a state.allocs := CASE WHEN gone THEN OLD ELSE NEW END;
     latest bigint := (SELECT max(id) FROM state.alloc_history WHERE alloc_id = a.id);
+    whole jsonb := state.whole(a);
     seen timestamptz := clock_timestamp();
-    moment timestamptz := CASE WHEN gone THEN seen ELSE state.changed_at(a.document, a.job_copy, seen) END;
+    moment timestamptz := CASE WHEN gone THEN seen ELSE state.changed_at(whole, a.job_copy, seen) END;
     born timestamptz := state.past_time(a.create_time, seen);
     is_retold boolean := TG_OP = 'UPDATE' AND NEW.modify_index = OLD.modify_index;
-    reserved record := state.reserved(a.document, a.job_copy);
+    reserved record := state.reserved(whole, a.job_copy);
 BEGIN
     -- An allocation's CPU and memory never change, so what one record says holds for every state.
     IF NOT state.is_own(a) AND latest IS NOT NULL THEN
@@ -47,20 +48,11 @@ BEGIN
                desired_status = state.desired_status(a.desired_status),
                cpu = reserved.cpu, memory_mb = reserved.memory_mb
          WHERE id = latest;
-        UPDATE state.alloc_snapshots SET document = a.document WHERE history_id = latest;
+        UPDATE state.alloc_snapshots SET document = whole WHERE history_id = latest;
         IF NOT state.is_own(a) THEN
             PERFORM state.retime_state(a.id, latest, moment, born);
         END IF;
         RETURN NULL;
-    END IF;
-
-    IF gone THEN
-        INSERT INTO state.collected_allocs SELECT a.*, clock_timestamp();
-    ELSIF TG_OP = 'INSERT' THEN
-        DELETE FROM state.collected_allocs WHERE id = a.id;
-        IF FOUND THEN
-            PERFORM state.log_topic('collected');
-        END IF;
     END IF;
 
     -- Clocks may disagree, but no state ends before it began.
@@ -79,7 +71,8 @@ BEGIN
                CASE WHEN gone THEN 'AllocationDeleted'
                     WHEN TG_OP = 'INSERT' OR (NEW.desired_status, NEW.job_version)
                                              <> (OLD.desired_status, OLD.job_version) THEN 'PlanResult'
-                    WHEN (NEW.client_status, NEW.task_states) = (OLD.client_status, OLD.task_states)
+                    WHEN (NEW.client_status, NEW.task_states)
+                         IS NOT DISTINCT FROM (OLD.client_status, OLD.task_states)
                          AND NEW.document->'DesiredTransition'
                              IS DISTINCT FROM OLD.document->'DesiredTransition'
                     THEN 'AllocationUpdateDesiredStatus'
@@ -88,7 +81,7 @@ BEGIN
                nullif(a.node_id, '')::uuid, state.client_status(a.client_status),
                state.desired_status(a.desired_status), reserved.cpu, reserved.memory_mb, born
         RETURNING id)
-    INSERT INTO state.alloc_snapshots SELECT id, a.document FROM made;
+    INSERT INTO state.alloc_snapshots SELECT id, whole FROM made;
     RETURN NULL;
 END $$;
 

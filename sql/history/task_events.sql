@@ -176,7 +176,7 @@ BEGIN
        FROM (SELECT (row_number() OVER () - 1) / state.step_rows() AS step,
                     ROW(id, namespace, job_id, create_time, task_states, NULL,
                         coalesce(state.past_time(modify_time, seen), state.changed_at(
-                            document, job_copy, seen)),
+                            state.whole(document, '{}', task_states), job_copy, seen)),
                         seen)::api.event_windows AS windows
                FROM new_rows WHERE task_states <> 'null') AS written
       GROUP BY step;
@@ -196,7 +196,7 @@ BEGIN
                                   AND id NOT IN (SELECT unnest(state.passed_allocs()))
                              THEN o.task_states END,
                         coalesce(state.past_time(n.modify_time, seen), state.changed_at(
-                            n.document, n.job_copy, seen)),
+                            state.whole(n.document, '{}', n.task_states), n.job_copy, seen)),
                         seen)::api.event_windows AS windows
                FROM new_rows AS n JOIN old_rows AS o USING (id)
               WHERE n.task_states <> coalesce(o.task_states, 'null')) AS written

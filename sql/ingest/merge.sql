@@ -110,7 +110,8 @@ DECLARE
     held state.staged_allocs;
     merged state.staged_allocs;
 BEGIN
-    SELECT id, state.stored_ranks(fidelity, modify_index), NULL, job_type, job_version, document
+    SELECT id, state.stored_ranks(fidelity, modify_index), NULL, job_type, job_version,
+           state.whole(allocs)
       INTO held FROM state.allocs WHERE id = given.id;
     IF NOT FOUND THEN
         RETURN given;
@@ -223,7 +224,8 @@ BEGIN
         ON CONFLICT (id) DO UPDATE
        SET job_copy = coalesce(excluded.job_copy, a.job_copy), job_type = excluded.job_type,
            job_version = excluded.job_version, fidelity = excluded.fidelity,
-           document = excluded.document;
+           document = excluded.document, details = excluded.details,
+           task_states = excluded.task_states;
 
     PERFORM state.complete_jobs(ARRAY(SELECT id FROM state.staged_allocs));
     PERFORM state.drop_unused_copies(maybe_unused);

@@ -5,8 +5,8 @@ CREATE FUNCTION state.repair_documents() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM state.write_index();
     UPDATE state.counter SET keeps_indexes = true;
-    UPDATE state.allocs SET document = state.complete_alloc(document)
-     WHERE id IN (TABLE state.allocs_to_repair) AND document <> state.complete_alloc(document);
+    UPDATE state.allocs SET details = state.complete_alloc(details)
+     WHERE id IN (TABLE state.allocs_to_repair) AND details <> state.complete_alloc(details);
     PERFORM state.complete_jobs(ARRAY(TABLE state.allocs_to_repair));
     UPDATE state.counter SET keeps_indexes = false;
 END $$;

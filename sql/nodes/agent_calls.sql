@@ -211,7 +211,7 @@ BEGIN
       FROM (SELECT o.id, state.with_report(o.document, r.value) AS document
               FROM jsonb_each(reports) AS r JOIN state.allocs AS o ON o.id = r.key::uuid
             OFFSET 0) AS changed
-     WHERE a.id = changed.id AND a.document <> changed.document;
+     WHERE a.id = changed.id AND state.whole(a.document, '{}', a.task_states) <> changed.document;
 
     -- The allocation keeps ten events of a task, and the report may have more.
     PERFORM state.record_events(a.id, a.namespace, a.job_id, r.value->'TaskStates')

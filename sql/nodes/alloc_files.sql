@@ -98,7 +98,8 @@ BEGIN
                    WHERE n.id = source.node_id::uuid AND n.status = 'ready') THEN
         is_due := state.has_finished(source.client_status)
                   AND NOT (source.client_status = 'lost'
-                           AND source.document @? '$.TaskStates.* ? (@.State == "running")');
+                           AND coalesce(source.task_states, 'null')::jsonb
+                               @? '$.* ? (@.State == "running")');
     ELSIF state.is_steady(node, ttl) THEN
         PERFORM state.fail(409, 'its node is down');
     ELSE

@@ -80,9 +80,9 @@ SELECT a.id AS alloc_id, t.key AS task, split_part(namespace, '~', 1) AS namespa
                 (SELECT max(at) FROM state.task_events
                   WHERE alloc_id = a.id AND task = t.key AND t.value->>'State' = 'dead')) AS finished_at,
        a.collected, substring(namespace FROM '.*~.*') AS archive
-  FROM (SELECT id, namespace, job_id, document, false AS collected FROM state.allocs
+  FROM (SELECT id, namespace, job_id, task_states, false AS collected FROM state.allocs
          UNION ALL
-        SELECT id, namespace, job_id, document, true FROM state.collected_allocs) AS a,
-       jsonb_each(nullif(a.document->'TaskStates', 'null')) AS t;
+        SELECT id, namespace, job_id, task_states, true FROM state.collected_allocs) AS a,
+       jsonb_each(nullif(a.task_states, 'null')::jsonb) AS t;
 
 COMMENT ON VIEW allocd.task_states IS 'The last known state of each task, collected or not.';

@@ -80,6 +80,6 @@ def stall_after_alloc_inserts(db, lock):
 
 def stall_gets_without_a_job(db, lock):
     """From now on each get of an allocation that has no stored job takes that advisory lock."""
-    db.sql("""CREATE OR REPLACE FUNCTION state.job_outline(a state.allocs) RETURNS jsonb
+    db.sql("""CREATE OR REPLACE FUNCTION state.job_outline(alloc uuid) RETURNS jsonb
               LANGUAGE plpgsql STABLE SET lock_timeout = 0
               AS $$ BEGIN PERFORM pg_advisory_xact_lock(%s); RETURN '{}'; END $$""", lock)
