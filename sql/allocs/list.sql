@@ -51,12 +51,43 @@ COMMENT ON FUNCTION state.alloc_condition IS
 CREATE FUNCTION state.stub_key(id uuid, stub_digest bigint) RETURNS bytea
 LANGUAGE sql IMMUTABLE RETURN uuid_send(id) || int8send(stub_digest);
 
+-- Planning a query of allocations costs several times as much as reading a page of keys, so the
+-- commonest lists have plans that are kept. Each can be read in its order from one index only.
+CREATE FUNCTION state.keys_onwards(r api.list_range, namespaces text[], most_rows bigint,
+                                   OUT keys text, OUT last_index bigint)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan
+SET enable_sort = off SET enable_incremental_sort = off SET jit = off AS $$
+BEGIN
+    IF r.by_id THEN
+        SELECT encode(coalesce(string_agg(state.stub_key(id, stub_digest), ''), ''), 'hex')
+          INTO keys
+          FROM (SELECT id, stub_digest FROM state.allocs
+                 WHERE id BETWEEN r.first_id AND r.last_id AND state.in_namespaces(namespaces, namespace)
+                 ORDER BY id LIMIT most_rows) AS listed;
+    ELSE
+        SELECT encode(coalesce(string_agg(state.stub_key(id, stub_digest), ''), ''), 'hex'),
+               max(create_index)
+          INTO keys, last_index
+          FROM (SELECT create_index, id, stub_digest FROM state.allocs
+                 WHERE (namespace, create_index, id) >= (namespaces[1], r.first_index, r.first_id)
+                   AND namespace <= namespaces[1]
+                 ORDER BY namespace, create_index, id LIMIT most_rows) AS listed;
+    END IF;
+END $$;
+COMMENT ON FUNCTION state.keys_onwards IS
+    'As api.alloc_list, for a range of ids, or for one namespace from a position to its end.';
+
 CREATE FUNCTION api.alloc_list(r api.list_range, namespaces text[], condition jsonb,
                                most_rows bigint,
                                OUT index bigint, OUT keys text, OUT last_index bigint)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET jit = off AS $$
 BEGIN
     index := state.table_index('allocs');
+    IF condition IS NULL AND NOT r.backwards AND NOT r.collected
+       AND (r.by_id OR cardinality(namespaces) = 1 AND r.last_index = 9223372036854775807) THEN
+        SELECT * INTO keys, last_index FROM state.keys_onwards(r, namespaces, most_rows);
+        RETURN;
+    END IF;
     EXECUTE format($query$
         SELECT encode(coalesce(string_agg(state.stub_key(id, stub_digest), ''), ''), 'hex'),
                CASE WHEN ($1).backwards THEN min(create_index) ELSE max(create_index) END
@@ -72,9 +103,9 @@ COMMENT ON FUNCTION api.alloc_list IS
     'of the last one, unless the range goes by id.';
 
 CREATE FUNCTION api.alloc_order_since(seen bigint, most_rows bigint)
-RETURNS TABLE (counter bigint, table_index bigint, is_whole boolean,
+RETURNS TABLE (counter bigint, table_index bigint, is_whole boolean, is_too_large boolean,
                key text, namespace text, create_index bigint)
-LANGUAGE plpgsql STABLE SET work_mem = '32MB' AS $$
+LANGUAGE plpgsql STABLE SET work_mem = '32MB' SET jit = off AS $$
 DECLARE
     touched text[] := ARRAY(SELECT topic FROM api.changes_since(seen)
                              WHERE topic = '*' OR topic LIKE 'alloc/%');
@@ -82,16 +113,20 @@ BEGIN
     counter := (SELECT last_index FROM state.counter);
     table_index := state.table_index('allocs');
     is_whole := '*' = ANY (touched);
+    is_too_large := is_whole AND (SELECT reltuples >= most_rows FROM pg_class
+                                   WHERE oid = 'state.allocs'::regclass);
     RETURN NEXT;
-    IF is_whole THEN
+    IF is_too_large THEN
+        RETURN;
+    ELSIF is_whole THEN
         RETURN QUERY
-        SELECT NULL::bigint, NULL::bigint, NULL::boolean,
+        SELECT NULL::bigint, NULL::bigint, NULL::boolean, NULL::boolean,
                encode(state.stub_key(id, stub_digest), 'hex'), a.namespace COLLATE "default",
                a.create_index
           FROM state.allocs AS a ORDER BY a.namespace, a.create_index, id LIMIT most_rows;
     ELSIF touched <> '{}' THEN
         RETURN QUERY
-        SELECT NULL::bigint, NULL::bigint, NULL::boolean,
+        SELECT NULL::bigint, NULL::bigint, NULL::boolean, NULL::boolean,
                encode(state.stub_key(substr(topic, 7)::uuid, coalesce(a.stub_digest, 0)), 'hex'),
                a.namespace COLLATE "default", a.create_index
           FROM unnest(touched) AS topic
@@ -101,7 +136,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION api.alloc_order_since IS
     'A first row of indexes; then each allocation written after `seen`, with no namespace if it is '
-    'gone. If it cannot tell which those are, it `is_whole`.';
+    'gone. If it cannot tell which those are, it `is_whole`, and gives `most_rows` at most; or '
+    'none, if the statistics already tell that it `is_too_large`.';
 
 CREATE FUNCTION api.alloc_stubs(ids uuid[], with_task_states boolean, with_resources boolean,
                                 with_collected boolean)
@@ -186,7 +222,7 @@ CREATE FUNCTION api.alloc_scan(r api.list_range, namespaces text[], condition js
                                most_rows integer, alloc_paths jsonb, job_paths jsonb,
                                OUT index bigint, OUT keys text, OUT last_index bigint,
                                OUT alloc_parts text, OUT job_parts text)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET jit = off AS $$
 BEGIN
     index := state.table_index('allocs');
     EXECUTE format($query$

@@ -12,12 +12,25 @@ ALTER TABLE state.allocs
     ALTER task_states DROP NOT NULL,                 -- NULL if the allocation has no such member
     ADD details jsonb COMPRESSION lz4 NOT NULL DEFAULT '{}'; -- see state.detail_members
 
+-- No query is planned by these, and sorting them would be most of the work of ANALYZE.
+ALTER TABLE state.allocs
+    ALTER document SET STATISTICS 0, ALTER details SET STATISTICS 0,
+    ALTER task_states SET STATISTICS 0, ALTER stub SET STATISTICS 0,
+    ALTER fidelity SET STATISTICS 0, ALTER ports SET STATISTICS 0;
+
+-- By default autovacuum waits for a fifth of the table. With a million rows that is 800 MB of dead
+-- ones, and too few pages are marked visible for a page of a list to be read from its index alone.
+ALTER TABLE state.allocs
+    SET (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_insert_scale_factor = 0.05);
+
 -- What only lists of live allocations and the scheduler need goes. Every column is kept in the row,
 -- since the low target is there only to have all of them compressed.
 ALTER TABLE state.collected_allocs
     DROP stub, DROP cpu, DROP memory_mb, DROP ports,
     ALTER task_states DROP NOT NULL,
     ADD details jsonb COMPRESSION lz4 NOT NULL DEFAULT '{}',
+    ALTER document SET STATISTICS 0, ALTER details SET STATISTICS 0,
+    ALTER task_states SET STATISTICS 0, ALTER fidelity SET STATISTICS 0,
     SET (toast_tuple_target = 128);
 DO $$
 DECLARE

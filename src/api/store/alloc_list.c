@@ -2,11 +2,16 @@
 
 #include "api/store/alloc_scan.h"
 #include "api/store/stubs.h"
+#include "http/reply_memory.h"
 #include "model/schema/shapes.h"
 
 /* A query cannot be cut off at the quick lane's deadline, so one with more terms is not run there.
  */
 enum { QUICK_TERMS = 32 };
+
+/* The most keys that one query gives. A longer list moves to the slow lane, and counts its keys,
+ * and the arrays that send it, as reply memory. */
+enum { KEY_BATCH = 16384, BYTES_PER_KEY = sizeof(StubKey) + 3 * sizeof(void *) };
 
 const char *const alloc_columns[] = {
     "ID",           "Namespace",     "JobID",       "NodeID",      "TaskGroup",  "DeploymentID",
@@ -21,14 +26,61 @@ typedef struct {
     const char *condition;
     FragmentForm form;
     StubKeys keys;
+    int64_t counted_bytes;
 } Query;
+
+static bool ask_for_keys(const Query *query, const Cursor *cursor, size_t most, StubKeys *keys,
+                         GError **error)
+{
+    g_autofree char *range = cursor_range(cursor);
+    g_autofree char *namespaces = db_format_array(query->list->namespaces);
+    g_autoptr(Rows) row =
+        db_call(query->list->call->db, "api.alloc_list",
+                DB_ARGS(range, namespaces, query->condition, DB_INT((int64_t)most)), error);
+    if (row)
+        stub_keys_read(keys, row);
+    return row != NULL;
+}
+
+static char *token_of_last(void *data, size_t row, G_GNUC_UNUSED GError **error)
+{
+    const Query *query = data;
+    const Id id = stub_key_id(&query->keys.items[row]);
+    return cursor_token(&query->list->cursor, query->keys.last_index, id.text);
+}
+
+/* Goes on from a full first batch, to `most` keys or the end of the list. */
+static bool ask_for_further_keys(Query *query, size_t most, GError **error)
+{
+    if (!list_allow_long_search(query->list, error))
+        return false;
+    if (!query->list->is_in_snapshot)
+        return rerun(error, RERUN_IN_SNAPSHOT);
+
+    StubKeys *keys = &query->keys;
+    for (bool has_more = true; has_more && keys->count < most;) {
+        const size_t wanted = MIN(most - keys->count + 1, KEY_BATCH);
+        g_autofree char *token = token_of_last(query, keys->count - 1, error);
+        Cursor cursor = query->list->cursor;
+        cursor_start_at(&cursor, token);
+        g_auto(StubKeys) next = {0};
+        if (!reply_memory_await(wanted * BYTES_PER_KEY, error) ||
+            !ask_for_keys(query, &cursor, wanted, &next, error))
+            return false;
+        query->counted_bytes += (int64_t)(next.count * BYTES_PER_KEY);
+        reply_memory_count((int64_t)(next.count * BYTES_PER_KEY));
+        stub_keys_extend(keys, &next);
+        has_more = next.count == wanted;
+    }
+    return true;
+}
 
 static bool fetch_keys(void *data, ListBatch *batch, GError **error)
 {
     Query *query = data;
     const List *list = query->list;
     const Call *call = list->call;
-    const size_t most = list->per_page ? list->per_page + 1 : 0;
+    const size_t most = list->per_page ? list->per_page + 1 : SIZE_MAX;
     const bool may_use_copy =
         !query->condition && !list->is_in_snapshot && call->policy->is_caught_up;
     stub_keys_clear(&query->keys);
@@ -37,25 +89,14 @@ static bool fetch_keys(void *data, ListBatch *batch, GError **error)
         return false;
 
     if (!query->keys.items) {
-        g_autofree char *range = cursor_range(&list->cursor);
-        g_autofree char *namespaces = db_format_array(list->namespaces);
-        g_autoptr(Rows) row = db_call(
-            call->db, "api.alloc_list",
-            DB_ARGS(range, namespaces, query->condition, most ? DB_INT((int64_t)most) : NULL),
-            error);
-        if (!row)
+        if (!ask_for_keys(query, &list->cursor, MIN(most, KEY_BATCH), &query->keys, error))
             return false;
-        stub_keys_read(&query->keys, row);
+        if (query->keys.count == KEY_BATCH && most > KEY_BATCH &&
+            !ask_for_further_keys(query, most, error))
+            return false;
     }
     batch->count = query->keys.count;
     return true;
-}
-
-static char *token_of_last(void *data, size_t row, G_GNUC_UNUSED GError **error)
-{
-    const Query *query = data;
-    const Id id = stub_key_id(&query->keys.items[row]);
-    return cursor_token(&query->list->cursor, query->keys.last_index, id.text);
 }
 
 static bool send_stubs(void *data, GError **error)
@@ -75,6 +116,7 @@ static bool send_by_columns(List *list, const char *condition, FragmentForm form
                                               .send = send_stubs},
                                 error);
     stub_keys_clear(&query.keys);
+    reply_memory_count(-query.counted_bytes);
     return sent;
 }
 

@@ -125,7 +125,8 @@ static void apply(AllocOrder *order, const Rows *rows, int64_t generation)
     order->copied =
         (Version){MAX(generation, order->copied.generation), rows_int(rows, 0, "counter")};
     order->table_index = rows_int(rows, 0, "table_index");
-    order->is_too_large = (size_t)g_tree_nnodes(order->by_id) > order->most_entries;
+    order->is_too_large = rows_bool(rows, 0, "is_too_large") ||
+                          (size_t)g_tree_nnodes(order->by_id) > order->most_entries;
     if (order->is_too_large)
         empty(order);
 }
@@ -168,7 +169,7 @@ static void walk(const AllocOrder *order, const Cursor *cursor, char **namespace
     const Entry last = entry_at(namespace, &cursor->last);
     GString *found = g_string_new(NULL);
     for (GTreeNode *node = g_tree_lower_bound(by_id ? order->by_id : order->by_place, &first);
-         node && (!most || keys->count < most); node = g_tree_node_next(node)) {
+         node && keys->count < most; node = g_tree_node_next(node)) {
         const Entry *entry = g_tree_node_key(node);
         if ((by_id ? compare_ids : compare_places)(entry, &last, NULL) > 0)
             break;

@@ -16,7 +16,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(AllocOrder, alloc_order_free)
 /* Tells it how far the worker has followed the database. It never waits for a reader. */
 void alloc_order_hear(AllocOrder *order, int64_t index, bool anything_changed);
 
-/* Fills in empty `keys` with the first `most` of a range, or all for 0. They include every write
+/* Fills in empty `keys` with the first `most` of a range. They include every write
  * that was heard before the call. `namespaces` is NULL for all. It leaves `keys->items` NULL if the
  * copy cannot answer. */
 G_GNUC_WARN_UNUSED_RESULT bool alloc_order_list(AllocOrder *order, Db *db, const Cursor *cursor,

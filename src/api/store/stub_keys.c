@@ -32,6 +32,15 @@ void stub_keys_read(StubKeys *keys, const Rows *row)
                        rows_int(row, 0, "index"), rows_int(row, 0, "last_index")};
 }
 
+void stub_keys_extend(StubKeys *keys, const StubKeys *next)
+{
+    const size_t kept = keys->count - 1;
+    keys->count = kept + next->count;
+    keys->items = g_renew(StubKey, keys->items, keys->count);
+    memcpy(keys->items + kept, next->items, next->count * sizeof(StubKey));
+    keys->last_index = next->last_index;
+}
+
 void stub_keys_clear(StubKeys *keys)
 {
     g_free(keys->items);

@@ -27,5 +27,8 @@ typedef struct {
 /* Replaces them by the columns `keys`, `index` and `last_index` of a row. */
 void stub_keys_read(StubKeys *keys, const Rows *row);
 
+/* Adds the stretch that begins with the last of `keys`. */
+void stub_keys_extend(StubKeys *keys, const StubKeys *next);
+
 void stub_keys_clear(StubKeys *keys);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StubKeys, stub_keys_clear)

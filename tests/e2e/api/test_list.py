@@ -4,7 +4,7 @@ import random
 import pytest
 
 from alloc_records import RUNNING, allocation, load, load_samples, sample
-from private_schema.allocs import delete_alloc
+from private_schema.allocs import delete_alloc, insert_bare_allocs
 from private_schema.counter import last_index
 from private_schema.query_plans import (allocs_read_for_page, allocs_read_to_follow_order,
                                         analyze_allocs)
@@ -147,3 +147,36 @@ def test_a_worker_that_follows_the_order_reads_only_the_rows_that_were_written(s
     for each in records[:10]:
         stack.put(f"/v1/allocation/{each['ID']}/stop")
     assert 10 <= allocs_read_to_follow_order(stack, seen) < 30
+
+
+def test_a_list_of_more_keys_than_one_query_gives_is_whole_and_in_order(stack):
+    load(stack, [allocation(1)])
+    insert_bare_allocs(stack, 16_390)
+    ids = [str(id) for id, in stack.sql("SELECT id FROM allocd.allocations ORDER BY create_index, id")]
+    assert ids_of(stack.get("/v1/allocations?namespace=*")) == ids
+    page = stack.get("/v1/allocations?reverse=true&per_page=16386")
+    assert ids_of(page) == ids[::-1][:16_386]
+    assert page.headers[NEXT].endswith(ids[4])
+
+
+def test_a_worker_reads_no_rows_to_learn_that_their_order_does_not_fit(stack):
+    load(stack, [allocation(index) for index in range(1, 201)])
+    analyze_allocs(stack)
+    assert allocs_read_to_follow_order(stack, -1, most=100) == 0
+    assert allocs_read_to_follow_order(stack, -1, most=201) >= 200
+
+
+def test_pages_are_the_same_when_the_order_does_not_fit_in_the_worker(new_stack):
+    stack = new_stack(workers=1).start(env={"ALLOCD_CACHE_SIZE": "1"})
+    records = load(stack, [allocation(index // 3 + 1, Namespace=("a", "b", "c")[index % 3])
+                           for index in range(900)])
+    wanted = [each["ID"] for each in records if each["Namespace"] == "b"]
+    found, token = [], ""
+    while token is not None:
+        page = stack.get(f"/v1/allocations?namespace=b&per_page=70&next_token={token}")
+        found += ids_of(page)
+        token = page.headers[NEXT]
+    assert found == wanted
+    prefix = wanted[0][:2]
+    assert ids_of(stack.get(f"/v1/allocations?namespace=b&prefix={prefix}")) == sorted(
+        id for id in wanted if id.startswith(prefix))

@@ -41,9 +41,9 @@ def allocs_read_for_term(db, member, value):
                           json.dumps({"member": member, "is": "=", "value": str(value)}))
 
 
-def allocs_read_to_follow_order(db, seen):
+def allocs_read_to_follow_order(db, seen, most=10000):
     """The rows that PostgreSQL reads for a worker whose order of allocations is of that index."""
-    return allocs_read_by(db, "api.alloc_order_since(%s, 10000)", seen)
+    return allocs_read_by(db, "api.alloc_order_since(%s, %s)", seen, most)
 
 
 def grow_busy_tables(db, rows):
