@@ -2,9 +2,8 @@
 -- src/api/auth/audit_entry.h.
 
 CREATE FUNCTION state.audit(entries jsonb, allowed boolean, outcome text, slot integer DEFAULT NULL)
-RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN QUERY
     INSERT INTO state.audit (accessor_id, token_name, source, action, namespace, job_id, alloc_id,
                              node_id, task, detail, allowed, outcome, ring_slot)
     SELECT "AccessorID",
@@ -17,8 +16,7 @@ BEGIN
                                            "Action" text, "AllocID" uuid, "NodeID" uuid,
                                            "Task" text, "Detail" text)
       LEFT JOIN LATERAL (SELECT namespace, job_id, node_id FROM state.allocs
-                          WHERE id = "AllocID" OFFSET 0) AS a ON true
-    RETURNING id;
+                          WHERE id = "AllocID" OFFSET 0) AS a ON true;
 END $$;
 
 CREATE FUNCTION api.audit(entry jsonb, allowed boolean, outcome text, OUT id bigint)
@@ -30,7 +28,8 @@ BEGIN
         slot := nextval('state.audit_ring');
         DELETE FROM state.audit WHERE ring_slot = slot;
     END IF;
-    SELECT * INTO id FROM state.audit(jsonb_build_array(entry), allowed, outcome, slot);
+    PERFORM state.audit(jsonb_build_array(entry), allowed, outcome, slot);
+    id := currval(pg_get_serial_sequence('state.audit', 'id'));
 END $$;
 
 CREATE FUNCTION api.audit_decide(row_id bigint, entry jsonb, granted boolean, result text)

@@ -5,7 +5,7 @@ CREATE FUNCTION api.access_facts(digest text, object_kind text, object_id uuid,
                                  OUT accessor_id uuid, OUT management boolean, OUT policies json,
                                  OUT object_namespace text, OUT namespaces json,
                                  OUT index bigint, OUT expires_at bigint, OUT archives json)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     names text[] := '{anonymous}';
 BEGIN

@@ -11,8 +11,10 @@ COMMENT ON FUNCTION state.transition_members IS 'What a transition changes in an
 -- Everything that does not need the counter is done before taking it, since other writers wait from
 -- then on. That only adds rows, which nobody can be waiting for.
 CREATE FUNCTION state.stop_allocs(stops jsonb, with_own_indexes boolean)
-RETURNS TABLE (index bigint, eval_id uuid) LANGUAGE plpgsql AS $$
+RETURNS TABLE (namespace text, index bigint, eval_id uuid) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
 DECLARE
+    as_expected boolean;
     ids uuid[];
     namespaces text[];
     job_ids text[];
@@ -23,21 +25,25 @@ DECLARE
     moment bigint;
     stopped integer;
 BEGIN
-    SELECT array_agg("AllocID"), array_agg(a.namespace), array_agg(a.job_id),
+    SELECT every((a.namespace = "Namespace") IS TRUE),
+           array_agg("AllocID"), array_agg(a.namespace), array_agg(a.job_id),
            array_agg(jsonb_build_object('Migrate', true, 'NoShutdownDelay', "NoShutdownDelay",
                                         'Reschedule', "Reschedule")),
            array_agg(jsonb_strip_nulls(jsonb_build_object(
                'ID', gen_random_uuid(), 'Namespace', a.namespace, 'JobID', a.job_id,
                'Type', nullif(a.job_type, ''), 'Priority', j.priority,
                'JobModifyIndex', j.modify_index, 'TriggeredBy', 'alloc-stop')))
-      INTO ids, namespaces, job_ids, transitions, evals
+      INTO as_expected, ids, namespaces, job_ids, transitions, evals
       FROM jsonb_to_recordset(stops)
            AS ("AllocID" uuid, "Namespace" text, "NoShutdownDelay" boolean, "Reschedule" boolean)
       LEFT JOIN LATERAL (SELECT namespace, job_id, job_type, job_copy FROM state.allocs
-                          WHERE id = "AllocID" OFFSET 0) AS a
-             ON a.namespace = coalesce("Namespace", a.namespace)
+                          WHERE id = "AllocID" OFFSET 0) AS a ON true
       LEFT JOIN LATERAL (SELECT priority, modify_index FROM state.job_copies
                           WHERE id = a.job_copy OFFSET 0) AS j ON true;
+    IF NOT as_expected THEN
+        RETURN QUERY SELECT unnest(namespaces), NULL::bigint, NULL::uuid;
+        RETURN;
+    END IF;
     PERFORM state.audit(stops, true, 'ok');
 
     zeroth := CASE WHEN with_own_indexes THEN state.take_indexes(cardinality(ids))
@@ -70,27 +76,37 @@ BEGIN
                                           AND j.id = job_ids[place] OFFSET 0)
                               THEN 'pending' ELSE 'complete' END)
       FROM generate_series(1, cardinality(ids)) AS place
-    RETURNING modify_index, id;
+    RETURNING namespace COLLATE "default", modify_index, id;
 END $$;
 COMMENT ON FUNCTION state.stop_allocs IS
-    'Asks for allocations to stop, and gives each one''s index and evaluation. `stops` is an array '
-    'of audit entries with NoShutdownDelay and Reschedule, each for a different allocation, which '
-    'must still be in the entry''s Namespace if it has one. Without `with_own_indexes` there must '
-    'be just one stop, which takes the transaction''s index.';
+    'Asks for allocations to stop, and gives each one''s index and evaluation, in order. `stops` is '
+    'an array of audit entries with Namespace, NoShutdownDelay and Reschedule, each for a different '
+    'allocation. Unless each is in the Namespace of its entry, it changes nothing and gives only '
+    'their namespaces. Without `with_own_indexes` there must be just one stop, which takes the '
+    'transaction''s index.';
 
-CREATE FUNCTION api.allocs_stop(stops jsonb) RETURNS TABLE (index bigint, eval_id uuid)
+CREATE FUNCTION api.allocs_stop(stops jsonb)
+RETURNS TABLE (namespace text, index bigint, eval_id uuid)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM state.stop_allocs(stops, with_own_indexes => true) ORDER BY 1;
+    RETURN QUERY SELECT * FROM state.stop_allocs(stops, with_own_indexes => true);
 END $$;
 
 CREATE OR REPLACE FUNCTION allocd.stop_allocation(id uuid, no_shutdown_delay boolean DEFAULT false,
                                                   reschedule boolean DEFAULT false)
-RETURNS uuid LANGUAGE sql AS $$
-    SELECT eval_id FROM state.stop_allocs(jsonb_build_array(jsonb_build_object(
+RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    made uuid;
+BEGIN
+    SELECT eval_id INTO made FROM state.stop_allocs(jsonb_build_array(jsonb_build_object(
         'Action', 'stop', 'AllocID', id, 'Source', 'sql:' || session_user,
-        'NoShutdownDelay', no_shutdown_delay, 'Reschedule', reschedule)), false)
-$$;
+        'Namespace', (SELECT namespace FROM state.allocs AS a WHERE a.id = stop_allocation.id),
+        'NoShutdownDelay', no_shutdown_delay, 'Reschedule', reschedule)), false);
+    IF made IS NULL THEN
+        PERFORM state.fail(404, 'allocation not found');
+    END IF;
+    RETURN made;
+END $$;
 COMMENT ON FUNCTION allocd.stop_allocation IS
     'Does what PUT /v1/allocation/:id/stop does, and returns the evaluation''s id.';
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import psycopg2
 import pytest
 
+from acl_records import client
 from alloc_records import RUNNING, SHOP, UNKNOWN, allocation, load, load_samples, new_id
 from job_specs import sized
 from polling import wait_until
@@ -72,6 +73,16 @@ def test_a_stop_leaves_its_evaluation_to_the_scheduler_only_if_the_job_is_here(s
     assert status_of_a_stop() == "pending"
 
 
+@pytest.mark.parametrize("query", ["", "namespace=default", "namespace=prod", "namespace=*"])
+def test_the_right_to_stop_is_that_of_the_allocations_namespace_whichever_is_named(stack, query):
+    load_samples(stack)
+    operator = client(stack, 'namespace "default" { capabilities = ["alloc-lifecycle"] }').secret
+    assert [stack.put(f"/v1/allocation/{each}/stop?{query}", token=operator).status
+            for each in (SHOP, RUNNING, UNKNOWN)] == [403, 200, 404]
+    assert (transition(stack, SHOP), transition(stack, RUNNING)["Migrate"]) == ({}, True)
+    assert stack.sql("SELECT allowed FROM allocd.audit ORDER BY id") == [(False,), (True,), (False,)]
+
+
 def test_a_stop_whose_evaluation_fails_changes_nothing(stack):
     load_samples(stack)
     before = state(stack)
@@ -92,9 +103,9 @@ def test_concurrent_stops_each_get_their_own_index(stack):
 
 def test_a_stop_behind_a_long_write_gives_up_and_reads_go_on(stack):
     load_samples(stack)
-    with closing(stack.connect()) as holder, ThreadPoolExecutor(1) as client:
+    with closing(stack.connect()) as holder, ThreadPoolExecutor(1) as sender:
         holder.cursor().execute("SELECT allocd.stop_allocation(%s)", [SHOP])
-        stop = client.submit(stack.put, f"/v1/allocation/{RUNNING}/stop")
+        stop = sender.submit(stack.put, f"/v1/allocation/{RUNNING}/stop")
         assert stack.get(f"/v1/allocation/{RUNNING}").status == 200
         assert stop.result().status == 503
     assert transition(stack, RUNNING) == {}
@@ -189,9 +200,9 @@ def test_large_evaluations_make_smaller_steps(stack):
 
 def test_a_later_step_passes_over_an_allocation_that_was_deleted_meanwhile(stack):
     ids = [each["ID"] for each in load(stack, [allocation() for _ in range(202)])]
-    with closing(stack.connect()) as holder, ThreadPoolExecutor(1) as client:
+    with closing(stack.connect()) as holder, ThreadPoolExecutor(1) as sender:
         delete_alloc(holder, ids[-1])
-        reply = client.submit(stack.put, TRANSITIONS, {"Allocs": dict.fromkeys(ids, GOOD[RUNNING])})
+        reply = sender.submit(stack.put, TRANSITIONS, {"Allocs": dict.fromkeys(ids, GOOD[RUNNING])})
         wait_until(lambda: is_waiting_to_write_transitions(stack))
         holder.commit()
         ok(reply.result())
