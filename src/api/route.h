@@ -21,6 +21,7 @@ typedef struct {
 
     bool cached; /* its answer rests only on what it watches, its URI and the caller's Acl */
     BatchHandler for_batch; /* in place of `handler` */
+    bool takes_turns;       /* see RequestPolicy */
 
     InMirror in_mirror;
     bool (*is_held)(

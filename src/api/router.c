@@ -136,6 +136,7 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
         return fail(error, error_status(unrouted), "%s", unrouted->message);
     policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
     policy->is_batched = route->for_batch != NULL;
+    policy->takes_turns = route->takes_turns;
     if ((request->method != HTTP_GET && !route->waits) || route->lane != LANE_WRITE)
         policy->lane = route->lane;
     else if (!request_policy_read(policy, request, error))

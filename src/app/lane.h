@@ -7,5 +7,6 @@ typedef enum {
     LANE_SCHEDULER, /* making plans and storing them */
     LANE_SLOW,      /* costly reads, which ask for it by RERUN_IN_SLOW_LANE, and calls to Nomad */
     LANE_QUICK,     /* other reads, and effects that seldom take the counter */
+    LANE_HEARTBEAT, /* heartbeats and the search for silent nodes, which go before all else */
     LANE_COUNT
 } Lane;

@@ -11,6 +11,7 @@ typedef struct {
     bool is_cacheable; /* its reply may come from the cache; never with an `index` */
     bool is_caught_up; /* it has passed the read barrier, so what the cache holds is new enough */
     bool is_batched;   /* requests of its route that queue together are run as one batch */
+    bool takes_turns;  /* a batched write, of which each token has one in the queue at a time */
     bool stale;
     bool is_forwarded; /* to another server */
     bool read;         /* has no effect, so it may be run again, or once for many callers */

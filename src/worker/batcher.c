@@ -1,6 +1,7 @@
 #include "worker/batcher.h"
 
 #include "worker/execute.h"
+#include "worker/turns.h"
 
 enum { MOST_QUEUED = 2048 };
 
@@ -18,6 +19,7 @@ struct Batcher {
     GHashTable *shareable; /* the queued executions that an equal read may share */
     GHashTable *filling;   /* the first execution of each queued batch that has room */
     GQueue running;        /* of batches */
+    Turns *turns;
     int queued[LANE_COUNT];
     Crowd crowds[LANE_COUNT];
 };
@@ -192,6 +194,12 @@ static void end_execution(Execution *execution)
         enqueue(execution);
         return;
     }
+    const WorkItem *item = item_of(execution);
+    Execution *next = item->policy.takes_turns
+                          ? turns_end(execution->batcher->turns, item->request->token)
+                          : NULL;
+    if (next)
+        enqueue(next);
     free_execution(execution);
 }
 
@@ -303,13 +311,16 @@ bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *reques
         batcher->queued[policy->lane] + (policy->read ? batcher->queued[LANE_SLOW] : 0);
     if (!shared && !waited && ahead >= MOST_QUEUED)
         return false;
+    if (policy->takes_turns && !turns_has_room(batcher->turns, request->token))
+        return false;
 
     Execution *execution = subscriber->execution =
         shared ? shared : g_memdup2(&wanted, sizeof wanted);
     g_queue_push_tail_link(&execution->subscribers, &subscriber->link);
     if (!shared) {
         request_ref(request);
-        enqueue(execution);
+        if (!policy->takes_turns || turns_join(batcher->turns, request->token, execution))
+            enqueue(execution);
     }
     return true;
 }
@@ -320,8 +331,8 @@ void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber)
     if (!execution)
         return;
     g_queue_unlink(&execution->subscribers, &subscriber->link);
-    if (execution->batch->meanwhile || execution->subscribers.length ||
-        joins_batches(&item_of(execution)->policy))
+    if (joins_batches(&item_of(execution)->policy) || execution->batch->meanwhile ||
+        execution->subscribers.length)
         return;
     leave_queue(execution->batch);
     pool_cancel(batcher->pool, &execution->batch->work);
@@ -358,7 +369,8 @@ Batcher *batcher_new(const Application *application, Pool *pool, Cache *cache,
                          .cache = cache,
                          .deliver = deliver,
                          .shareable = g_hash_table_new(hash_execution, equal_executions),
-                         .filling = g_hash_table_new(hash_kind, equal_kinds)};
+                         .filling = g_hash_table_new(hash_kind, equal_kinds),
+                         .turns = turns_new()};
     return batcher;
 }
 
@@ -366,5 +378,6 @@ void batcher_free(Batcher *batcher)
 {
     g_hash_table_unref(batcher->shareable);
     g_hash_table_unref(batcher->filling);
+    turns_free(batcher->turns);
     g_free(batcher);
 }

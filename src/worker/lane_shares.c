@@ -15,6 +15,8 @@ bool lane_has_room(Lane lane, const int running[LANE_COUNT], int threads)
         return running[lane] == 0 && may_last && large_writes < threads - 2;
     case LANE_SLOW:
         return running[lane] < threads / 2 && may_last;
+    case LANE_HEARTBEAT:
+        return running[lane] < 2;
     default:
         return true;
     }

@@ -29,5 +29,7 @@ liballocd_a_SOURCES += \
 	src/worker/request_state.h \
 	src/worker/thread_pool.c \
 	src/worker/thread_pool.h \
+	src/worker/turns.c \
+	src/worker/turns.h \
 	src/worker/worker.c \
 	src/worker/worker.h
