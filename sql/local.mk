@@ -51,8 +51,14 @@ embedded += \
 	sql/allocs/transitions.sql \
 	sql/jobs/sources.sql \
 	sql/jobs/writes.sql \
-	sql/nodes/agent_calls.sql \
 	sql/nodes/lost_allocs.sql \
+	sql/nodes/settling.sql \
+	sql/nodes/heartbeats.sql \
+	sql/nodes/registration.sql \
+	sql/nodes/starts.sql \
+	sql/nodes/removals.sql \
+	sql/nodes/assignments.sql \
+	sql/nodes/reports.sql \
 	sql/nodes/alloc_files.sql \
 	sql/scheduler/gc.sql \
 	sql/acl/tokens.sql \

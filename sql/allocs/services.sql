@@ -13,18 +13,32 @@ END $$;
 
 CALL state.serve_table('services', 'prepare_service');
 
+CREATE FUNCTION state.end_services_of(ids uuid[]) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    -- Check first, since even a DELETE of nothing runs the table's triggers.
+    IF EXISTS (SELECT FROM state.services WHERE alloc_id = ANY (ids) AND NOT withdrawn) THEN
+        DELETE FROM state.services WHERE alloc_id = ANY (ids) AND NOT withdrawn;
+    END IF;
+END $$;
+
 CREATE FUNCTION state.end_services() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM state.services WHERE alloc_id = OLD.id AND NOT withdrawn;
+    IF TG_OP = 'DELETE' THEN
+        PERFORM state.end_services_of(ARRAY(SELECT id FROM old_rows));
+    ELSIF EXISTS (SELECT FROM new_rows WHERE state.has_finished(client_status)) THEN
+        PERFORM state.end_services_of(ARRAY(
+            SELECT id FROM new_rows WHERE state.has_finished(client_status)
+            EXCEPT SELECT id FROM old_rows WHERE state.has_finished(client_status)));
+    END IF;
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION state.end_services IS 'No service outlives its allocation.';
 
-CREATE TRIGGER end_services_on_finish AFTER UPDATE ON state.allocs FOR EACH ROW
-    WHEN (state.has_finished(NEW.client_status) AND NOT state.has_finished(OLD.client_status))
-    EXECUTE FUNCTION state.end_services();
-CREATE TRIGGER end_services_on_delete AFTER DELETE ON state.allocs FOR EACH ROW
-    EXECUTE FUNCTION state.end_services();
+CREATE TRIGGER end_services_on_finish AFTER UPDATE ON state.allocs
+    REFERENCING NEW TABLE AS new_rows OLD TABLE AS old_rows EXECUTE FUNCTION state.end_services();
+CREATE TRIGGER end_services_on_delete AFTER DELETE ON state.allocs
+    REFERENCING OLD TABLE AS old_rows EXECUTE FUNCTION state.end_services();
 
 CREATE FUNCTION api.alloc_services(alloc uuid, in_namespace text, OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$

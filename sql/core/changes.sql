@@ -61,7 +61,7 @@ BEGIN
                   FROM (SELECT unnest(ARRAY[%3$s]) FROM old_rows) AS t (topic);
             END IF;
             IF touched IS NOT NULL THEN
-                PERFORM state.log_change('%1$s', touched);
+                PERFORM state.log_change('%1$s', array_remove(touched, NULL));
             END IF;
             RETURN NULL;
         END $log$;

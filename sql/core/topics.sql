@@ -6,6 +6,7 @@
 --   * A whole table. Its name is the table's, and it is logged with every other topic of that table.
 --   * A part of a table. `key` is an expression over the table's columns, and the table's triggers
 --     log '<name>/<key>' for each row that is written, with both its old and its new values.
+--     Where the key is NULL they log nothing.
 --   * An event that no trigger sees. It has no key, and a function logs it with state.log_topic.
 
 CREATE FUNCTION state.topics() RETURNS TABLE (name text, table_name text, key text)
@@ -17,6 +18,9 @@ LANGUAGE sql IMMUTABLE AS $$
            ('allocs/namespace',    'allocs',       'namespace'),
            ('allocs/job',          'allocs',       'job_id'),
            ('allocs/node',         'allocs',       'node_id'),
+           ('allocs/assigned',     'allocs',       $key$ -- by the server, so not in a node's report
+               CASE WHEN TG_OP = 'DELETE' OR written_index = state.write_index()
+                         AND document->'AllocModifyIndex' = to_jsonb(modify_index) THEN node_id END$key$),
            ('collected',           'allocs',       NULL), -- a row left state.collected_allocs, or moved
 
            ('evals',               'evals',        NULL),

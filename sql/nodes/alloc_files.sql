@@ -26,14 +26,21 @@ END $$;
 
 CREATE FUNCTION state.close_handovers(prepared uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    done record;
+    heirs uuid[];
+    sources uuid[];
 BEGIN
-    FOR done IN DELETE FROM state.handovers WHERE alloc_id = ANY (prepared) RETURNING * LOOP
-        UPDATE state.handovers AS h SET source_id = done.alloc_id
-          FROM state.allocs AS later, state.allocs AS own
-         WHERE h.source_id = done.source_id AND later.id = h.alloc_id AND own.id = done.alloc_id
-           AND later.create_index > own.create_index;
-    END LOOP;
+    WITH done AS (DELETE FROM state.handovers WHERE alloc_id = ANY (prepared) RETURNING *)
+    SELECT array_agg(later.alloc_id ORDER BY own.create_index DESC, done.alloc_id),
+           array_agg(done.alloc_id ORDER BY own.create_index DESC, done.alloc_id)
+      INTO heirs, sources
+      FROM done,
+           LATERAL (SELECT create_index FROM state.allocs WHERE id = done.alloc_id OFFSET 0) AS own,
+           LATERAL (SELECT alloc_id FROM state.handovers AS h
+                     WHERE h.source_id = done.source_id
+                       AND (SELECT create_index FROM state.allocs WHERE id = h.alloc_id) > own.create_index
+                    OFFSET 0) AS later;
+    UPDATE state.handovers SET source_id = sources[array_position(heirs, alloc_id)]
+     WHERE alloc_id = ANY (heirs);
 END $$;
 COMMENT ON FUNCTION state.close_handovers IS
     'Closes the handovers of allocations that now have their data. Each becomes the source for '
@@ -47,6 +54,7 @@ BEGIN
     RETURN NOT a.document ? 'NextAllocation' AND EXISTS (
         SELECT FROM state.jobs AS j, state.task_group(j.document, a.task_group) AS g
          WHERE (j.namespace, j.id) = (a.namespace, a.job_id) AND NOT j.stopped
+           AND a.create_index >= j.create_index
            AND state.keeps_data(g) AND substring(a.name FROM '\[(\d+)\]$')::bigint < (g->'Count')::bigint
            AND (j.type <> 'batch'
                 OR (a.client_status, a.desired_status, a.job_version)
@@ -78,7 +86,7 @@ DECLARE
     source state.allocs := (SELECT a FROM state.handovers AS h
                               JOIN state.allocs AS a ON a.id = h.source_id WHERE h.alloc_id = alloc);
 BEGIN
-    index := state.table_index('allocs');
+    index := greatest(own.modify_index, source.modify_index);
     is_local := source.node_id = own.node_id;
     IF is_local IS NULL OR NOT is_local AND NOT state.task_group(
            (SELECT document FROM state.job_copies AS j WHERE j.id = own.job_copy),
@@ -122,35 +130,3 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION api.node_collectable IS
     'For each of these allocations of a node, whether the node may delete its files.';
-
-CREATE FUNCTION state.allocs_removed() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    ids uuid[] := ARRAY(SELECT id FROM old_rows WHERE state.is_own(old_rows));
-BEGIN
-    INSERT INTO state.removals SELECT node_id, id FROM old_rows WHERE state.is_own(old_rows)
-        ON CONFLICT DO NOTHING;
-    DELETE FROM state.handovers WHERE alloc_id = ANY (ids);
-    DELETE FROM state.losses WHERE alloc_id = ANY (ids);
-    RETURN NULL;
-END $$;
-COMMENT ON FUNCTION state.allocs_removed IS
-    'Notes deleted allocations in state.removals. A node deletes files only when told so, never '
-    'because a record is absent.';
-
-CREATE TRIGGER tell_nodes_on_delete AFTER DELETE ON state.allocs REFERENCING OLD TABLE AS old_rows
-    EXECUTE FUNCTION state.allocs_removed();
-
-CREATE FUNCTION api.node_inventory(node uuid, held uuid[], first uuid, last uuid, OUT body json)
-LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM state.removals
-     WHERE node_id = node::text AND alloc_id BETWEEN first AND last AND alloc_id <> ALL (held);
-    SELECT json_build_object('Removed', coalesce(json_agg(alloc_id), '[]')) INTO body
-      FROM state.removals AS r
-     WHERE node_id = node::text AND alloc_id = ANY (held)
-       AND NOT EXISTS (SELECT FROM state.allocs WHERE id = r.alloc_id AND state.is_own(allocs));
-    PERFORM state.commit_upkeep_locally();
-END $$;
-COMMENT ON FUNCTION api.node_inventory IS
-    'Given all the allocations that a node `held` between two ids, names those that it is to '
-    'remove, and forgets the removals that it has carried out.';

@@ -1,8 +1,6 @@
--- Losing a node's allocations, and giving them back when the node returns.
---
--- A loss can be undone until a replacement starts. A node asks before it starts a replacement
--- (api.node_start). Both that call and the lost node's return take the counter, so only one of the
--- two wins.
+-- Losing allocations with their node, and giving them back when it returns. settling.sql does both
+-- in steps. A row of state.losses is a loss that can still be undone: that ends when a replacement
+-- starts (starts.sql).
 
 CREATE FUNCTION state.slot(a state.allocs) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN a.namespace || ' ' || a.job_id || ' ' || a.name
@@ -11,90 +9,67 @@ COMMENT ON FUNCTION state.slot IS
     'The place that an allocation fills in its job. It is equal for an allocation and those that '
     'replace it.';
 
-CREATE FUNCTION state.lose_allocs(node uuid) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.has_losses(node uuid) RETURNS boolean LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 BEGIN
-    INSERT INTO state.losses
+    RETURN EXISTS (SELECT FROM state.losses WHERE node_id = node::text);
+END $$;
+
+CREATE FUNCTION state.allocs_to_lose(u state.unsettled_nodes)
+RETURNS TABLE (id uuid, create_index bigint) LANGUAGE sql STABLE AS $$
+    SELECT a.id, a.create_index FROM state.allocs AS a
+     WHERE a.node_id = u.node_id::text AND a.create_index >= u.reached
+       AND state.is_own(a) AND NOT state.has_finished(a.client_status)
+     ORDER BY a.create_index
+$$;
+
+CREATE FUNCTION state.losses_to_undo(u state.unsettled_nodes)
+RETURNS TABLE (alloc_id uuid, create_index bigint) LANGUAGE sql STABLE AS $$
+    SELECT l.alloc_id, l.create_index FROM state.losses AS l
+     WHERE l.node_id = u.node_id::text AND l.create_index >= u.reached
+     ORDER BY l.create_index
+$$;
+
+CREATE FUNCTION state.lose_allocs(ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    lost jsonb := jsonb_build_object('ClientStatus', 'lost', 'DesiredStatus', 'stop',
+                                     'AllocModifyIndex', state.write_index());
+    explained jsonb := lost || '{"DesiredDescription": "alloc is lost since its node is down"}';
+BEGIN
+    INSERT INTO state.losses (alloc_id, node_id, slot, create_index, client_status, was_wanted)
     SELECT id, node_id, state.slot(a), create_index, client_status, desired_status = 'run'
-      FROM state.allocs AS a
-     WHERE node_id = node::text AND state.is_own(a) AND NOT state.has_finished(client_status)
+      FROM state.allocs AS a WHERE id = ANY (ids)
         ON CONFLICT DO NOTHING;
     UPDATE state.allocs
-       SET document = CASE WHEN desired_status = 'run' THEN document ||
-                               '{"DesiredDescription": "alloc is lost since its node is down"}'
-                           ELSE document END
-                      || jsonb_build_object('ClientStatus', 'lost', 'DesiredStatus', 'stop',
-                                            'AllocModifyIndex', state.write_index())
-     WHERE node_id = node::text AND state.is_own(allocs) AND NOT state.has_finished(client_status);
+       SET document = document || CASE WHEN desired_status = 'run' THEN explained ELSE lost END
+     WHERE id = ANY (ids);
 END $$;
 
--- Stops the replacements of allocations that have come back. It sets their NextAllocation, so that
--- the scheduler no longer sees them as filling the slot.
-CREATE FUNCTION state.withdraw_replacements(kept uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.note_replacements() RETURNS trigger LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    withdrawn uuid[];
+    lost uuid[];
+    placed uuid[];
 BEGIN
-    WITH holders AS MATERIALIZED (
-             SELECT id, namespace, job_id, create_index, state.slot(k) AS slot
-               FROM state.allocs AS k WHERE id = ANY (kept)),
-         changed AS (
-             UPDATE state.allocs AS a
-                SET document = jsonb_build_object('NextAllocation', h.id) || a.document
-                    || jsonb_build_object(
-                        'DesiredStatus', 'stop', 'AllocModifyIndex', state.write_index(),
-                        'DesiredDescription', 'alloc not needed as the one it replaces is back')
-               FROM holders AS h
-              WHERE (a.namespace, a.job_id) = (h.namespace, h.job_id) AND state.is_own(a)
-                AND state.slot(a) = h.slot AND a.create_index > h.create_index
-                AND (NOT a.document ? 'NextAllocation' OR a.client_status = 'lost')
-             RETURNING a.id)
-    SELECT array_agg(id) INTO withdrawn FROM changed;
-    UPDATE state.losses SET was_wanted = false WHERE alloc_id = ANY (withdrawn);
-    DELETE FROM state.handovers WHERE alloc_id = ANY (withdrawn);
-END $$;
-
-CREATE FUNCTION state.undo_losses(node uuid) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    kept uuid[] := ARRAY(
-        SELECT a.id
-          FROM state.losses AS l JOIN state.allocs AS a ON a.id = l.alloc_id
-          JOIN state.jobs AS j ON (j.namespace, j.id) = (a.namespace, a.job_id)
-         WHERE l.node_id = node::text AND l.was_wanted AND NOT j.stopped);
-BEGIN
-    -- The new AllocModifyIndex makes the node report each allocation again, which brings its status
-    -- and services up to date.
-    WITH undone AS (DELETE FROM state.losses WHERE node_id = node::text RETURNING *)
-    UPDATE state.allocs AS a
-       SET document = CASE WHEN a.id = ANY (kept)
-                           THEN a.document - '{DesiredDescription, NextAllocation}'::text[]
-                                || '{"DesiredStatus": "run"}'
-                           ELSE a.document END
-                      || jsonb_build_object('ClientStatus', l.client_status,
-                                            'AllocModifyIndex', state.write_index())
-      FROM undone AS l
-     WHERE a.id = l.alloc_id AND state.is_own(a);
-    IF kept = '{}' THEN
-        RETURN;
+    SELECT array_agg(l.alloc_id), array_agg(a.id) INTO lost, placed
+      FROM new_rows AS a,
+           LATERAL (SELECT alloc_id FROM state.losses
+                     WHERE slot = state.slot(a) AND was_wanted OFFSET 0) AS l
+     WHERE state.is_own(a);
+    IF lost IS NOT NULL THEN
+        UPDATE state.losses
+           SET replacements = replacements || ARRAY(SELECT placed[place]
+                                                      FROM unnest(array_positions(lost, alloc_id)) AS place)
+         WHERE alloc_id = ANY (lost);
     END IF;
-    PERFORM state.withdraw_replacements(kept);
-
-    -- The job may have changed meanwhile.
-    PERFORM state.request_eval(j.document, 'node-update')
-       FROM state.jobs AS j
-      WHERE (namespace, id) IN (SELECT namespace, job_id FROM state.allocs WHERE id = ANY (kept))
-        AND type <> 'system';
+    RETURN NULL;
 END $$;
+COMMENT ON FUNCTION state.note_replacements IS
+    'Tells each loss of the allocations that are placed in its slot, so that undoing it need not '
+    'search its job.';
 
-CREATE FUNCTION state.confirm_losses(started uuid[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF EXISTS (SELECT FROM state.losses) THEN
-        DELETE FROM state.losses AS l USING state.allocs AS a
-         WHERE a.id = ANY (started) AND l.slot = state.slot(a) AND l.create_index < a.create_index
-           AND l.was_wanted;
-    END IF;
-END $$;
-COMMENT ON FUNCTION state.confirm_losses IS
-    'These replacements have started, so the losses of the allocations that they replace can no '
-    'longer be undone.';
+CREATE TRIGGER note_replacements AFTER INSERT ON state.allocs REFERENCING NEW TABLE AS new_rows
+    EXECUTE FUNCTION state.note_replacements();
 
 CREATE FUNCTION state.may_come_back(alloc uuid) RETURNS boolean
 LANGUAGE plpgsql STABLE COST 100000 AS $$
@@ -103,42 +78,83 @@ BEGIN
                      JOIN state.nodes AS n ON n.id = l.node_id::uuid
                      JOIN state.allocs AS a ON a.id = l.alloc_id
                      JOIN state.jobs AS j ON (j.namespace, j.id) = (a.namespace, a.job_id)
-                    WHERE l.alloc_id = alloc AND l.was_wanted AND NOT j.stopped);
+                    WHERE l.alloc_id = alloc AND l.was_wanted AND NOT j.stopped
+                      AND a.create_index >= j.create_index);
 END $$;
 COMMENT ON FUNCTION state.may_come_back IS
     'Whether an allocation is lost, and would run again if its node returned.';
 
-CREATE FUNCTION state.is_steady(node uuid, ttl bigint) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM state.heartbeats
-                WHERE node_id = node AND unsteady_until < now() AND NOT state.is_late(expires_at, ttl));
-COMMENT ON FUNCTION state.is_steady IS
-    'False while a node is late with its heartbeat, and for a TTL after. The same fault may have '
-    'cut off other nodes, so this one must give them time to return before it replaces their '
-    'allocations.';
-
-CREATE FUNCTION api.node_start(node uuid, alloc uuid, ttl bigint, OUT granted boolean)
-LANGUAGE plpgsql AS $$
+-- `holders` has, by the id of each replacement, the allocation that has come back to its slot. That
+-- becomes its NextAllocation, so that the scheduler no longer sees it as filling the slot.
+CREATE FUNCTION state.withdraw_replacements(holders jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    own state.allocs := state.alloc_of_node(node, alloc);
-    ends_loss boolean := EXISTS (SELECT FROM state.losses
-                                  WHERE slot = state.slot(own) AND create_index < own.create_index
-                                    AND was_wanted);
-    writes boolean := ends_loss
-                      OR EXISTS (SELECT FROM state.handovers WHERE alloc_id = alloc AND NOT begun);
+    replacements uuid[] := ARRAY(SELECT jsonb_object_keys(holders)::uuid);
+    withdrawn uuid[];
 BEGIN
-    IF ends_loss AND NOT state.is_steady(node, ttl) THEN
-        granted := false;
-        RETURN;
-    ELSIF writes THEN
-        PERFORM state.write_index();
+    WITH changed AS (
+        UPDATE state.allocs
+           SET document = jsonb_build_object('NextAllocation', holders->id::text) || document
+               || jsonb_build_object(
+                   'DesiredStatus', 'stop', 'AllocModifyIndex', state.write_index(),
+                   'DesiredDescription', 'alloc not needed as the one it replaces is back')
+         WHERE id = ANY (replacements) AND (NOT document ? 'NextAllocation' OR client_status = 'lost')
+        RETURNING id)
+    SELECT array_agg(id) INTO withdrawn FROM changed;
+    UPDATE state.losses SET was_wanted = false WHERE alloc_id = ANY (withdrawn);
+    DELETE FROM state.handovers WHERE alloc_id = ANY (withdrawn);
+END $$;
+
+CREATE FUNCTION state.undo_losses(ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    kept uuid[];
+    holders jsonb;
+BEGIN
+    kept := ARRAY(SELECT id FROM unnest(ids) AS id WHERE state.may_come_back(id));
+
+    -- Of several that come back to one slot, the oldest is last here, and so holds it.
+    holders := (SELECT jsonb_object_agg(replacement, l.alloc_id ORDER BY l.create_index DESC)
+                  FROM state.losses AS l, unnest(l.replacements) AS replacement
+                 WHERE l.alloc_id = ANY (kept));
+
+    -- The new AllocModifyIndex makes the node report each allocation again, which brings its status
+    -- and services up to date.
+    UPDATE state.allocs AS a
+       SET document = CASE WHEN a.id = ANY (kept)
+                           THEN a.document - '{DesiredDescription, NextAllocation}'::text[]
+                                || '{"DesiredStatus": "run"}'
+                           ELSE a.document END
+                      || jsonb_build_object(
+                          'ClientStatus', (SELECT client_status FROM state.losses WHERE alloc_id = a.id),
+                          'AllocModifyIndex', state.write_index())
+     WHERE a.id = ANY (ids);
+    DELETE FROM state.losses WHERE alloc_id = ANY (ids);
+    IF holders IS NOT NULL THEN
+        PERFORM state.withdraw_replacements(holders);
     END IF;
 
-    -- Read the allocation again: if the lost node returned first, this replacement has been
-    -- stopped.
-    granted := EXISTS (SELECT FROM state.allocs WHERE id = alloc AND desired_status = 'run');
-    IF granted AND writes THEN
-        PERFORM state.confirm_losses(ARRAY[alloc]);
-        UPDATE state.handovers SET begun = true WHERE alloc_id = alloc;
-    END IF;
+    -- System jobs are evaluated for every node that becomes ready.
+    INSERT INTO state.returned_jobs
+    SELECT DISTINCT node_id::uuid, namespace, job_id FROM state.allocs
+     WHERE id = ANY (kept) AND job_type <> 'system'
+        ON CONFLICT DO NOTHING;
 END $$;
-COMMENT ON FUNCTION api.node_start IS 'Whether the node may now start this replacement.';
+COMMENT ON FUNCTION state.undo_losses IS
+    'Gives lost allocations their client status back. Those that are still wanted run on, and their '
+    'replacements are withdrawn.';
+
+CREATE FUNCTION state.losses_ended_by(a state.allocs) RETURNS SETOF state.losses
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM state.losses AS l
+     WHERE l.slot = state.slot(a) AND l.create_index < a.create_index AND l.was_wanted OFFSET 0
+$$;
+COMMENT ON FUNCTION state.losses_ended_by IS 'The losses that are final once this allocation starts.';
+
+CREATE FUNCTION state.confirm_losses(started uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM state.losses
+     WHERE alloc_id = ANY (ARRAY(SELECT l.alloc_id FROM state.allocs AS a, state.losses_ended_by(a) AS l
+                                  WHERE a.id = ANY (started)));
+END $$;
+COMMENT ON FUNCTION state.confirm_losses IS
+    'These replacements have started, so the losses of the allocations that they replace can no '
+    'longer be undone.';

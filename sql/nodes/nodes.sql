@@ -12,6 +12,29 @@ END $$;
 
 CALL state.serve_table('nodes', 'prepare_node');
 
+CREATE FUNCTION state.with_node_event(document jsonb, status text, message text) RETURNS jsonb
+LANGUAGE sql VOLATILE
+RETURN document || jsonb_build_object(
+    'Status', status, 'StatusUpdatedAt', state.now_ns() / 1000000000,
+    'Events', jsonb_path_query_array(
+        coalesce(nullif(document->'Events', 'null'), '[]') || jsonb_build_object(
+            'CreateIndex', state.write_index(), 'Details', NULL, 'Message', message,
+            'Subsystem', 'Cluster', 'Timestamp', date_trunc('second', now())),
+        '$[last - 9 to last]'));
+
+CREATE FUNCTION state.alloc_of_node(node uuid, alloc uuid) RETURNS state.allocs
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    own state.allocs := (SELECT a FROM state.allocs AS a WHERE a.id = alloc);
+BEGIN
+    IF own.node_id IS DISTINCT FROM node::text OR NOT state.is_own(own) THEN
+        PERFORM state.fail(403, 'Permission denied');
+    END IF;
+    RETURN own;
+END $$;
+COMMENT ON FUNCTION state.alloc_of_node IS
+    'The allocation, if that node runs it. Otherwise fails with 403.';
+
 CREATE FUNCTION api.node_get(wanted uuid, OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -15,8 +15,3 @@ END $$;
 COMMENT ON FUNCTION api.relay_target IS
     'One row, for the node that runs `alloc`; or else for `node`; or with neither, for the only '
     'node that there is.';
-
-CREATE FUNCTION api.node_set_address(node uuid, given text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE state.nodes SET address = given WHERE id = node AND address <> given;
-END $$;

@@ -81,20 +81,16 @@ CREATE TRIGGER schedule_on_delete AFTER DELETE ON state.allocs FOR EACH ROW
 CREATE FUNCTION state.node_changed() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.status = 'ready' THEN
-        PERFORM state.undo_losses(NEW.id);
         PERFORM state.unblock_evals();
         PERFORM state.request_eval(document, 'node-update',
                                    jsonb_build_object('NodeID', NEW.id,
                                                       'NodeModifyIndex', NEW.modify_index))
            FROM state.jobs WHERE type = 'system' AND NOT stopped;
-    ELSE
-        PERFORM state.lose_allocs(OLD.id);
     END IF;
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION state.node_changed IS
-    'A node that is down, or gone, has lost what it ran. One that is ready gets back what nobody has '
-    'taken over, and offers room.';
+    'A node that is ready offers room.';
 
 CREATE TRIGGER schedule_on_change AFTER INSERT OR UPDATE OR DELETE ON state.nodes FOR EACH ROW
     EXECUTE FUNCTION state.node_changed();

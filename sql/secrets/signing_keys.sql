@@ -184,18 +184,6 @@ BEGIN
     pem := (SELECT public_pem FROM state.signing_keys WHERE id = key_id);
 END $$;
 
-CREATE FUNCTION api.identity_subjects(node uuid, ids uuid[])
-RETURNS TABLE (index bigint, body text) LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN QUERY SELECT state.table_index('allocs'), n.document::text
-                   FROM state.nodes AS n WHERE n.id = node;
-    RETURN QUERY SELECT a.create_index, state.alloc_json(a, j.document)
-                   FROM state.allocs AS a JOIN state.job_copies AS j ON j.id = a.job_copy
-                  WHERE a.id = ANY (ids) AND a.node_id = node::text AND state.is_own(a);
-END $$;
-COMMENT ON FUNCTION api.identity_subjects IS
-    'The index and the node in a first row, then those of the allocations that this node runs.';
-
 CREATE FUNCTION api.workload_facts(signer uuid, alloc uuid, job text, task text,
                                    with_namespaces boolean, object_kind text, object_id uuid,
                                    OUT task_group text, OUT policies json,

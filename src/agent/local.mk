@@ -101,6 +101,8 @@ liballocd_a_SOURCES += \
 	src/agent/task/task.h \
 	src/agent/task/task_state.c \
 	src/agent/task/task_state.h \
+	src/agent/uplink/alloc_records.c \
+	src/agent/uplink/alloc_records.h \
 	src/agent/uplink/alloc_watch.c \
 	src/agent/uplink/alloc_watch.h \
 	src/agent/uplink/heartbeat.c \

@@ -16,6 +16,8 @@ liballocd_a_SOURCES += \
 	src/api/background/maintenance.h \
 	src/api/background/metrics_report.c \
 	src/api/background/metrics_report.h \
+	src/api/background/node_contact.c \
+	src/api/background/node_contact.h \
 	src/api/background/retention.c \
 	src/api/background/retention.h \
 	src/api/background/scheduler.c \
@@ -50,7 +52,9 @@ liballocd_a_SOURCES += \
 	src/api/routes/client.c \
 	src/api/routes/evals.c \
 	src/api/routes/history.c \
+	src/api/routes/internal/node_allocs.c \
 	src/api/routes/internal/node_calls.c \
+	src/api/routes/internal/node_reports.c \
 	src/api/routes/internal/relay_calls.c \
 	src/api/routes/internal/signing.c \
 	src/api/routes/job_reads.c \

@@ -12,6 +12,7 @@ static const struct {
     [TOPIC_ALLOCS_IN_NAMESPACE] = {"allocs/namespace", TOPIC_ALLOCS, true},
     [TOPIC_ALLOCS_OF_JOB] = {"allocs/job", TOPIC_ALLOCS, true},
     [TOPIC_ALLOCS_ON_NODE] = {"allocs/node", TOPIC_ALLOCS, true},
+    [TOPIC_ALLOCS_ASSIGNED] = {"allocs/assigned", TOPIC_ALLOCS, true},
     [TOPIC_COLLECTED_ALLOCS] = {"collected", TOPIC_ALLOCS},
 
     [TOPIC_EVALS] = {"evals", TOPIC_EVALS},

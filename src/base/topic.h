@@ -14,6 +14,7 @@ typedef enum {
     TOPIC_ALLOCS_IN_NAMESPACE,
     TOPIC_ALLOCS_OF_JOB,
     TOPIC_ALLOCS_ON_NODE,
+    TOPIC_ALLOCS_ASSIGNED, /* to a node: only what the server changes or removes */
     TOPIC_COLLECTED_ALLOCS,
 
     TOPIC_EVALS,

@@ -5,11 +5,13 @@ import contextlib
 import itertools
 import json
 import threading
+import time
 import uuid
 
 from simulated_tasks import Allocation
 
 FETCH, REPORT, BEATS_IN_TTL = 50, 200, 5  # as in src/agent/uplink/
+ROUND_SECONDS, BURST_SECONDS, JOBS_KEPT, LISTED_FOR_A_REMOVAL = 0.25, 2, 8, 8  # likewise
 RETRY_SECONDS = 0.5
 
 
@@ -76,7 +78,8 @@ class Node:
             "NodeResources": {"Cpu": {"CpuShares": cpu}, "Memory": {"MemoryMB": memory},
                               "Disk": {"DiskMB": 1_000_000}, "Networks": [{"IP": "127.0.0.1"}],
                               "MinDynamicPort": 20000, "MaxDynamicPort": 32000}}
-        self.allocs, self.known, self.index = {}, {}, 0
+        self.allocs, self.listed, self.stale, self.jobs = {}, {}, set(), {}
+        self.index, self.removals, self.paced_until = 0, 0, 0
         self.unreported, self.has_news = {}, asyncio.Event()
         self.loops = []
 
@@ -114,25 +117,42 @@ class Node:
         await asyncio.sleep(self.fleet.ttl / BEATS_IN_TTL)
 
     async def watch(self, link):
-        listed, index = await link.call(
-            "GET", self.path(f"allocations?index={self.index}&wait=30s"))
-        changed = [each for each, at in listed.items() if self.known.get(each) != at]
-        for start in range(0, len(changed), FETCH):
-            ids = changed[start:start + FETCH]
-            records, _ = await link.call("GET", self.path("batch?ids=" + ",".join(ids)))
-            self.known.update((each, listed[each]) for each in ids)
-            for record in records:
-                await self.follow(link, record)
-        if self.known.keys() - listed.keys():
-            await self.take_inventory(link, listed)
-        self.index = index
+        since, self.index = self.index, 0  # after a failure it asks for the whole list
+        news, index = await link.call("GET", self.path(f"changes?index={since}&wait=30s"))
+        self.stale.update(each for each, at in news["Allocs"].items()
+                          if self.listed.get(each) != at)
+        self.listed.update(news["Allocs"])
+        self.forget(self.listed.keys() - news["Allocs"] if news["Whole"] else news["Removed"])
+        stale = list(self.stale)
+        for start in range(0, len(stale), FETCH):
+            await self.fetch(link, stale[start:start + FETCH])
+        if news["Whole"] or self.removals * LISTED_FOR_A_REMOVAL >= max(len(self.listed), 1):
+            await self.take_inventory(link)
+        self.index, now = index, time.monotonic()
+        self.paced_until = max(self.paced_until, now) + ROUND_SECONDS
+        await asyncio.sleep(self.paced_until - BURST_SECONDS - now)
+
+    def forget(self, ids):
+        for each in ids:
+            self.removals += 1
+            self.stale.discard(each)
+            for table in (self.listed, self.allocs, self.unreported):
+                table.pop(each, None)
+
+    async def fetch(self, link, ids):
+        self.jobs = dict(list(self.jobs.items())[-JOBS_KEPT:])
+        answer, _ = await link.call(
+            "GET", self.path(f"records?ids={','.join(ids)}&have={','.join(self.jobs)}"))
+        self.jobs.update(answer["Jobs"])
+        for record in answer["Allocs"]:
+            await self.follow(link, {**record, "Job": self.jobs[record["JobKey"]]})
+        self.stale.difference_update(ids)
 
     async def follow(self, link, record):
         if record["ID"] not in self.allocs:
             if record.get("PreviousAllocation") and record["DesiredStatus"] == "run":
                 answer, _ = await link.call("PUT", self.path(f"start?alloc={record['ID']}"))
                 if not answer["Granted"]:
-                    del self.known[record["ID"]]
                     raise Refused("it may not start yet")
             self.allocs[record["ID"]] = Allocation(record)
         alloc = self.allocs[record["ID"]]
@@ -142,17 +162,16 @@ class Node:
             self.unreported[alloc.id] = alloc
             self.has_news.set()
 
-    async def take_inventory(self, link, listed):
-        held, first = sorted(self.known), str(uuid.UUID(int=0))
-        for start in range(0, len(held), 500):
+    async def take_inventory(self, link):
+        held, first = sorted(self.allocs), str(uuid.UUID(int=0))
+        for start in range(0, max(len(held), 1), 500):
             ids = held[start:start + 500]
-            last = ids[-1] if ids[-1] != held[-1] else str(uuid.UUID(int=2 ** 128 - 1))
-            await link.call("PUT",
-                            self.path(f"inventory?first={first}&last={last}&ids={','.join(ids)}"))
+            last = ids[-1] if start + 500 < len(held) else str(uuid.UUID(int=2 ** 128 - 1))
+            path = self.path(f"inventory?first={first}&last={last}&ids={','.join(ids)}")
+            while (await link.call("PUT", path))[0]["More"]:
+                pass
             first = last
-        for each in self.known.keys() - listed.keys():
-            for table in (self.known, self.allocs, self.unreported):
-                table.pop(each, None)
+        self.removals = 0
 
     async def report(self, link):
         await self.has_news.wait()

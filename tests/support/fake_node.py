@@ -45,9 +45,10 @@ class FakeNode:
              "Address": "127.0.0.1", "Port": 8080, "Tags": ["blue"]} for name in names])
 
     def fall_silent(self):
-        """Returns once it is down, without waiting out the time that a heartbeat lasts."""
+        """Returns once it is down, without waiting out the time that a heartbeat lasts. If it had
+        only a few allocations, they are lost by then."""
         def is_down():
-            expire_heartbeat(self.stack, self.id)
+            expire_heartbeat(self.stack, self.id, after="-3 s")
             return self.status() == "down"
         wait_until(is_down, what="the node to go down")
 

@@ -149,7 +149,16 @@ static void update(void *data, const Json *changed, const Json *listed)
             alloc_context_wake(&allocation->context);
     }
     set->no_launch_before = 0;
-    g_hash_table_foreach_remove(set->collected, is_unlisted, (void *)listed);
+}
+
+static void discard(void *set, const Json *removed)
+{
+    JS_EACH_ITEM (removed, item) {
+        const char *id = js_as_string(item.value);
+        Allocation *allocation = id ? alloc_set_find(set, id) : NULL;
+        if (allocation)
+            allocation_discard(allocation);
+    }
 }
 
 static char **list_ids(void *data)
@@ -158,15 +167,15 @@ static char **list_ids(void *data)
     return g_strdupv((char **)ids);
 }
 
-static bool settle_unlisted(void *set, const Json *listed, const Json *removed)
+static bool settle_unlisted(void *data, const Json *listed)
 {
+    AllocSet *set = data;
+    g_hash_table_foreach_remove(set->collected, is_unlisted, (void *)listed);
     bool has_lost_records = false;
     g_autoptr(GList) all = alloc_set_all(set);
     for (const GList *link = all; link; link = link->next) {
         Allocation *allocation = link->data;
-        if (js_has(removed, allocation->context.id.text)) {
-            allocation_discard(allocation);
-        } else if (!js_has(listed, allocation->context.id.text) && !allocation->is_discarded) {
+        if (!js_has(listed, allocation->context.id.text) && !allocation->is_discarded) {
             has_lost_records |= !allocation->is_unknown;
             allocation_mark_unknown(allocation);
         }
@@ -181,8 +190,8 @@ static void forget_collected(void *set)
 
 void alloc_set_follow_server(AllocSet *set)
 {
-    alloc_watch_start(set->agent,
-                      (AllocWatchPorts){update, list_ids, settle_unlisted, forget_collected, set});
+    alloc_watch_start(set->agent, (AllocWatchPorts){update, discard, list_ids, settle_unlisted,
+                                                    forget_collected, set});
 }
 
 void alloc_set_repeat_reports(const AllocSet *set)

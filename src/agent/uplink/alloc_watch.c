@@ -1,5 +1,6 @@
 #include "agent/uplink/alloc_watch.h"
 
+#include "agent/uplink/alloc_records.h"
 #include "agent/uplink/inventory.h"
 #include "agent/uplink/retry_log.h"
 
@@ -7,21 +8,32 @@
 
 enum { WAIT_SECONDS = 30, RETRY_SECONDS = 2, BATCH = 50 };
 
-/* A server that may have lost writes moves its index on by at least this much. */
-enum { LEAST_GAP = 100000 };
+/* An inventory names every allocation, so it is taken only once one in this many has been removed.
+ */
+enum { LISTED_FOR_A_REMOVAL = 8 };
+
+/* While changes keep coming, the watch asks only once in ROUND, so that each answer holds more. It
+ * may be up to BURST ahead of that pace. */
+#define ROUND (250 * MILLISECOND)
+#define BURST (2 * SECOND)
 
 typedef struct {
     const Agent *agent;
     AllocWatchPorts ports;
     Uplink *uplink;
-    int64_t index;
-    Json *known;            /* by id, the AllocModifyIndex of the record that was last passed on */
-    GHashTable *unreadable; /* id to RetryLog, for the records that the server does not give */
+    AllocRecords *records;
+    int64_t index;          /* up to which `listed` is current; 0 if it is not to be trusted */
+    int64_t epoch;          /* -1 before the first answer */
+    int64_t paced_until;    /* when the rounds so far would have ended, at one in ROUND */
+    GHashTable *stale;      /* the ids whose record, as it is listed, has not been passed on */
+    GHashTable *unreadable; /* id to RetryLog, for the stale ones that the server does not give */
+    size_t removals;        /* since the last inventory */
     bool owes_inventory;
     RetryLog retries;
 
     /* What passes between this thread and the loop. */
-    Json *listed, *changed, *removed;
+    Json *listed; /* by id, the AllocModifyIndex of each of the node's allocations */
+    Json *changed, *removed;
     char **held;
     bool went_back; /* the server has lost writes, as after a restore */
 } Watch;
@@ -32,40 +44,49 @@ static void tell_changes(void *data)
     watch->ports.update(watch->ports.data, watch->changed, watch->listed);
     /* The loop has kept references to the records, so the array is freed on the loop too. */
     g_clear_pointer(&watch->changed, json_object_put);
-    if (watch->owes_inventory)
-        watch->held = watch->ports.list_held(watch->ports.data);
 }
 
 static void tell_removals(void *data)
 {
+    const Watch *watch = data;
+    watch->ports.discard(watch->ports.data, watch->removed);
+}
+
+static void ask_what_is_held(void *data)
+{
     Watch *watch = data;
-    watch->went_back |=
-        watch->ports.settle_unlisted(watch->ports.data, watch->listed, watch->removed);
+    watch->held = watch->ports.list_held(watch->ports.data);
+}
+
+static void tell_inventory(void *data)
+{
+    Watch *watch = data;
+    tell_removals(watch);
+    watch->went_back |= watch->ports.settle_unlisted(watch->ports.data, watch->listed);
 }
 
 /* Each record that is fetched again is also reported again. */
 static void start_over(Watch *watch)
 {
     mailbox_call(watch->agent->mailbox, watch->ports.on_lost_writes, watch->ports.data);
-    g_clear_pointer(&watch->known, json_object_put);
+    json_object_put(watch->listed);
+    watch->listed = json_object_new_object();
+    g_hash_table_remove_all(watch->stale);
     watch->index = 0;
     watch->went_back = false;
 }
 
 static bool fetch_batch(Watch *watch, char **ids, GError **error)
 {
-    g_autofree char *list = g_strjoinv(",", ids);
-    g_autofree char *path = g_strconcat("batch?ids=", list, NULL);
-    g_autoptr(Json) batch = uplink_call(watch->uplink, (UplinkCall){path}, error);
+    g_autoptr(Json) batch = alloc_records_fetch(watch->records, ids, error);
     JS_EACH_ITEM (batch, record)
-        if (record.value)
-            js_append(watch->changed, json_object_get(record.value));
+        js_append(watch->changed, json_object_get(record.value));
     for (char **id = ids; batch && *id; id++) {
         RetryLog *retries = g_hash_table_lookup(watch->unreadable, *id);
         if (retries)
             retry_log_success(retries);
         g_hash_table_remove(watch->unreadable, *id);
-        js_set_int(watch->known, *id, js_int(watch->listed, *id));
+        g_hash_table_remove(watch->stale, *id);
     }
     return batch != NULL;
 }
@@ -104,22 +125,21 @@ static bool fetch_each(Watch *watch, char **ids, GError **error)
     return true;
 }
 
-/* Fetches each record whose index differs, which after a restore may be lower. Records that have
- * failed before go last. */
-static bool fetch_changed(Watch *watch, GError **error)
+/* Records that have failed before go last. */
+static bool fetch_stale(Watch *watch, GError **error)
 {
+    g_autofree void **keys = g_hash_table_get_keys_as_array(watch->stale, NULL);
+    g_auto(GStrv) ids = g_strdupv((char **)keys);
     g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
     char *wanted[BATCH + 1] = {0};
     size_t count = 0;
-    JS_EACH_MEMBER (watch->listed, entry) {
-        const int64_t had = js_int(watch->known, entry.name);
-        watch->went_back |= had > js_int(watch->listed, entry.name);
-        if (g_hash_table_contains(watch->unreadable, entry.name)) {
-            g_ptr_array_add(doubtful, (char *)entry.name);
-        } else if (had != js_int(watch->listed, entry.name)) {
-            wanted[count] = (char *)entry.name;
-            wanted[++count] = NULL;
+    for (char **id = ids; *id; id++) {
+        if (g_hash_table_contains(watch->unreadable, *id)) {
+            g_ptr_array_add(doubtful, *id);
+            continue;
         }
+        wanted[count] = *id;
+        wanted[++count] = NULL;
         if (count == BATCH && !fetch_each(watch, wanted, error))
             return false;
         count %= BATCH;
@@ -131,77 +151,125 @@ static bool fetch_changed(Watch *watch, GError **error)
     return true;
 }
 
-static gboolean is_unlisted(void *id, G_GNUC_UNUSED void *value, void *listed)
+static bool pass_on_changes(Watch *watch, GError **error)
 {
-    return !js_has(listed, id);
-}
-
-static void forget_unlisted(Watch *watch)
-{
-    g_autoptr(Json) before = watch->known;
-    watch->known = json_object_new_object();
-    JS_EACH_MEMBER (before, entry)
-        if (js_has(watch->listed, entry.name))
-            js_set(watch->known, entry.name, json_object_get(entry.value));
-    watch->owes_inventory |=
-        g_hash_table_foreach_remove(watch->unreadable, is_unlisted, watch->listed) > 0 ||
-        js_length(watch->known) < js_length(before);
+    watch->changed = json_object_new_array();
+    const bool is_whole = fetch_stale(watch, error);
+    if (is_whole || js_length(watch->changed))
+        mailbox_call(watch->agent->mailbox, tell_changes, watch);
+    g_clear_pointer(&watch->changed, json_object_put);
+    return is_whole;
 }
 
 /* New allocations come only through this thread, so none arrives while the server reads the list.
  */
 static bool take_inventory(Watch *watch, GError **error)
 {
+    mailbox_call(watch->agent->mailbox, ask_what_is_held, watch);
     g_auto(GStrv) held = g_steal_pointer(&watch->held);
     g_autoptr(Json) removed = inventory_find_removed(watch->uplink, held, error);
     if (!removed)
         return false;
     watch->removed = removed;
-    mailbox_call(watch->agent->mailbox, tell_removals, watch);
+    mailbox_call(watch->agent->mailbox, tell_inventory, watch);
     watch->owes_inventory = false;
+    watch->removals = 0;
+    return true;
+}
+
+/* A record is stale if its index differs, which after a restore may be lower. */
+static void note_listed(Watch *watch, const Json *allocs)
+{
+    JS_EACH_MEMBER (allocs, entry) {
+        const int64_t had = js_int(watch->listed, entry.name), has = js_int(allocs, entry.name);
+        watch->went_back |= had > has;
+        if (had != has)
+            g_hash_table_add(watch->stale, g_strdup(entry.name));
+        js_set_int(watch->listed, entry.name, has);
+    }
+}
+
+static gboolean is_unlisted(void *id, G_GNUC_UNUSED void *value, void *listed)
+{
+    return !js_has(listed, id);
+}
+
+static void note_whole_list(Watch *watch, Json *allocs)
+{
+    json_object_put(watch->listed);
+    watch->listed = json_object_get(allocs);
+    g_hash_table_foreach_remove(watch->stale, is_unlisted, allocs);
+    g_hash_table_foreach_remove(watch->unreadable, is_unlisted, allocs);
+    watch->owes_inventory = true;
+}
+
+static void note_removed(Watch *watch, Json *ids)
+{
+    JS_EACH_ITEM (ids, item) {
+        const char *id = js_as_string(item.value);
+        if (!id)
+            continue;
+        js_remove(watch->listed, id);
+        g_hash_table_remove(watch->stale, id);
+        g_hash_table_remove(watch->unreadable, id);
+    }
+    watch->removed = ids;
+    mailbox_call(watch->agent->mailbox, tell_removals, watch);
+    watch->removals += js_length(ids);
+    watch->owes_inventory |= watch->removals * LISTED_FOR_A_REMOVAL >= js_length(watch->listed);
+}
+
+/* Waits for changes, and brings `listed` and `stale` up to date. */
+static bool await_changes(Watch *watch, GError **error)
+{
+    const int64_t since = watch->retries.failures ? 0 : watch->index;
+    g_autofree char *path =
+        g_strdup_printf("changes?index=%" PRId64 "&wait=%ds", since,
+                        g_hash_table_size(watch->unreadable) ? RETRY_SECONDS : WAIT_SECONDS);
+    int64_t reached = 0;
+    g_autoptr(Json) answer = uplink_call(
+        watch->uplink,
+        (UplinkCall){path, .timeout = (WAIT_SECONDS + 15) * SECOND, .index = &reached}, error);
+    Json *allocs = js_member(answer, "Allocs");
+    if (!js_is_object(allocs))
+        return answer &&
+               fail(error, ERR_INTERNAL, "the answer's Allocs is %s", js_type_name(allocs));
+
+    const int64_t epoch = js_int(answer, "Epoch");
+    watch->went_back = reached < watch->index || (watch->epoch >= 0 && epoch != watch->epoch);
+    watch->index = reached;
+    watch->epoch = epoch;
+    note_listed(watch, allocs);
+    if (js_bool(answer, "Whole"))
+        note_whole_list(watch, allocs);
+    else if (js_length(js_member(answer, "Removed")))
+        note_removed(watch, js_member(answer, "Removed"));
     return true;
 }
 
 static bool catch_up(Watch *watch, GError **error)
 {
-    const int64_t index = watch->retries.failures ? 0 : watch->index;
-    g_autofree char *path =
-        g_strdup_printf("allocations?index=%" PRId64 "&wait=%ds", index,
-                        g_hash_table_size(watch->unreadable) ? RETRY_SECONDS : WAIT_SECONDS);
-    int64_t reached = 0;
-    g_autoptr(Json) listed = uplink_call(
-        watch->uplink,
-        (UplinkCall){path, .timeout = (WAIT_SECONDS + 15) * SECOND, .index = &reached}, error);
-    if (!js_is_object(listed))
-        return listed && fail(error, ERR_INTERNAL, "the answer is %s", js_type_name(listed));
-
-    watch->listed = listed;
-    watch->went_back =
-        reached < watch->index || (watch->index && reached - watch->index >= LEAST_GAP);
-    watch->index = reached;
-    watch->owes_inventory |= !index;
-    forget_unlisted(watch);
-    if (!watch->owes_inventory && json_object_equal(listed, watch->known) &&
-        !g_hash_table_size(watch->unreadable))
+    if (!await_changes(watch, error))
+        return false;
+    if (!watch->owes_inventory && !g_hash_table_size(watch->stale))
         return true;
+    return pass_on_changes(watch, error) &&
+           (!watch->owes_inventory || take_inventory(watch, error));
+}
 
-    watch->changed = json_object_new_array();
-    const bool is_whole = fetch_changed(watch, error);
-    if (is_whole || js_length(watch->changed))
-        mailbox_call(watch->agent->mailbox, tell_changes, watch);
-    g_clear_pointer(&watch->changed, json_object_put);
-    if (!is_whole)
-        g_clear_pointer(&watch->held, g_strfreev);
-    return is_whole && (!watch->held || take_inventory(watch, error));
+static int64_t pause_after_round(Watch *watch)
+{
+    const int64_t now = clock_steady();
+    watch->paced_until = MAX(watch->paced_until, now) + ROUND;
+    return MAX(watch->paced_until - BURST - now, 0);
 }
 
 static void follow(void *data)
 {
     Watch *watch = data;
     const Cancel *stopping = watch->agent->stopping;
-    G_GNUC_UNUSED g_autoptr(Uplink) uplink = watch->uplink = uplink_new(watch->agent, stopping);
-    G_GNUC_UNUSED g_autoptr(GHashTable) unreadable = watch->unreadable =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(Uplink) uplink = watch->uplink = uplink_new(watch->agent, stopping);
+    G_GNUC_UNUSED g_autoptr(AllocRecords) records = watch->records = alloc_records_new(uplink);
     for (int64_t pause = 0; cancel_pause(stopping, pause);) {
         g_autoptr(GError) error = NULL;
         if (catch_up(watch, &error))
@@ -210,16 +278,30 @@ static void follow(void *data)
             retry_log_failure(&watch->retries, error);
         if (watch->went_back)
             start_over(watch);
-        pause = error ? backoff_after(watch->retries.failures, UPLINK_MOST_PAUSE) : 0;
+        pause = error ? backoff_after(watch->retries.failures, UPLINK_MOST_PAUSE)
+                      : pause_after_round(watch);
     }
-    json_object_put(watch->known);
+}
+
+static void free_watch(void *data)
+{
+    Watch *watch = data;
+    g_hash_table_unref(watch->stale);
+    g_hash_table_unref(watch->unreadable);
+    json_object_put(watch->listed);
+    g_free(watch);
 }
 
 void alloc_watch_start(const Agent *agent, AllocWatchPorts ports)
 {
     Watch *watch = g_new(Watch, 1);
-    *watch = (Watch){agent, ports,
+    *watch = (Watch){agent,
+                     ports,
+                     .epoch = -1,
+                     .stale = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                     .unreadable = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                      .retries = {"cannot watch the node's allocations; trying on",
-                                 "watching the node's allocations again"}};
-    mailbox_spawn(agent->mailbox, follow, g_free, watch);
+                                 "watching the node's allocations again"},
+                     .listed = json_object_new_object()};
+    mailbox_spawn(agent->mailbox, follow, free_watch, watch);
 }

@@ -21,6 +21,19 @@ static int compare_ids(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* The server forgets only so many removals in one call, and says if there are more. */
+static bool send_page(Uplink *uplink, const char *path, Json *removed, GError **error)
+{
+    for (;;) {
+        g_autoptr(Json) answer = uplink_call(uplink, (UplinkCall){path, ""}, error);
+        if (js_bool(answer, "More"))
+            continue;
+        JS_EACH_ITEM (js_member(answer, "Removed"), id)
+            js_append(removed, json_object_get(id.value));
+        return answer != NULL;
+    }
+}
+
 /* Each page begins with the last id of the one before, so together they cover every id. */
 Json *inventory_find_removed(Uplink *uplink, char **held, GError **error)
 {
@@ -28,19 +41,17 @@ Json *inventory_find_removed(Uplink *uplink, char **held, GError **error)
     g_auto(GStrv) sorted = g_strdupv(held);
     qsort((void *)sorted, count, sizeof *sorted, compare_ids);
 
-    g_autoptr(Json) removed = json_object_new_object();
+    g_autoptr(Json) removed = json_object_new_array();
     for (size_t start = 0;; start += PAGE - 1) {
         const bool is_last = count - start <= PAGE;
         g_autofree char *ids = join_page(sorted + start);
         g_autofree char *path =
             g_strdup_printf("inventory?first=%s&last=%s&ids=%s", start ? sorted[start] : LOWEST_ID,
                             is_last ? HIGHEST_ID : sorted[start + PAGE - 1], ids);
-        g_autoptr(Json) answer = uplink_call(uplink, (UplinkCall){path, ""}, error);
-        JS_EACH_ITEM (js_member(answer, "Removed"), id)
-            if (js_as_string(id.value))
-                js_set_bool(removed, js_as_string(id.value), true);
-        if (!answer || is_last)
-            return answer ? g_steal_pointer(&removed) : NULL;
+        if (!send_page(uplink, path, removed, error))
+            return NULL;
+        if (is_last)
+            return g_steal_pointer(&removed);
     }
 }
 

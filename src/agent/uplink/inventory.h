@@ -2,7 +2,7 @@
 #pragma once
 #include "agent/uplink/uplink.h"
 
-/* Sends all the ids that the node holds. Gives an object of those that were purged or collected.
+/* Sends all the ids that the node holds. Gives an array of those that were purged or collected.
  */
 G_GNUC_WARN_UNUSED_RESULT Json *inventory_find_removed(Uplink *uplink, char **held, GError **error);
 

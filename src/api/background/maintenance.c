@@ -1,6 +1,7 @@
 #include "api/background/maintenance.h"
 
 #include "api/background/metrics_report.h"
+#include "api/background/node_contact.h"
 #include "api/background/retention.h"
 #include "api/background/scheduler.h"
 #include "api/background/shared_settings.h"
@@ -22,13 +23,6 @@ static bool share_settings(const void *options, Db *db, G_GNUC_UNUSED int64_t *p
                            GError **error)
 {
     return shared_settings_renew(options, db, error);
-}
-
-static bool expire_nodes(const void *options, Db *db, G_GNUC_UNUSED int64_t *pause, GError **error)
-{
-    return shared_settings_join(options, db, error) &&
-           db_perform(db, "api.nodes_expire", DB_ARGS(DB_INT(shared_setting(SHARED_HEARTBEAT_TTL))),
-                      error);
 }
 
 /* Sets the pause of work that goes in batches: short if its row says there is `more`, else `rest`.
@@ -103,7 +97,8 @@ const PeriodicWork maintenance_work[] = {
      LANE_SCHEDULER},
     {"archive deleted namespaces", MINUTE, tend_archives, TOPIC_DELETED_NAMESPACES,
      .lane = LANE_BULK},
-    {"find silent nodes", SECOND, expire_nodes},
+    {"find silent nodes", SECOND, node_contact_search, .lane = LANE_HEARTBEAT},
+    {"settle nodes' allocations", SECOND, node_contact_settle, TOPIC_NODES, .lane = LANE_BULK},
     {"collect what has finished", SECOND, collect, .lane = LANE_BULK},
     {0},
 };

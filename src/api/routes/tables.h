@@ -7,7 +7,7 @@ extern const Route alloc_list_routes[], alloc_routes[], history_routes[], monito
     keyring_routes[], signing_routes[], variable_routes[], client_routes[], relay_call_routes[],
     eval_routes[], job_change_routes[], job_routes[], namespace_routes[], node_call_routes[],
     node_routes[], service_routes[], system_routes[], policy_routes[], token_routes[],
-    stop_routes[], transition_routes[];
+    stop_routes[], transition_routes[], node_alloc_routes[], node_report_routes[];
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];

@@ -162,6 +162,20 @@ def test_a_report_that_is_refused_takes_no_other_with_it(stack):
         == ["running", "running", "pending", "running"]
 
 
+def test_a_node_that_floods_the_worker_with_reports_delays_only_itself(stack):
+    stack.empty()
+    nodes = [add_node(stack, memory=10) for _ in range(2)]
+    held = {each["NodeID"]: each["ID"] for each in place(stack, sized(count=2, name="flooded"))}
+
+    def report(node, number):
+        return "PUT", node.path("/updates"), node.secret, {"Allocs": [
+            {"ID": held[node.id], "ClientStatus": "running", "ClientDescription": str(number)}]}
+
+    *flood, other = together(stack, lock_counter, [
+        *(report(nodes[0], number) for number in range(64)), report(nodes[1], 0)])
+    assert ok(other).index < sorted(ok(reply).index for reply in flood)[32]
+
+
 def test_reports_of_one_allocation_in_a_batch_each_leave_their_state_and_events(stack):
     stack.empty()
     node = add_node(stack)

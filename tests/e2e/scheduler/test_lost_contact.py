@@ -28,6 +28,7 @@ def may_start(node, alloc):
 
 def come_back(stack, node):
     ok(node.put("/heartbeat"))
+    wait_until(lambda: node.status() == "ready")
     settle(stack)
 
 

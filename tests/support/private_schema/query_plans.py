@@ -63,7 +63,7 @@ def grow_busy_tables(db, rows):
 def frequent_calls(node, alloc):
     """What workers call most often, each ready to follow FROM."""
     stops = json.dumps([{"AllocID": alloc, "Action": "stop", "Source": "test"}])
-    reports = json.dumps([{alloc: {"ClientStatus": "running"}}])
+    reports = json.dumps([{"ID": alloc, "NodeID": node, "ClientStatus": "running"}])
     return [f"api.access_facts(NULL, 'alloc', '{alloc}', true)",
             f"api.allocs_get(ARRAY['{alloc}'::uuid])",
             "api.job_copies_get(ARRAY[1])",
@@ -75,4 +75,4 @@ def frequent_calls(node, alloc):
             "api.eval_claim()",
             f"api.node_watch('{node}')",
             f"api.node_batch('{node}', ARRAY['{alloc}'::uuid])",
-            f"api.nodes_report(ARRAY['{node}'::uuid], '{reports}')"]
+            f"api.nodes_report('{reports}')"]

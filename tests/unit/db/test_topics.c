@@ -91,7 +91,7 @@ static const struct {
 } writes[] = {
     {"INSERT INTO state.namespaces (name) VALUES ('prod')", {{TOPIC_NAMESPACE, "prod"}}},
     {ADD_ALLOC, {ALLOC_TOPICS}},
-    {"DELETE FROM state.allocs", {ALLOC_TOPICS}},
+    {"DELETE FROM state.allocs", {ALLOC_TOPICS{TOPIC_ALLOCS_ASSIGNED, NODE}}},
     {ADD_ALLOC, {ALLOC_TOPICS{TOPIC_COLLECTED_ALLOCS}}},
     {"INSERT INTO state.services (document) VALUES ('{\"ID\": \"s\", \"Namespace\": \"default\","
      " \"AllocID\": \"" OTHER "\", \"ServiceName\": \"http\"}')",

@@ -11,7 +11,8 @@ enum { MAX_BATCH = 256 };
 
 typedef struct {
     const Call *call;
-    Json *node, *allocs; /* `allocs` is an object, by id */
+    Rows *subjects; /* see api.identity_subjects */
+    Json *node;
     char *key_id;
     Secret *key;
 } Signer;
@@ -19,7 +20,7 @@ typedef struct {
 static void clear_signer(Signer *signer)
 {
     json_object_put(signer->node);
-    json_object_put(signer->allocs);
+    rows_free(signer->subjects);
     g_free(signer->key_id);
     secret_free(signer->key);
 }
@@ -38,27 +39,22 @@ static bool load_subjects(Signer *signer, Json *names, GError **error)
     }
     g_ptr_array_add(ids, NULL);
     g_autofree char *array = db_format_array((const char *const *)ids->pdata);
-    g_autoptr(Rows) rows =
+    const Rows *rows = signer->subjects =
         db_call(call->db, "api.identity_subjects", DB_ARGS(call->subject, array), error);
     if (!rows || !rows_count(rows))
         return rows && fail(error, ERR_DENIED, "Permission denied");
 
     reply_read_at(call->reply, rows_int(rows, 0, "index"));
     signer->node = js_parse(rows_text(rows, 0, "body"));
-    for (int row = 1; row < rows_count(rows); row++) {
-        Json *alloc = js_parse(rows_text(rows, row, "body"));
-        js_set(signer->allocs, js_string(alloc, "ID"), alloc);
-    }
     return true;
 }
 
 /* Adds the token and its expiry to the name, or else a rejection. */
-static bool sign_one(const Signer *signer, Json *name, GError **error)
+static bool sign_one(const Signer *signer, Json *name, const Json *alloc, GError **error)
 {
     const char *rejection = NULL;
-    g_autoptr(Json) claims =
-        identity_claims(name, js_member(signer->allocs, js_string(name, "AllocID")), signer->node,
-                        &signer->call->options->identities, clock_now(), &rejection);
+    g_autoptr(Json) claims = identity_claims(
+        name, alloc, signer->node, &signer->call->options->identities, clock_now(), &rejection);
     if (!claims) {
         js_set_string(name, "Rejection", rejection);
         return true;
@@ -70,6 +66,25 @@ static bool sign_one(const Signer *signer, Json *name, GError **error)
     js_set_int(name, "IssuedAt", js_int(claims, "iat") * SECOND);
     js_set_int(name, "Expiration", js_int(claims, "exp") * SECOND);
     metric_add(METRIC_TOKENS_SIGNED, 1);
+    return true;
+}
+
+/* Signs for the allocations that were found. Only one job is parsed at a time. */
+static bool sign_found(const Signer *signer, const Json *names, GError **error)
+{
+    g_autoptr(Json) job = NULL;
+    for (int row = 1; row < rows_count(signer->subjects); row++) {
+        if (rows_text(signer->subjects, row, "job")) {
+            json_object_put(job);
+            job = js_parse(rows_text(signer->subjects, row, "job"));
+        }
+        g_autoptr(Json) alloc = js_parse(rows_text(signer->subjects, row, "body"));
+        js_set(alloc, "Job", json_object_get(job));
+        JS_EACH_ITEM (names, name)
+            if (g_str_equal(js_string(name.value, "AllocID"), js_string(alloc, "ID")) &&
+                !sign_one(signer, name.value, alloc, error))
+                return false;
+    }
     return true;
 }
 
@@ -98,16 +113,19 @@ static bool sign(Call *call, GError **error)
     if (js_length(names) > MAX_BATCH)
         return fail(error, ERR_INVALID, "a request takes up to %d identities", MAX_BATCH);
 
-    g_auto(Signer) signer = {call, .allocs = json_object_new_object()};
+    g_auto(Signer) signer = {call};
     if (!load_subjects(&signer, names, error) ||
-        !(signer.key = signing_keys_active(call->options, call->db, &signer.key_id, error)))
+        !(signer.key = signing_keys_active(call->options, call->db, &signer.key_id, error)) ||
+        !sign_found(&signer, names, error))
         return false;
 
     /* The request blocks only if one of its allocations is missing, since that may yet appear. */
     call->reply->unseen = true;
     JS_EACH_ITEM (names, name) {
-        call->reply->unseen &= js_has(signer.allocs, js_string(name.value, "AllocID"));
-        if (!sign_one(&signer, name.value, error))
+        if (js_has(name.value, "JWT") || js_has(name.value, "Rejection"))
+            continue;
+        call->reply->unseen = false;
+        if (!sign_one(&signer, name.value, NULL, error))
             return false;
     }
     if (!note_signed(&signer, names, error))
