@@ -41,6 +41,7 @@ embedded += \
 	sql/allocs/services.sql \
 	sql/scheduler/evals.sql \
 	sql/ingest/merge.sql \
+	sql/ingest/steps.sql \
 	sql/allocs/range.sql \
 	sql/allocs/list.sql \
 	sql/jobs/jobs.sql \
@@ -68,7 +69,6 @@ embedded += \
 	sql/secrets/variables.sql \
 	sql/history/event_matching.sql \
 	sql/history/task_events.sql \
-	sql/ingest/staged_events.sql \
 	sql/history/history.sql \
 	sql/history/event_stream.sql \
 	sql/history/retention.sql \

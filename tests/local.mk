@@ -30,6 +30,7 @@ unit_tests_SOURCES = \
 	tests/unit/fixture.h \
 	tests/unit/http/test_http.c \
 	tests/unit/ingest/test_json_digest.c \
+	tests/unit/ingest/test_sorter.c \
 	tests/unit/ingest/test_splitter.c \
 	tests/unit/model/test_acl.c \
 	tests/unit/model/test_alloc.c \

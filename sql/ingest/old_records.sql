@@ -164,18 +164,28 @@ BEGIN
     RETURN given;
 END $$;
 
-CREATE FUNCTION state.complete_job(job jsonb, needed_group text) RETURNS jsonb
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    groups jsonb := (SELECT jsonb_agg(state.complete_group(value))
-                       FROM jsonb_array_elements(nullif(job->'TaskGroups', 'null')));
-    needed jsonb := jsonb_build_array(jsonb_build_object('Name', needed_group));
+CREATE FUNCTION state.complete_job(job jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF (groups @> needed) IS NOT TRUE THEN
-        groups := coalesce(groups, '[]') || needed;
+    -- Nearly every job lacks nothing.
+    IF job->>'Version' IS NOT NULL AND NOT job @? '$.TaskGroups[*] ? (
+           !(@.Name.type() == "string") || @.Tasks[*].VolumeMounts[*].type() == "object"
+           || exists(@.ReschedulePolicy ? (@.type() == "object" && !(@.Attempts.type() == "number"
+                                                                     && @.Interval.type() == "number"))))'
+    THEN
+        RETURN job;
     END IF;
-    RETURN state.with_defaults(job, '{"Version": 0}') || jsonb_build_object('TaskGroups', groups);
+    RETURN state.with_defaults(job, '{"Version": 0}') || jsonb_build_object('TaskGroups', (
+        SELECT jsonb_agg(state.complete_group(value))
+          FROM jsonb_array_elements(nullif(job->'TaskGroups', 'null'))));
 END $$;
+
+CREATE FUNCTION state.has_group(job jsonb, name text) RETURNS boolean LANGUAGE sql STABLE
+RETURN job @> jsonb_build_object('TaskGroups', jsonb_build_array(jsonb_build_object('Name', name)));
+
+CREATE FUNCTION state.with_group(job jsonb, name text) RETURNS jsonb LANGUAGE sql STABLE
+RETURN CASE WHEN name IS NULL OR state.has_group(job, name) THEN job
+            ELSE job || jsonb_build_object('TaskGroups', coalesce(nullif(job->'TaskGroups', 'null'), '[]')
+                                                         || jsonb_build_object('Name', name)) END;
 
 CREATE FUNCTION state.complete_jobs(ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -187,7 +197,7 @@ BEGIN
                   FROM state.allocs WHERE id = ANY (ids) AND job_copy IS NOT NULL GROUP BY 1, 2
     LOOP
         job := (SELECT document FROM state.job_copies WHERE id = used.job_copy);
-        complete := state.complete_job(job, used.task_group);
+        complete := state.with_group(state.complete_job(job), used.task_group);
         IF complete <> job THEN
             UPDATE state.allocs SET job_copy = (SELECT state.job_copy(complete))
              WHERE id = ANY (used.allocs);

@@ -16,24 +16,29 @@
 /* The line of progress on standard error. It leaves the file's name out, so that it never wraps. */
 typedef struct {
     bool on_terminal;
+    bool shows_merging;
     int64_t next_redraw;
 } Meter;
 
 static void show_progress(const ImportProgress *progress, void *data)
 {
     Meter *meter = data;
-    if (!meter->on_terminal || (!progress->merging && clock_steady() < meter->next_redraw))
+    if (!meter->on_terminal ||
+        (progress->merging == meter->shows_merging && clock_steady() < meter->next_redraw))
         return;
+    meter->shows_merging = progress->merging;
     meter->next_redraw = clock_steady() + REDRAW_EVERY;
 
     g_autofree char *bytes = g_format_size((guint64)progress->bytes);
     (void)fprintf(stderr, CLEAR_LINE "%s: %" PRId64 " records, %s",
                   progress->merging ? "Merging" : "Reading", progress->records, bytes);
-    if (progress->size > 0 && !progress->merging)
+    if (progress->merging)
+        (void)fprintf(stderr, " (%d%%)", progress->percent_merged);
+    else if (progress->size > 0)
         (void)fprintf(stderr, " (%" PRId64 "%%)", MIN(100 * progress->bytes / progress->size, 100));
 }
 
-static void describe_counts(GString *out, const char *noun, const IngestCounts *counts)
+static void describe_counts(GString *out, const char *noun, const MergeCounts *counts)
 {
     const int64_t total = counts->added + counts->updated + counts->unchanged + counts->native;
     if (total == 0)

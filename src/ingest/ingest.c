@@ -1,41 +1,35 @@
 #include "ingest/ingest.h"
 
 #include "base/log.h"
-#include "ingest/stage.h"
+#include "ingest/json_digest.h"
 #include "model/alloc/service_registration.h"
 
 /* After this many new or changed rows, the planner should not have to wait for autovacuum. */
 enum { ANALYZE_AFTER = 1000 };
 
 struct Ingest {
-    Db *db;
-    DbTransaction *transaction;
     Stage *stage;
     int64_t skipped_events;
 };
 
-Ingest *ingest_begin(Db *db, GError **error)
+Ingest *ingest_new(void)
 {
-    DbTransaction *transaction = db_begin(db, DB_WRITE, error);
-    if (!transaction)
-        return NULL;
     Ingest *ingest = g_new(Ingest, 1);
-    *ingest = (Ingest){.db = db, .transaction = transaction, .stage = stage_new(db)};
+    *ingest = (Ingest){.stage = stage_new()};
     return ingest;
 }
 
 void ingest_free(Ingest *ingest)
 {
     stage_free(ingest->stage);
-    db_end(ingest->transaction);
     g_free(ingest);
 }
 
-static bool add_alloc(Ingest *ingest, Json *alloc, GError **error)
+static bool add_alloc(Ingest *ingest, Json *alloc, const Digest *job_digest, GError **error)
 {
     RecordSource source;
     return record_source_normalize(alloc, &source, error) &&
-           stage_alloc(ingest->stage, alloc, source, error);
+           stage_alloc(ingest->stage, alloc, source, job_digest, error);
 }
 
 static bool add_service(Ingest *ingest, Json *service, bool withdrawn, GError **error)
@@ -60,7 +54,7 @@ static bool add_event(Ingest *ingest, Json *event, GError **error)
     const bool withdrawn = g_str_equal(js_string(event, "Type"), "ServiceDeregistration");
     if (!js_is_object(subject))
         fail(error, ERR_INVALID, "expected an object, found %s", js_type_name(subject));
-    else if (is_alloc ? add_alloc(ingest, subject, error)
+    else if (is_alloc ? add_alloc(ingest, subject, NULL, error)
                       : add_service(ingest, subject, withdrawn, error))
         return true;
     return fail_within(error, "Payload.%s", topic);
@@ -104,7 +98,7 @@ static const char *other_kind(const Json *record)
     return js_has(record, "Job") ? "a job" : "an object with no JobID, TaskGroup or ClientStatus";
 }
 
-bool ingest_add(Ingest *ingest, Json *record, GError **error)
+static bool add_record(Ingest *ingest, Json *record, const Digest *job_digest, GError **error)
 {
     if (js_is_object(record) && js_length(record) == 0) /* the event stream's heartbeat */
         return true;
@@ -119,22 +113,34 @@ bool ingest_add(Ingest *ingest, Json *record, GError **error)
     if (kind)
         return fail(error, ERR_INVALID,
                     "expected an allocation, a service registration or an event, found %s", kind);
-    return add_alloc(ingest, record, error);
+    return add_alloc(ingest, record, job_digest, error);
 }
 
-static void add_up(const Rows *tally, IngestResult *result)
+bool ingest_add(Ingest *ingest, Json *record, GError **error)
 {
-    for (int row = 0; row < rows_count(tally); row++) {
-        IngestCounts *counts = g_str_equal(rows_text(tally, row, "subject"), "allocs")
-                                   ? &result->allocs
-                                   : &result->services;
-        const char *outcome = rows_text(tally, row, "outcome");
-        int64_t *count = g_str_equal(outcome, "added")     ? &counts->added
-                         : g_str_equal(outcome, "updated") ? &counts->updated
-                         : g_str_equal(outcome, "native")  ? &counts->native
-                                                           : &counts->unchanged;
-        *count += rows_int(tally, row, "records");
-    }
+    return add_record(ingest, record, NULL, error);
+}
+
+static Json *parse_with_outline(const char *text, const JsonMember *job, const char *outline)
+{
+    g_autoptr(GString) shortened = g_string_new_len(text, job->start - text);
+    g_string_append(shortened, outline);
+    g_string_append(shortened, job->end);
+    return js_parse(shortened->str);
+}
+
+/* A job is most of an allocation's text, and the same in all the allocations of that job. */
+bool ingest_add_text(Ingest *ingest, const char *text, GError **error)
+{
+    JsonMember job;
+    const bool has_job = json_digest_member(text, "Job", &job);
+    const StagedJob *known = has_job ? stage_find_job(ingest->stage, &job.digest) : NULL;
+    g_autoptr(Json) record = known ? parse_with_outline(text, &job, known->outline) : NULL;
+    if (has_in_any_case(record, "ServiceName")) /* it keeps a member of that name as it is */
+        g_clear_pointer(&record, json_object_put);
+    if (!record)
+        record = js_parse(text);
+    return add_record(ingest, record, has_job ? &job.digest : NULL, error);
 }
 
 /* The records are committed by now, so a failure here is not the ingest's. */
@@ -147,16 +153,12 @@ static void analyze_if_large(Db *db, const IngestResult *result)
         log_warn("cannot update the planner's statistics", "error", error->message);
 }
 
-bool ingest_commit(Ingest *ingest, IngestResult *result, GError **error)
+bool ingest_merge(Ingest *ingest, Db *db, MergeWatcher watcher, IngestResult *result,
+                  GError **error)
 {
-    if (!stage_flush(ingest->stage, error))
-        return false;
-    g_autoptr(Rows) tally = db_call(ingest->db, "api.ingest_merge", DB_NO_ARGS, error);
-    if (!tally || !db_commit(ingest->transaction, error))
-        return false;
-
     *result = (IngestResult){.skipped_events = ingest->skipped_events};
-    add_up(tally, result);
-    analyze_if_large(ingest->db, result);
+    if (!merge_stage(db, ingest->stage, watcher, &result->allocs, &result->services, error))
+        return false;
+    analyze_if_large(db, result);
     return true;
 }

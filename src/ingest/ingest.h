@@ -1,27 +1,17 @@
-/* Takes Nomad's records into the database, all or nothing. They are staged in batches, which holds
- * up no other writer, and merged by one call at the end. sql/ingest/merge.sql has the merge rule.
- */
+/* Takes Nomad's records into the database. They are checked and staged first, without the database,
+ * and then merged in steps. */
 #pragma once
 #include "base/json/tree.h"
-#include "db/db.h"
+#include "ingest/merge.h"
 
 typedef struct Ingest Ingest;
 
-/* What became of the distinct allocations, or services. */
 typedef struct {
-    int64_t added, updated, unchanged;
-    int64_t native; /* left alone, since allocd itself runs them */
-} IngestCounts;
-
-typedef struct {
-    IngestCounts allocs, services;
+    MergeCounts allocs, services;
     int64_t skipped_events; /* of other topics */
 } IngestResult;
 
-/* Opens a transaction on `db`, and has the connection to itself until it is committed or freed.
- * Freed before a commit, it changes nothing. */
-G_GNUC_WARN_UNUSED_RESULT Ingest *ingest_begin(Db *db, GError **error);
-
+Ingest *ingest_new(void);
 void ingest_free(Ingest *ingest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ingest, ingest_free)
 
@@ -29,4 +19,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ingest, ingest_free)
  * changes it. ERR_INVALID for anything else. */
 G_GNUC_WARN_UNUSED_RESULT bool ingest_add(Ingest *ingest, Json *record, GError **error);
 
-G_GNUC_WARN_UNUSED_RESULT bool ingest_commit(Ingest *ingest, IngestResult *result, GError **error);
+/* As ingest_add, for an object's text that has passed js_check. It does not parse a job again that
+ * an earlier record had. */
+G_GNUC_WARN_UNUSED_RESULT bool ingest_add_text(Ingest *ingest, const char *text, GError **error);
+
+/* Stores all that was added, as merge_stage does. Then the ingest can only be freed. */
+G_GNUC_WARN_UNUSED_RESULT bool ingest_merge(Ingest *ingest, Db *db, MergeWatcher watcher,
+                                            IngestResult *result, GError **error);

@@ -3,70 +3,170 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A member in the canonical text, from its name to its comma. */
 typedef struct {
-    const char *name;
-    Json *value;
-} Entry;
+    const char *start;
+    size_t size;
+} Span;
 
+/* Makes a canonical text, which has no white space, a comma after each value, and sorted members.
+ */
+typedef struct {
+    const char *at;
+    char *to;
+    GArray *members; /* the Spans of the objects that are open */
+} Copier;
+
+static const char *skip_space(const char *at)
+{
+    while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')
+        at++;
+    return at;
+}
+
+static const char *string_end(const char *quote)
+{
+    const char *at = quote + 1;
+    while (*(at += strcspn(at, "\"\\")) == '\\')
+        at += 2;
+    return at + 1;
+}
+
+static const char *scalar_end(const char *at)
+{
+    return *at == '"' ? string_end(at) : at + strcspn(at, ",]} \n\r\t");
+}
+
+/* Whether the name has only ASCII and no escape, and so can be compared as it is written. */
+static bool is_plain(const char *quote)
+{
+    const char *at = quote + 1;
+    while (*at != '"' && *at != '\\' && (guchar)*at < 0x80)
+        at++;
+    return *at == '"';
+}
+
+static int upper(char letter)
+{
+    return letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
+}
+
+/* Of members whose names differ only in letter case the last counts, so those keep their order. */
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const Entry *)a)->name, ((const Entry *)b)->name);
+    const char *one = ((const Span *)a)->start, *other = ((const Span *)b)->start;
+    size_t i = 1;
+    while (one[i] != '"' && upper(one[i]) == upper(other[i]))
+        i++;
+    return one[i] == other[i] ? (one > other) - (one < other) : upper(one[i]) - upper(other[i]);
 }
 
-static void append_text(GString *out, const char *text)
+static void sort_members(Span *members, size_t count, char *start, size_t size)
 {
-    g_string_append_len(out, text, (gssize)strlen(text) + 1);
+    size_t in_order = 1;
+    while (in_order < count && by_name(&members[in_order - 1], &members[in_order]) < 0)
+        in_order++;
+    if (in_order == count)
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (!is_plain(members[i].start))
+            return;
+
+    qsort(members, count, sizeof *members, by_name);
+    g_autofree char *unsorted = g_memdup2(start, size);
+    char *to = start;
+    for (size_t i = 0; i < count; i++)
+        to = mempcpy(to, unsorted + (members[i].start - start), members[i].size);
 }
 
-static void append_number(GString *out, uint64_t number)
+static void copy_until(Copier *copier, const char *end)
 {
-    g_string_append_len(out, (const char *)&number, sizeof number);
+    copier->to = mempcpy(copier->to, copier->at, (size_t)(end - copier->at));
+    copier->at = skip_space(end);
 }
 
-static void append_value(GString *out, Json *value);
+static void copy_value(Copier *copier);
 
-static void append_members(GString *out, const Json *object)
+static void copy_container(Copier *copier)
 {
-    g_autofree Entry *entries = g_new(Entry, js_length(object) + 1);
-    size_t filled = 0;
-    bool sorted = true;
-    JS_EACH_MEMBER (object, member) {
-        sorted = sorted && (filled == 0 || strcmp(entries[filled - 1].name, member.name) < 0);
-        entries[filled++] = (Entry){member.name, member.value};
+    const bool is_object = *copier->at == '{';
+    const guint first = copier->members->len;
+    copy_until(copier, copier->at + 1);
+    char *inside = copier->to;
+    while (*copier->at != '}' && *copier->at != ']') {
+        const char *start = copier->to;
+        if (is_object) {
+            copy_until(copier, string_end(copier->at));
+            copy_until(copier, copier->at + 1);
+        }
+        copy_value(copier);
+        *copier->to++ = ',';
+        copier->at = skip_space(copier->at + (*copier->at == ','));
+        if (is_object)
+            g_array_append_vals(copier->members, &(Span){start, (size_t)(copier->to - start)}, 1);
     }
-    if (!sorted)
-        qsort(entries, filled, sizeof *entries, by_name);
+    if (copier->members->len > first) {
+        sort_members(&g_array_index(copier->members, Span, first), copier->members->len - first,
+                     inside, (size_t)(copier->to - inside));
+        g_array_set_size(copier->members, first);
+    }
+    copy_until(copier, copier->at + 1);
+}
 
-    append_number(out, filled);
-    for (size_t i = 0; i < filled; i++) {
-        append_text(out, entries[i].name);
-        append_value(out, entries[i].value);
+static void copy_value(Copier *copier)
+{
+    if (*copier->at == '{' || *copier->at == '[')
+        copy_container(copier);
+    else
+        copy_until(copier, scalar_end(copier->at));
+}
+
+static Digest digest_value(const char *start, const char **end)
+{
+    /* A container gains one comma, and has two brackets. */
+    g_autofree char *canonical = g_malloc(strlen(start) / 2 * 3 + 2);
+    g_autoptr(GArray) members = g_array_sized_new(FALSE, FALSE, sizeof(Span), 128);
+    Copier copier = {start, canonical, members};
+    copy_value(&copier);
+    *end = copier.at;
+    return digest_of(canonical, (size_t)(copier.to - canonical));
+}
+
+Digest json_digest(const char *json)
+{
+    return digest_value(skip_space(json), &json);
+}
+
+static const char *value_end(const char *at)
+{
+    if (*at != '{' && *at != '[')
+        return scalar_end(at);
+    for (size_t depth = 0;; at += strcspn(at, "\"{}[]")) {
+        depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
+        at = *at == '"' ? string_end(at) : at + 1;
+        if (!depth)
+            return at;
     }
 }
 
-/* Each value gives its type first and marks its own end, so no two are written alike. */
-static void append_value(GString *out, Json *value)
+bool json_digest_member(const char *object, const char *name, JsonMember *member)
 {
-    const json_type type = json_object_get_type(value);
-    g_string_append_c(out, (char)type);
-    if (type == json_type_object) {
-        append_members(out, value);
-    } else if (type == json_type_array) {
-        append_number(out, js_length(value));
-        JS_EACH_ITEM (value, item)
-            append_value(out, item.value);
-    } else if (type == json_type_int || type == json_type_boolean) {
-        /* Each getter saturates where the other is exact. */
-        append_number(out, (uint64_t)json_object_get_int64(value));
-        append_number(out, json_object_get_uint64(value));
-    } else if (type != json_type_null) {
-        append_text(out, type == json_type_string ? js_as_string(value) : js_text(value));
+    const size_t length = strlen(name);
+    *member = (JsonMember){0};
+    const char *at = skip_space(object);
+    if (*at != '{')
+        return false;
+    for (at = skip_space(at + 1); *at == '"'; at = skip_space(at + (*at == ','))) {
+        const char *name_end = string_end(at), *value = skip_space(skip_space(name_end) + 1);
+        const bool is_alike =
+            (size_t)(name_end - at) == length + 2 && !g_ascii_strncasecmp(at + 1, name, length);
+        if (!is_plain(at) || (is_alike && (member->start || strncmp(at + 1, name, length) != 0)))
+            return false;
+        if (is_alike) {
+            member->start = value;
+            member->digest = digest_value(value, &member->end);
+        }
+        at = is_alike ? member->end : skip_space(value_end(value));
     }
-}
-
-Digest json_digest(Json *value)
-{
-    g_autoptr(GString) bytes = g_string_sized_new(8192);
-    append_value(bytes, value);
-    return digest_of(bytes->str, bytes->len);
+    return member->start != NULL;
 }

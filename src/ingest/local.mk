@@ -5,6 +5,10 @@ liballocd_a_SOURCES += \
 	src/ingest/ingest.h \
 	src/ingest/json_digest.c \
 	src/ingest/json_digest.h \
+	src/ingest/merge.c \
+	src/ingest/merge.h \
+	src/ingest/merge_step.c \
+	src/ingest/merge_step.h \
 	src/ingest/mirror/events.c \
 	src/ingest/mirror/events.h \
 	src/ingest/mirror/feed.c \
@@ -17,7 +21,11 @@ liballocd_a_SOURCES += \
 	src/ingest/mirror/reconcile.h \
 	src/ingest/record_source.c \
 	src/ingest/record_source.h \
+	src/ingest/sorter.c \
+	src/ingest/sorter.h \
 	src/ingest/splitter.c \
 	src/ingest/splitter.h \
+	src/ingest/spool.c \
+	src/ingest/spool.h \
 	src/ingest/stage.c \
 	src/ingest/stage.h

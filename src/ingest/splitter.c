@@ -25,7 +25,8 @@ typedef struct {
 } Place;
 
 struct Splitter {
-    RecordHandler handler;
+    RecordHandler handler; /* NULL if it has the other */
+    RecordTextHandler text_handler;
     SkipReporter reporter; /* NULL if a bad record is an error */
     void *data;
 
@@ -47,6 +48,13 @@ Splitter *splitter_new(RecordHandler handler, void *data)
     Splitter *splitter = g_new(Splitter, 1);
     *splitter =
         (Splitter){.handler = handler, .data = data, .held = g_string_new(NULL), .place = {1, 1}};
+    return splitter;
+}
+
+Splitter *splitter_new_for_text(RecordTextHandler handler, void *data)
+{
+    Splitter *splitter = splitter_new(NULL, data);
+    splitter->text_handler = handler;
     return splitter;
 }
 
@@ -118,6 +126,7 @@ static bool deliver_events(const Splitter *splitter, size_t offset, GError **err
 {
     const char *at = splitter->held->str + offset, *end = splitter->held->str + splitter->held->len;
     g_autoptr(Splitter) events = splitter_new(splitter->handler, splitter->data);
+    events->text_handler = splitter->text_handler;
     events->reporter = splitter->reporter;
     events->is_event = true;
     events->records = splitter->records;
@@ -129,20 +138,29 @@ static bool deliver_events(const Splitter *splitter, size_t offset, GError **err
     return true;
 }
 
+static bool handle(const Splitter *splitter, const char *text, GError **error)
+{
+    if (splitter->text_handler)
+        return splitter->text_handler(text, splitter->data, error);
+    g_autoptr(Json) record = js_parse(text);
+    return splitter->handler(record, splitter->data, error);
+}
+
 static bool hand_over(const Splitter *splitter, GError **error)
 {
     const GString *held = splitter->held;
     size_t offset = 0;
     GError *fault = NULL;
-    g_autoptr(Json) record = js_parse_within(held->str, held->len, MAX_TREE, &offset, &fault);
-    if (record && splitter->handler(record, splitter->data, &fault))
+    g_autoptr(GString) checked = g_string_sized_new(held->len);
+    const bool is_json = js_check_within(held->str, held->len, MAX_TREE, checked, &offset, &fault);
+    if (is_json && handle(splitter, checked->str, &fault))
         return true;
-    if (record && error_status(fault) != ERR_INVALID) {
+    if (is_json && error_status(fault) != ERR_INVALID) {
         g_propagate_error(error, fault);
         return false;
     }
-    const bool is_malformed = !record && error_status(fault) != ERR_TOO_LARGE;
-    const size_t events = record || is_malformed || splitter->is_event ? 0 : find_events(held);
+    const bool is_malformed = !is_json && error_status(fault) != ERR_TOO_LARGE;
+    const size_t events = is_json || is_malformed || splitter->is_event ? 0 : find_events(held);
     if (!events)
         return skip_or_fail(splitter, is_malformed ? offset : 0, fault, error);
     g_error_free(fault);

@@ -15,6 +15,10 @@ typedef bool (*RecordHandler)(Json *record, void *data, GError **error);
 
 Splitter *splitter_new(RecordHandler handler, void *data);
 
+/* For a handler that parses the record itself. It borrows the text, as js_check gives it. */
+typedef bool (*RecordTextHandler)(const char *text, void *data, GError **error);
+Splitter *splitter_new_for_text(RecordTextHandler handler, void *data);
+
 /* From now on a record that is at fault or too large is no error: `reporter` hears why, with the
  * handler's data, and the next one is read. */
 typedef void (*SkipReporter)(const char *cause, void *data);

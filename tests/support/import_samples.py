@@ -56,6 +56,7 @@ def by_id(records):
     return {record["ID"]: record for record in records}
 
 
-def start_import(stack, **options):
-    return subprocess.Popen([BINARY, "import", "-"], env={**clean_environment(), **stack.env},
+def start_import(stack, env=None, **options):
+    return subprocess.Popen([BINARY, "import", "-"],
+                            env={**clean_environment(), **stack.env, **(env or {})},
                             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)

@@ -16,16 +16,16 @@ typedef struct {
     void *data;
 } Import;
 
-static bool add_record(Json *record, void *data, GError **error)
+static bool add_record(const char *text, void *data, GError **error)
 {
     Import *import = data;
     import->progress.records++;
-    return ingest_add(import->ingest, record, error);
+    return ingest_add_text(import->ingest, text, error);
 }
 
 static bool read_records(Import *import, int fd, GError **error)
 {
-    g_autoptr(Splitter) splitter = splitter_new(add_record, import);
+    g_autoptr(Splitter) splitter = splitter_new_for_text(add_record, import);
     g_autofree char *block = g_malloc(BLOCK_BYTES);
     bool has_json = false;
     for (ssize_t size; (size = read(fd, block, BLOCK_BYTES)) != 0;) {
@@ -43,6 +43,14 @@ static bool read_records(Import *import, int fd, GError **error)
             fail(error, ERR_INVALID, "it is empty; check the command that was to write it"));
 }
 
+static void hear_of_merge(int percent, void *data)
+{
+    Import *import = data;
+    import->progress.merging = true;
+    import->progress.percent_merged = percent;
+    import->watcher(&import->progress, import->data);
+}
+
 bool import_file(Db *db, const char *path, ImportWatcher watcher, void *data, IngestResult *result,
                  GError **error)
 {
@@ -51,12 +59,9 @@ bool import_file(Db *db, const char *path, ImportWatcher watcher, void *data, In
     if (fd < 0 || fstat(fd, &status) != 0)
         return fail_errno(error, "cannot open it");
 
-    g_autoptr(Ingest) ingest = ingest_begin(db, error);
+    g_autoptr(Ingest) ingest = ingest_new();
     Import import = {ingest, {.size = S_ISREG(status.st_mode) ? status.st_size : 0}, watcher, data};
-    if (!ingest || !read_records(&import, fd, error))
-        return false;
-
-    import.progress.merging = true;
-    watcher(&import.progress, data);
-    return ingest_commit(ingest, result, error);
+    return read_records(&import, fd, error) &&
+           (ingest_merge(ingest, db, (MergeWatcher){hear_of_merge, &import}, result, error) ||
+            fail_within(error, "the merge was cut short; repeat the import to finish it"));
 }

@@ -1,6 +1,7 @@
 #include "ingest/mirror/events.h"
 
 #include "base/clock.h"
+#include "db/step.h"
 #include "ingest/mirror/reconcile.h"
 
 #include <string.h>
@@ -8,7 +9,7 @@
 #define PATIENCE (100 * MILLISECOND)
 
 /* Events are stored once there are so many, or so much of their text. */
-enum { ENOUGH_EVENTS = 250, ENOUGH_BYTES = 256 << 10 };
+enum { ENOUGH_EVENTS = STEP_ROWS, ENOUGH_BYTES = 256 << 10 };
 
 typedef struct {
     Getters *getters;
@@ -82,12 +83,11 @@ static bool store(const Pending *pending, size_t first, size_t end, bool ends_li
     const int64_t cursor = end < js_length(events)
                                ? js_int(js_item(events, end), "Index") - 1
                                : js_int(js_item(events, end - 1), "Index") - !ends_line;
-    g_autoptr(Ingest) ingest = ingest_begin(pending->db, error);
-    return ingest &&
+    g_autoptr(Ingest) ingest = ingest_new();
+    return add_events(pending, ingest, first, end, error) &&
+           mirror_merge(ingest, pending->db, error) &&
            db_perform(pending->db, "api.mirror_advance",
-                      DB_ARGS(cursor > 0 ? DB_INT(cursor) : NULL, NULL), error) &&
-           add_events(pending, ingest, first, end, error) &&
-           ingest_commit(ingest, &(IngestResult){0}, error);
+                      DB_ARGS(cursor > 0 ? DB_INT(cursor) : NULL, NULL), error);
 }
 
 static bool store_pending(Pending *pending, bool ends_line, GError **error)

@@ -3,12 +3,13 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "db/step.h"
 #include "model/schema/keys.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { PAGE_ROWS = 1000, COPY_ROWS = 250 };
+enum { PAGE_ROWS = 1000, COPY_ROWS = STEP_ROWS };
 
 typedef struct {
     int64_t modify_index, job_version;
@@ -23,6 +24,20 @@ bool mirror_add(Ingest *ingest, Json *record, GError **error)
         return fail(error, error_status(failure), "%s", failure->message);
     nomad_leave_out(failure->message, NULL);
     return true;
+}
+
+bool mirror_merge(Ingest *ingest, Db *db, GError **error)
+{
+    return ingest_merge(ingest, db, (MergeWatcher){0}, &(IngestResult){0}, error);
+}
+
+static bool store_namespaces(Db *db, Json *listed, GError **error)
+{
+    for (const char *text = js_text(listed);;) {
+        g_autoptr(Rows) row = db_call(db, "api.mirror_namespaces", DB_ARGS(text), error);
+        if (!row || !rows_bool(row, 0, "more"))
+            return row != NULL;
+    }
 }
 
 bool reconcile_namespaces(Reconciler *reconciler, const char *wait, GError **error)
@@ -43,7 +58,7 @@ bool reconcile_namespaces(Reconciler *reconciler, const char *wait, GError **err
         else
             nomad_leave_out("a namespace has no valid Name", NULL);
     }
-    return db_perform(reconciler->db, "api.mirror_namespaces", DB_ARGS(js_text(named)), error);
+    return store_namespaces(reconciler->db, named, error);
 }
 
 static GHashTable *read_holdings(Db *db, GError **error)
@@ -125,13 +140,15 @@ static bool drop(Db *db, GHashTable *held, GError **error)
 {
     guint count = 0;
     g_autofree const char **ids = (const char **)g_hash_table_get_keys_as_array(held, &count);
-    for (guint first = 0; first < count; first += COPY_ROWS) {
-        const char *batch[COPY_ROWS + 1] = {0};
-        for (guint i = 0; i < COPY_ROWS && first + i < count; i++)
+    for (guint first = 0; first < count;) {
+        const char *batch[STEP_ROWS + 1] = {0};
+        for (guint i = 0; i < STEP_ROWS && first + i < count; i++)
             batch[i] = ids[first + i];
         g_autofree char *array = db_format_array(batch);
-        if (!db_perform(db, "api.mirror_drop_allocs", DB_ARGS(array), error))
+        g_autoptr(Rows) row = db_call(db, "api.mirror_drop_allocs", DB_ARGS(array), error);
+        if (!row)
             return false;
+        first += (guint)rows_int(row, 0, "taken");
     }
     return true;
 }
@@ -143,9 +160,9 @@ static bool add_alloc(G_GNUC_UNUSED size_t position, Json *alloc, void *ingest, 
 
 static bool copy(Reconciler *reconciler, char *const *ids, size_t count, GError **error)
 {
-    g_autoptr(Ingest) ingest = ingest_begin(reconciler->db, error);
-    return ingest && getters_fetch(reconciler->getters, ids, count, add_alloc, ingest, error) &&
-           ingest_commit(ingest, &(IngestResult){0}, error);
+    g_autoptr(Ingest) ingest = ingest_new();
+    return getters_fetch(reconciler->getters, ids, count, add_alloc, ingest, error) &&
+           mirror_merge(ingest, reconciler->db, error);
 }
 
 /* What is held is read first, so that nothing newer than Nomad's list can be taken for deleted. */
@@ -231,13 +248,26 @@ static bool list_service(Reconciler *reconciler, const char *namespace, const ch
 static bool copy_services(Reconciler *reconciler, const Json *names, Services *services,
                           GError **error)
 {
-    g_autoptr(Ingest) ingest = services->ingest = ingest_begin(reconciler->db, error);
-    JS_EACH_ITEM (ingest ? names : NULL, namespace)
+    g_autoptr(Ingest) ingest = services->ingest = ingest_new();
+    JS_EACH_ITEM (names, namespace)
         JS_EACH_ITEM (js_member(namespace.value, "Services"), service)
             if (!list_service(reconciler, js_string(namespace.value, "Namespace"),
                               js_string(service.value, "ServiceName"), services, error))
                 return false;
-    return ingest && ingest_commit(ingest, &(IngestResult){0}, error);
+    return mirror_merge(ingest, reconciler->db, error);
+}
+
+static bool drop_services(Db *db, const Json *held, GError **error)
+{
+    for (JsCursor entry = js_cursor(held);;) {
+        g_autoptr(Json) batch = json_object_new_object();
+        while (js_length(batch) < STEP_ROWS && js_next_member(&entry))
+            js_set(batch, entry.name, json_object_get(entry.value));
+        if (js_length(batch) == 0)
+            return true;
+        if (!db_perform(db, "api.mirror_drop_services", DB_ARGS(js_text(batch)), error))
+            return false;
+    }
 }
 
 bool reconcile_services(Reconciler *reconciler, GError **error)
@@ -255,8 +285,7 @@ bool reconcile_services(Reconciler *reconciler, GError **error)
         js_set_int(held, rows_text(rows, row, "key"), rows_int(rows, row, "modify_index"));
     Services services = {.held = held};
     if (!copy_services(reconciler, names, &services, error) ||
-        (js_length(held) &&
-         !db_perform(reconciler->db, "api.mirror_drop_services", DB_ARGS(js_text(held)), error)))
+        !drop_services(reconciler->db, held, error))
         return false;
 
     g_autoptr(Json) nothing = json_object_new_object();

@@ -26,3 +26,4 @@ G_GNUC_WARN_UNUSED_RESULT bool reconcile_services(Reconciler *reconciler, GError
 /* As ingest_add. A record that cannot be stored is logged and left out, so that it stops no other.
  */
 G_GNUC_WARN_UNUSED_RESULT bool mirror_add(Ingest *ingest, Json *record, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool mirror_merge(Ingest *ingest, Db *db, GError **error);

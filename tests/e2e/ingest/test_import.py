@@ -127,7 +127,7 @@ def test_half_a_surrogate_pair_becomes_the_replacement_character(stack):
     assert get_alloc(stack)["Name"] == "a\ufffd-\ufffdb"
 
 
-GOOD = lines(*many(200))  # several batches
+GOOD = lines(*many(200))  # several steps
 
 
 def test_progress_shows_on_a_terminal_and_is_cleared(stack):

@@ -1,7 +1,8 @@
 """`allocd import` of bad files, and imports that are slow or cut off."""
 import gzip
 import json
-import subprocess
+import os
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,8 @@ from polling import wait_until
 from private_schema.ingest import import_footprint
 from stack import SAMPLES
 
-GOOD = lines(*many(200))  # several batches
+GOOD = lines(*many(200))  # several steps
+SPILLING = lines(*many(500))  # more than is staged in memory
 BAD = {
     "wrong type": (lines({**ALLOC, "CreateTime": "1"}), "CreateTime: expected a whole number"),
     "bad id": (lines({**ALLOC, "NodeID": "n1"}), "NodeID: UUID must be 36 characters"),
@@ -61,22 +63,32 @@ def test_a_database_without_the_schema_is_told_to_migrate(stack):
     assert done.returncode == 1 and "run `allocd migrate`" in done.stderr
 
 
-STAGING = """SELECT pid FROM pg_stat_activity
-              WHERE application_name = 'allocd import' AND backend_xid IS NOT NULL"""
-
-
-def test_a_slow_import_holds_up_no_writer_and_a_lost_one_changes_nothing(stack):
-    with start_import(stack, stderr=subprocess.PIPE) as slow:
-        slow.stdin.write(GOOD)
+def test_a_slow_import_holds_up_no_writer_and_a_killed_one_leaves_nothing(stack, tmp_path):
+    with start_import(stack, env={"TMPDIR": str(tmp_path)}) as slow:
+        slow.stdin.write(SPILLING)
         slow.stdin.flush()
-        [(backend,)] = wait_until(lambda: stack.sql(STAGING), what="a staged batch")
+        descriptors = Path(f"/proc/{slow.pid}/fd")
+        wait_until(lambda: any(str(tmp_path) in os.readlink(fd) for fd in descriptors.iterdir()),
+                   what="a temporary file")
 
         import_text(stack, lines(ALLOC))
-        stack.sql("SELECT pg_terminate_backend(%s, 30000)", backend)
-        _, errors = slow.communicate(timeout=60)
+        slow.kill()
 
-    assert slow.returncode == 1 and "database unavailable" in errors
     assert list(listed(stack)) == [ID]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_cannot_be_staged_changes_nothing(stack, tmp_path):
+    before = import_footprint(stack)
+    done = stack.run("import", "-", input=SPILLING, env={"TMPDIR": str(tmp_path / "missing")})
+    assert done.returncode == 1 and f"cannot make a temporary file in {tmp_path}" in done.stderr
+    assert import_footprint(stack) == before
+
+
+def test_a_job_is_checked_though_a_like_one_came_before(stack):
+    for job in {"Job": {**ALLOC["Job"], "Priority": "1"}}, {"JOB": {"Priority": "1"}}:
+        done = stack.run("import", "-", input=lines(ALLOC, {**ALLOC, **job}))
+        assert done.returncode == 1 and "(record 2): Job.Priority: expected" in done.stderr
 
 
 @pytest.mark.parametrize("text", ["", "\ufeff \r\n\n"])

@@ -1,15 +1,13 @@
 """What one record of Nomad's may cost import, the mirror and a worker, and that it stops no other.
 A real Nomad sends no such records, so a stand-in does."""
 import json
-import threading
 import uuid
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from alloc_records import allocation, new_id, services_of
 from mirror_process import Mirror
+from nomad_stand_in import nomad_stand_in
 from polling import wait_until
 
 MIB = 1 << 20
@@ -30,36 +28,11 @@ def held(stack):
     return {row[0] for row in stack.sql("SELECT id::text FROM allocd.allocations")}
 
 
-class Answer(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path = self.path.split("?")[0]
-        body = self.server.replies.get(path, 404)
-        self.send_response(body if isinstance(body, int) else 200)
-        self.send_header("X-Nomad-Index", "20")
-        if path == "/v1/allocations" and "per_page=1000" in self.path:
-            self.send_header("X-Nomad-NextToken", "again")  # as releases before 1.10.2 can
-        self.end_headers()
-        with suppress(OSError):
-            self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
-        if path == "/v1/event/stream" or "wait=15s" in self.path:
-            self.server.over.wait()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def stand_in(module_stack):
     module_stack.empty()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Answer) as server:
-        server.over = threading.Event()
-        server.address = f"http://127.0.0.1:{server.server_address[1]}"
-        server.replies = {"/v1/namespaces": [{"Name": "default"}], "/v1/allocations": [],
-                          "/v1/services": []}
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with nomad_stand_in() as server:
         yield server
-        server.over.set()
-        server.shutdown()
 
 
 def test_a_record_may_have_values_up_to_the_limit(stack):

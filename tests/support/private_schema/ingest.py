@@ -1,5 +1,10 @@
 """What an import or a mirror writes."""
 import json
+from contextlib import contextmanager
+
+from private_schema.queries import first
+
+STEP_ROWS = 200
 
 
 def import_footprint(db):
@@ -9,9 +14,56 @@ def import_footprint(db):
                ARRAY(SELECT xmin::text FROM state.allocs ORDER BY id),
                ARRAY(SELECT xmin::text FROM state.services ORDER BY id),
                ARRAY(SELECT id FROM state.job_copies ORDER BY id),
-               ARRAY(SELECT name FROM state.namespaces ORDER BY name),
-               (SELECT count(*) FROM state.staged_allocs),
-               (SELECT count(*) FROM state.staged_jobs)""")
+               ARRAY(SELECT name FROM state.namespaces ORDER BY name)""")
+
+
+def rows_of_each_step(db, table):
+    """How many rows of the table each transaction wrote last, most first."""
+    return [count for count, in db.sql(
+        f"SELECT count(*) FROM state.{table} GROUP BY xmin::text ORDER BY 1 DESC")]
+
+
+@contextmanager
+def deletions_of_each_step(db, table):
+    """Gives a function that tells how many rows each transaction has deleted since, most first."""
+    db.sql(f"""
+        CREATE TABLE public.deletions (step xid8 DEFAULT pg_current_xact_id());
+        CREATE FUNCTION public.note_deletion() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            INSERT INTO public.deletions DEFAULT VALUES;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER note_deletion AFTER DELETE ON state.{table} FOR EACH ROW
+            EXECUTE FUNCTION public.note_deletion()""")
+    try:
+        yield lambda: [count for count, in db.sql(
+            "SELECT count(*) FROM public.deletions GROUP BY step ORDER BY 1 DESC")]
+    finally:
+        db.sql("DROP FUNCTION public.note_deletion CASCADE; DROP TABLE public.deletions")
+
+
+@contextmanager
+def one_step_a_connection(db):
+    """A connection's second transaction that writes allocations fails."""
+    db.sql("""
+        CREATE FUNCTION public.one_step() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            IF current_setting('test.step', true) <> pg_current_xact_id()::text THEN
+                RAISE EXCEPTION 'interrupted';
+            END IF;
+            PERFORM set_config('test.step', pg_current_xact_id()::text, false);
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER one_step AFTER INSERT OR UPDATE ON state.allocs
+            EXECUTE FUNCTION public.one_step()""")
+    try:
+        yield
+    finally:
+        db.sql("DROP FUNCTION public.one_step CASCADE")
+
+
+def mirror_cursor(db):
+    return first(db, "SELECT cursor FROM api.mirror_state()")
 
 
 def claim_mirror(db, address):
@@ -28,9 +80,12 @@ def delete_mirror(db):
 
 
 def mirror_namespaces(db, namespaces):
-    db.sql("SELECT api.mirror_namespaces(%s)", json.dumps(namespaces))
+    while first(db, "SELECT api.mirror_namespaces(%s)", json.dumps(namespaces)):
+        pass
 
 
 def drop(db, *allocs):
     """As a mirror does when Nomad has collected them."""
-    db.sql("SELECT api.mirror_drop_allocs(%s::uuid[])", [each["ID"] for each in allocs])
+    ids = [each["ID"] for each in allocs]
+    while ids:
+        del ids[:first(db, "SELECT api.mirror_drop_allocs(%s::uuid[])", ids)]

@@ -12,8 +12,7 @@ ALL_SCHEMAS = ["allocd", "state", "api"]
 MIGRATIONS = sorted((SQL / "migrations").glob("*.sql"))
 
 # Scratch space, and queues of work.
-EMPTY_AT_REST = {"staged_allocs", "staged_jobs", "staged_services", "staged_task_states",
-                 "allocs_to_repair"}
+EMPTY_AT_REST = {"allocs_to_repair"}
 
 # Columns whose values took a new form after the recording in tests/samples/tables.
 REFORMED = {}

@@ -16,7 +16,7 @@ Test(origin, no_other_code_names_the_column)
                         "     UNION ALL SELECT tgname, pg_get_triggerdef(oid) FROM pg_trigger"
                         ") AS code (name, text)"
                         " WHERE regexp_replace(text, '--[^\\n]*', '', 'g') ~ '\\mimported\\M'"),
-                "is_own store_staged_allocs trace_to_archive");
+                "is_own keep_collected store_allocs trace_to_archive");
 }
 
 /* Fails if the planner cannot see into the functions, or if they drift from the indexes. */

@@ -1,0 +1,76 @@
+"""The mirror writes in bounded steps, and its place in the stream follows what is stored."""
+import json
+
+import pytest
+
+from alloc_records import allocation, load, services_of
+from import_samples import listed
+from mirror_process import Mirror
+from nomad_stand_in import nomad_stand_in
+from polling import wait_until
+from private_schema.ingest import (STEP_ROWS, deletions_of_each_step, mirror_cursor,
+                                   one_step_a_connection, rows_of_each_step)
+
+BULK = "x" * 400_000
+
+
+@pytest.fixture
+def stand_in(module_stack):
+    module_stack.empty()
+    with nomad_stand_in() as server:
+        yield server
+
+
+def copy_once(stack, stand_in):
+    done = stack.run("mirror", stand_in.address, "--once")
+    assert done.returncode == 0, done.stderr
+
+
+def services(count):
+    service = {**services_of(allocation()["ID"])[0], "Namespace": "default", "ServiceName": "web"}
+    return [{**service, "ID": str(n)} for n in range(count)]
+
+
+def test_a_copy_goes_in_steps(module_stack, stand_in):
+    allocs = [allocation(Extra=BULK) for _ in range(4)]
+    stand_in.replies |= {f"/v1/allocation/{each['ID']}": each for each in allocs} | {
+        "/v1/allocations": [{"ID": each["ID"]} for each in allocs],
+        "/v1/namespaces": [{"Name": f"n{n}"} for n in range(STEP_ROWS + 2)],
+        "/v1/services": [{"Namespace": "default", "Services": [{"ServiceName": "web"}]}],
+        "/v1/service/web": services(STEP_ROWS + 1)}
+    copy_once(module_stack, stand_in)
+    assert rows_of_each_step(module_stack, "allocs") == [2, 2]
+    assert rows_of_each_step(module_stack, "services") == [STEP_ROWS, 1]
+    assert rows_of_each_step(module_stack, "namespaces") == [STEP_ROWS, 2, 1]
+
+
+@pytest.mark.parametrize("table, records, steps", [
+    ("allocs", [allocation() for _ in range(STEP_ROWS + 1)], [STEP_ROWS, 1]),
+    ("allocs", [allocation(Extra=BULK) for _ in range(4)], [3, 1]),
+    ("services", services(STEP_ROWS + 1), [STEP_ROWS, 1]),
+    ("namespaces", [allocation(Namespace=name) for name in "ab"], [1, 1]),
+], ids=["allocations", "large allocations", "services", "namespaces"])
+def test_what_nomad_lacks_is_dropped_in_steps(module_stack, stand_in, table, records, steps):
+    load(module_stack, records)
+    with deletions_of_each_step(module_stack, table) as deleted:
+        copy_once(module_stack, stand_in)
+        assert deleted() == steps
+
+
+def test_the_cursor_waits_for_the_last_step_of_a_batch(module_stack, stand_in, tmp_path):
+    allocs = [allocation(50, Extra=BULK) for _ in range(3)]
+    stand_in.replies["/v1/allocations"] = [{"ID": each["ID"], "ModifyIndex": 50} for each in allocs]
+    stand_in.replies["/v1/event/stream"] = json.dumps({"Index": 50, "Events": [
+        {"Topic": "Allocation", "Type": "AllocationUpdated", "Index": 50,
+         "Payload": {"Allocation": each}} for each in allocs]}) + "\n"
+    mirror = None
+    try:
+        with one_step_a_connection(module_stack):
+            mirror = Mirror(module_stack, stand_in.address, "", tmp_path / "log")
+            mirror.await_log("interrupted")
+            assert (len(listed(module_stack)), mirror_cursor(module_stack)) == (2, 0)
+        wait_until(lambda: mirror_cursor(module_stack) == 50, what="the cursor to pass the batch")
+        assert len(listed(module_stack)) == 3
+    finally:
+        if mirror:
+            mirror.close()
