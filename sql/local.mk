@@ -20,7 +20,8 @@ embedded += \
 	sql/migrations/0019_planning.sql \
 	sql/migrations/0020_job_removal.sql \
 	sql/migrations/0021_node_steps.sql \
-	sql/migrations/0022_import_steps.sql
+	sql/migrations/0022_import_steps.sql \
+	sql/migrations/0023_job_templates.sql
 
 # In the order in which they load.
 embedded += \
@@ -29,6 +30,7 @@ embedded += \
 	sql/core/counter.sql \
 	sql/core/changes.sql \
 	sql/core/steps.sql \
+	sql/core/marks.sql \
 	sql/core/origin.sql \
 	sql/core/listings.sql \
 	sql/history/partitions.sql \
@@ -36,6 +38,7 @@ embedded += \
 	sql/ingest/old_records.sql \
 	sql/allocs/status.sql \
 	sql/allocs/row.sql \
+	sql/allocs/job_copies.sql \
 	sql/allocs/allocs.sql \
 	sql/allocs/collected.sql \
 	sql/allocs/services.sql \
@@ -44,13 +47,20 @@ embedded += \
 	sql/ingest/steps.sql \
 	sql/allocs/range.sql \
 	sql/allocs/list.sql \
+	sql/jobs/states.sql \
 	sql/jobs/jobs.sql \
 	sql/nodes/nodes.sql \
+	sql/scheduler/queue.sql \
+	sql/scheduler/requests.sql \
+	sql/scheduler/room.sql \
+	sql/scheduler/blocked.sql \
+	sql/scheduler/snapshots.sql \
 	sql/scheduler/plans.sql \
 	sql/acl/audit.sql \
 	sql/nodes/relay.sql \
 	sql/allocs/transitions.sql \
 	sql/jobs/sources.sql \
+	sql/jobs/stops.sql \
 	sql/jobs/writes.sql \
 	sql/nodes/lost_allocs.sql \
 	sql/nodes/settling.sql \
@@ -69,7 +79,10 @@ embedded += \
 	sql/secrets/variables.sql \
 	sql/history/event_matching.sql \
 	sql/history/task_events.sql \
-	sql/history/history.sql \
+	sql/history/deltas.sql \
+	sql/history/states.sql \
+	sql/history/recording.sql \
+	sql/history/state_repair.sql \
 	sql/history/event_stream.sql \
 	sql/history/retention.sql \
 	sql/ingest/mirror.sql \

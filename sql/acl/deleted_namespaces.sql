@@ -17,34 +17,39 @@ LANGUAGE sql STABLE AS $$
     SELECT c.oid::regclass,
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'prepare_row')
       FROM pg_class AS c JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attname = 'namespace'
-     WHERE c.relnamespace = 'state'::regnamespace AND c.relkind = 'r'
+     WHERE c.relnamespace = 'state'::regnamespace AND c.relkind IN ('r', 'p')
+       AND NOT c.relispartition
      ORDER BY c.relname <> 'jobs', 2 DESC, c.relname
 $$;
 COMMENT ON FUNCTION state.namespaced_tables IS
     'The tables with a column `namespace`, in the order in which they are archived. Jobs go first, '
     'since the scheduler must not find a job without its allocations.';
 
-CREATE FUNCTION state.without_records(namespaces text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION state.without_records(namespaces text[], since timestamptz DEFAULT '-infinity')
+RETURNS text[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    each_table regclass;
+    part record;
 BEGIN
-    FOR each_table IN SELECT name FROM state.namespaced_tables() LOOP
+    FOR part IN SELECT name, key FROM state.namespaced_tables()
+                  LEFT JOIN state.partitioned_tables() ON parent = name
+    LOOP
         EXIT WHEN namespaces = '{}';
         EXECUTE format('SELECT ARRAY(SELECT n FROM unnest($1) AS n
-                                      WHERE NOT EXISTS (SELECT FROM %s WHERE namespace = n OFFSET 0))',
-                       each_table) INTO namespaces USING namespaces;
+                                      WHERE NOT EXISTS (SELECT FROM %s WHERE namespace = n %s OFFSET 0))',
+                       part.name, 'AND ' || quote_ident(part.key) || ' >= $2')
+           INTO namespaces USING namespaces, since;
     END LOOP;
     RETURN namespaces;
 END $$;
 COMMENT ON FUNCTION state.without_records IS
-    'Those of the namespaces that have no row in any table.';
+    'Those of the namespaces that have no row in any table. In a table that is partitioned by time, '
+    'only the rows from `since` on count.';
 
 CREATE FUNCTION state.move_to_archive(deleted text, OUT more boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-    -- The rows that one step may move. A row of a table with triggers counts as ten.
-    budget integer := 500;
+    -- The rows that one step may move. A row of a table with triggers counts as four.
+    budget integer := state.step_rows();
     target text;
     part record;
     cost integer;
@@ -57,12 +62,14 @@ BEGIN
         RETURN;
     END IF;
 
-    -- Pruning locks rows before it takes the counter, so waiting for a row could deadlock.
+    -- A row that is being pruned is left for a later step. A ctid is unique only in its partition.
     FOR part IN SELECT * FROM state.namespaced_tables() LOOP
-        cost := CASE WHEN part.is_served THEN 10 ELSE 1 END;
-        EXECUTE format('UPDATE %1$s SET namespace = $2
-                         WHERE ctid = ANY (ARRAY(SELECT ctid FROM %1$s WHERE namespace = $1
-                                                  LIMIT $3 FOR UPDATE SKIP LOCKED))', part.name)
+        cost := CASE WHEN part.is_served THEN 4 ELSE 1 END;
+        EXECUTE format('WITH picked AS (SELECT tableoid, ctid FROM %1$s WHERE namespace = $1
+                                         LIMIT $3 FOR UPDATE SKIP LOCKED)
+                        UPDATE %1$s SET namespace = $2
+                         WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
+                           AND ((tableoid, ctid) IN (TABLE picked)) IS TRUE', part.name)
         USING deleted, target, budget / cost;
         GET DIAGNOSTICS moved = ROW_COUNT;
         budget := budget - moved * cost;
@@ -85,6 +92,7 @@ CREATE FUNCTION api.namespace_clear(wanted text, OUT more boolean) LANGUAGE plpg
 BEGIN
     more := EXISTS (SELECT FROM state.deleted_namespaces WHERE name = wanted AND is_moving);
     IF more THEN
+        PERFORM state.begin_step();
         more := state.move_to_archive(wanted);
     END IF;
 END $$;
@@ -95,20 +103,23 @@ COMMENT ON FUNCTION api.namespace_clear IS
 CREATE FUNCTION api.archives_tend(OUT more boolean) LANGUAGE plpgsql AS $$
 DECLARE
     moving text := (SELECT name FROM state.deleted_namespaces WHERE is_moving ORDER BY id LIMIT 1);
+    horizon timestamptz := (SELECT recorded_at FROM state.history_horizon);
     emptied text[];
 BEGIN
     more := moving IS NOT NULL;
     IF more THEN
+        PERFORM state.begin_step();
         PERFORM state.move_to_archive(moving);
         RETURN;
     END IF;
 
     emptied := state.without_records(ARRAY(SELECT archive FROM state.deleted_namespaces
-                                            WHERE NOT is_moving));
+                                            WHERE NOT is_moving), horizon);
     IF emptied <> '{}' THEN
+        PERFORM state.begin_step();
         PERFORM state.log_topic('namespaces/deleted');
         DELETE FROM state.deleted_namespaces
-         WHERE archive IN (SELECT unnest(state.without_records(emptied[:100])));
+         WHERE archive IN (SELECT unnest(state.without_records(emptied[:100], horizon)));
     END IF;
 END $$;
 COMMENT ON FUNCTION api.archives_tend IS
@@ -159,7 +170,8 @@ CREATE TRIGGER on_truncation BEFORE TRUNCATE ON state.namespaces
     EXECUTE FUNCTION state.refuse_truncation();
 
 -- The triggers for a record that is written. Triggers fire in the order of their names, so these
--- come after prepare_row, which has taken the namespace from the document.
+-- come after prepare_row, which has taken the namespace from the document. A WHEN clause is planned
+-- anew for each statement, so those here call no function that would be inlined.
 
 CREATE FUNCTION state.send_to_archive() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -194,7 +206,7 @@ BEGIN
             CREATE TRIGGER send_to_archive BEFORE UPDATE OF namespace ON %1$s FOR EACH ROW
                 EXECUTE FUNCTION state.send_to_archive();
             CREATE TRIGGER stay_in_archive BEFORE UPDATE ON %1$s FOR EACH ROW
-                WHEN (state.is_archive(OLD.namespace)) EXECUTE FUNCTION state.stay_in_archive()
+                WHEN (strpos(OLD.namespace, '~') > 0) EXECUTE FUNCTION state.stay_in_archive()
         $triggers$, served);
     END LOOP;
 END $$;
@@ -247,25 +259,44 @@ COMMENT ON FUNCTION state.trace_service IS
 CREATE TRIGGER trace_to_archive BEFORE INSERT ON state.services FOR EACH ROW
     EXECUTE FUNCTION state.trace_service();
 
-CREATE FUNCTION state.return_from_archives(remade text, born bigint) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.return_from_archives(remade text, born bigint, OUT more boolean)
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     ids uuid[] := ARRAY(SELECT a.id FROM state.deleted_namespaces AS d
                           JOIN state.allocs AS a ON a.namespace = d.archive
-                         WHERE d.name = remade AND a.create_index >= born AND NOT state.is_own(a));
+                         WHERE d.name = remade AND a.create_index >= born AND NOT state.is_own(a)
+                         LIMIT state.step_rows() / 4);
+    states integer;
+    events integer;
 BEGIN
-    IF ids <> '{}' THEN
-        UPDATE state.counter SET keeps_indexes = true;
+    more := ids <> '{}';
+    IF NOT more THEN
+        RETURN;
+    END IF;
+    PERFORM state.begin_step();
+
+    UPDATE state.alloc_history SET namespace = remade
+     WHERE (id, replaced_at) IN (SELECT id, replaced_at FROM state.alloc_history
+                                  WHERE alloc_id = ANY (ids) AND namespace <> remade
+                                  LIMIT state.step_rows());
+    GET DIAGNOSTICS states = ROW_COUNT;
+    UPDATE state.task_events SET namespace = remade
+     WHERE (id, recorded_at) IN (SELECT id, recorded_at FROM state.task_events
+                                  WHERE alloc_id = ANY (ids) AND namespace <> remade
+                                  LIMIT state.step_rows());
+    GET DIAGNOSTICS events = ROW_COUNT;
+
+    -- The allocations go last, since the next step finds its work by them.
+    IF greatest(states, events) < state.step_rows() THEN
+        PERFORM state.keep_indexes(true);
         UPDATE state.allocs SET document = document WHERE id = ANY (ids);
-        UPDATE state.counter SET keeps_indexes = false;
-        UPDATE state.alloc_history SET namespace = remade WHERE alloc_id = ANY (ids);
-        UPDATE state.task_events SET namespace = remade WHERE alloc_id = ANY (ids);
+        PERFORM state.keep_indexes(false);
     END IF;
 END $$;
 COMMENT ON FUNCTION state.return_from_archives IS
-    'Takes mirrored allocations that belong to a namespace made anew at index `born` out of its '
-    'namesake''s archives. A mirror may store them before it learns that the old namespace is '
-    'gone.';
+    'A step in taking mirrored allocations that belong to a namespace made anew at index `born` out '
+    'of its namesake''s archives. A mirror may store them before it learns that the old namespace '
+    'is gone. Call again while `more`.';
 
 -- Nothing runs in a deleted namespace, whether its records have moved yet or not.
 
@@ -277,7 +308,11 @@ END $$;
 
 CREATE FUNCTION state.keep_finished() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    NEW.document := OLD.document || jsonb_build_object('AllocModifyIndex', state.write_index());
+    IF state.is_own(OLD) AND NOT state.has_finished(NEW.document->>'ClientStatus')
+       AND state.is_deleted(OLD.namespace) THEN
+        NEW := OLD;
+        NEW.document := OLD.document || jsonb_build_object('AllocModifyIndex', state.write_index());
+    END IF;
     RETURN NEW;
 END $$;
 COMMENT ON FUNCTION state.keep_finished IS
@@ -285,9 +320,7 @@ COMMENT ON FUNCTION state.keep_finished IS
     'AllocModifyIndex makes the node fetch it, and so stop it.';
 
 CREATE TRIGGER keep_finished BEFORE UPDATE OF document ON state.allocs FOR EACH ROW
-    WHEN (state.is_own(OLD) AND state.has_finished(OLD.client_status)
-          AND NOT state.has_finished(NEW.document->>'ClientStatus') AND state.is_deleted(OLD.namespace))
-    EXECUTE FUNCTION state.keep_finished();
+    WHEN (OLD.finish_time IS NOT NULL) EXECUTE FUNCTION state.keep_finished();
 
 CREATE FUNCTION state.withhold_eval() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

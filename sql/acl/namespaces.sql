@@ -49,18 +49,19 @@ CREATE FUNCTION state.require_idle(doomed text, place text) RETURNS void LANGUAG
 DECLARE
     heading text := format('namespace "%s" has non-terminal jobs%s', doomed, place);
 BEGIN
-    PERFORM state.fail(409, format('%s: allocation %s has not finished', heading, a.id))
-       FROM state.allocs AS a
-      WHERE a.namespace = doomed AND state.is_own(a) AND NOT state.has_finished(a.client_status);
-    PERFORM state.fail(409, format('%s: job %s is not dead', heading, to_json(j.id)))
-       FROM state.jobs AS j
-      WHERE j.namespace = doomed AND state.job_status(j) <> 'dead';
+    IF EXISTS (SELECT FROM state.busy_namespaces WHERE name = doomed) THEN
+        PERFORM state.fail(409, format('%s: allocation %s has not finished', heading, a.id))
+           FROM state.allocs AS a
+          WHERE a.namespace = doomed AND state.is_own(a) AND NOT state.has_finished(a.client_status);
+    END IF;
+    PERFORM state.fail(409, format('%s: job %s is not dead', heading, to_json(job_id)))
+       FROM state.job_states WHERE namespace = doomed AND status <> 'dead';
     PERFORM state.fail(409, format('namespace "%s" contains at least one variable', doomed))
        FROM state.variables WHERE namespace = doomed;
 END $$;
 COMMENT ON FUNCTION state.require_idle IS
     'Fails if the namespace has an unfinished allocation of allocd''s own, a job that is not dead, '
-    'or a variable.';
+    'or a variable. It reads none of their rows unless it fails.';
 
 CREATE FUNCTION api.namespace_delete(doomed text, region text, OUT index bigint)
 LANGUAGE plpgsql AS $$

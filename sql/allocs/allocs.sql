@@ -1,34 +1,5 @@
 -- Reading allocations by id, and the copies of their jobs.
 
-CREATE OR REPLACE FUNCTION state.job_copy(job jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    job_digest bytea := sha256(convert_to(job::text, 'UTF8'));
-    copy bigint := (SELECT id FROM state.job_copies WHERE digest = job_digest);
-BEGIN
-    IF copy IS NULL AND job IS NOT NULL THEN
-        INSERT INTO state.job_copies (digest, document) VALUES (job_digest, job)
-        RETURNING id INTO copy;
-    END IF;
-    RETURN copy;
-END $$;
-COMMENT ON FUNCTION state.job_copy IS
-    'The copy with this content, made if need be. The caller holds the counter.';
-
-CREATE FUNCTION state.drop_unused_copies(copies bigint[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM state.job_copies AS j
-     WHERE id = ANY (copies)
-       AND NOT EXISTS (SELECT FROM state.allocs WHERE job_copy = j.id OFFSET 0)
-       AND NOT EXISTS (SELECT FROM state.collected_allocs WHERE job_copy = j.id OFFSET 0);
-END $$;
-
-CREATE OR REPLACE FUNCTION state.refuse_edit() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE EXCEPTION 'a job copy never changes: point the allocation at state.job_copy(new job)';
-END $$;
-CREATE OR REPLACE TRIGGER refuse_edit BEFORE UPDATE ON state.job_copies
-    EXECUTE FUNCTION state.refuse_edit();
-
 CREATE FUNCTION state.job_outline(alloc uuid) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
@@ -51,10 +22,10 @@ COMMENT ON FUNCTION state.job_outline IS
 
 CREATE OR REPLACE FUNCTION state.alloc_json(a state.allocs, job jsonb) RETURNS text
 LANGUAGE sql STABLE
-RETURN left(state.whole_text(a.document, CASE WHEN state.is_own(a) THEN a.details
-                                              ELSE state.with_total_resources(a.details) END,
-                             a.task_states), -1)
-       || ',"Job":' || coalesce(job, state.job_outline(a.id))::text || '}';
+RETURN '{"Job":' || coalesce(job, state.job_outline(a.id))::text || ',' || right(state.whole_text(
+           a.document,
+           CASE WHEN state.is_own(a) THEN a.details ELSE state.with_total_resources(a.details) END,
+           a.task_states), -1);
 COMMENT ON FUNCTION state.alloc_json IS
     'As a node''s list gives it. `nomad node status` needs Resources, which an imported stub lacks.';
 
@@ -65,7 +36,7 @@ LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT a.namespace COLLATE "default", a.modify_index, a.written_index,
-           (SELECT last_index FROM state.table_indexes WHERE name = 'allocs'), a.body, a.job_copy,
+           (SELECT state.table_index('allocs')), a.body, a.job_copy,
            (SELECT encode(substr(digest, 1, 24), 'hex') FROM state.job_copies WHERE id = a.job_copy),
            CASE WHEN a.job_copy IS NULL AND a.body IS NOT NULL THEN state.job_outline(wanted)::text END
       FROM unnest(ids) WITH ORDINALITY AS given (wanted, place)
@@ -84,11 +55,4 @@ BEGIN
     RETURN QUERY SELECT wanted, j.document::text
                    FROM unnest(ids) AS wanted,
                         LATERAL (SELECT document FROM state.job_copies WHERE id = wanted OFFSET 0) AS j;
-END $$;
-
-CREATE FUNCTION api.allocs_namespaces(ids uuid[]) RETURNS TABLE (namespace text)
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN QUERY SELECT (SELECT a.namespace COLLATE "default" FROM state.allocs AS a WHERE id = wanted)
-                   FROM unnest(ids) WITH ORDINALITY AS given (wanted, place) ORDER BY place;
 END $$;

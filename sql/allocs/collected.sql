@@ -2,16 +2,22 @@
 -- state.collected_allocs, until retention removes it or an import brings the allocation back.
 
 CREATE FUNCTION state.keep_collected() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    seen timestamptz := state.ensure_partition('state.alloc_history', clock_timestamp());
 BEGIN
     INSERT INTO state.collected_allocs (
         id, create_index, modify_index, written_index, create_time, modify_time, finish_time,
         namespace, job_id, task_group, node_id, deployment_id, name, eval_id, client_status,
         desired_status, job_copy, job_type, job_version, imported, fidelity, stub_digest, document,
-        details, task_states, collected_at)
+        details, task_states, collected_at,
+        state_id, state_index, state_depth, changed_at, created_at, reserved_cpu, reserved_memory_mb)
     SELECT id, create_index, modify_index, written_index, create_time, modify_time, finish_time,
            namespace, job_id, task_group, node_id, deployment_id, name, eval_id, client_status,
            desired_status, job_copy, job_type, job_version, imported, fidelity, stub_digest, document,
-           details, task_states, clock_timestamp()
+           details, task_states, seen,
+           -- The row is also the allocation's last state: see sql/history/states.sql.
+           nextval('state.state_ids'), (SELECT state.write_index()), state_depth + 1,
+           greatest(changed_at, seen), created_at, reserved_cpu, reserved_memory_mb
       FROM old_rows;
     RETURN NULL;
 END $$;

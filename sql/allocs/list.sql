@@ -13,6 +13,17 @@ RETURN '{"ID": "id::text COLLATE \"C\"", "Namespace": "namespace", "JobID": "job
          "JobType": "job_type COLLATE \"C\"", "JobVersion": "job_version",
          "EvalID": "eval_id", "Name": "name"}'::jsonb ->> member;
 
+CREATE FUNCTION state.job_create_index(in_namespace text, job text) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT create_index FROM state.job_states WHERE (namespace, job_id) = (in_namespace, job));
+END $$;
+
+CREATE FUNCTION state.is_of_purged_job(a state.allocs) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT state.is_own(a) AND state.job_create_index(a.namespace, a.job_id) > a.create_index IS TRUE
+$$;
+COMMENT ON FUNCTION state.is_of_purged_job IS 'Whether its job was purged, and another has the id now.';
+
 CREATE FUNCTION state.alloc_condition(condition jsonb, place text[] DEFAULT '{}')
 RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -21,6 +32,8 @@ DECLARE
 BEGIN
     IF condition IS NULL THEN
         RETURN 'true';
+    ELSIF condition ? 'of_current_job' THEN
+        RETURN 'NOT state.is_of_purged_job(source)';
     ELSIF joint IS NULL THEN
         IF state.alloc_column(condition->>'member') IS NULL
            OR condition->>'is' <> ALL ('{=,<>,<,<=,>,>=}') THEN
@@ -110,7 +123,7 @@ DECLARE
     touched text[] := ARRAY(SELECT topic FROM api.changes_since(seen)
                              WHERE topic = '*' OR topic LIKE 'alloc/%');
 BEGIN
-    counter := (SELECT last_index FROM state.counter);
+    counter := state.last_index();
     table_index := state.table_index('allocs');
     is_whole := '*' = ANY (touched);
     is_too_large := is_whole AND (SELECT reltuples >= most_rows FROM pg_class

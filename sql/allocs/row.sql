@@ -21,10 +21,11 @@ RETURN document || details
                ELSE jsonb_build_object('TaskStates', task_states::jsonb) END;
 COMMENT ON FUNCTION state.whole(jsonb, jsonb, text) IS 'An allocation less its job.';
 
+-- `left` and `substr` count every character of a text, and `right` does not.
 CREATE OR REPLACE FUNCTION state.whole_text(document jsonb, details jsonb, task_states text)
 RETURNS text LANGUAGE sql STABLE
 RETURN left(document::text, -1) || coalesce(', "TaskStates": ' || task_states, '')
-       || coalesce(', ' || nullif(substr(details::text, 2), '}'), '}');
+       || coalesce(', ' || nullif(right(details::text, -1), '}'), '}');
 COMMENT ON FUNCTION state.whole_text(jsonb, jsonb, text) IS 'As state.whole, without parsing any text.';
 
 CREATE FUNCTION state.whole(a state.allocs) RETURNS jsonb LANGUAGE sql STABLE
@@ -125,8 +126,9 @@ BEGIN
     NEW.finish_time := CASE WHEN state.has_finished(NEW.client_status)
                             THEN coalesce(OLD.finish_time, NEW.modify_time) END;
     NEW.stub := state.stub(d, NEW.job_type, NEW.job_version);
-    NEW.stub_digest := hashtextextended(NEW.stub || coalesce(NEW.task_states, 'null'),
-                                        NEW.written_index);
+    -- No two committed versions of a row have the same written_index, so this also stands for the
+    -- members that a list appends to the stub.
+    NEW.stub_digest := hashtextextended(NEW.stub, NEW.written_index);
     RETURN NEW;
 END $$;
 

@@ -2,11 +2,19 @@
 -- bounded number of rows. Larger work is a series of steps, each a transaction of its own, and what
 -- is left to do is in the tables, so that any worker can take the next step.
 --
+-- A step's queries must stay cheap whatever the statistics say, and those lag far behind a large
+-- write. So a step finds its rows by key, and wraps any other condition in `IS TRUE`, which keeps
+-- the planner from using that condition's index.
+--
 -- Writers lock in one order: the turn for a step, then the counter, then rows.
 
-CREATE FUNCTION state.step_rows() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 200;
+CREATE FUNCTION state.step_rows() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 100;
 COMMENT ON FUNCTION state.step_rows IS
     'The most records of one kind that a step writes. The same as STEP_ROWS in src/db/step.h.';
+
+CREATE FUNCTION state.step_bytes() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 1 << 20;
+COMMENT ON FUNCTION state.step_bytes IS
+    'A step takes no further record once it has this much. The same as STEP_BYTES in src/db/step.h.';
 
 CREATE FUNCTION state.begin_step(above bigint DEFAULT 0) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN

@@ -40,6 +40,8 @@ LANGUAGE sql IMMUTABLE AS $$
            ('nodes',               'nodes',        NULL),
            ('node',                'nodes',        'id'),
 
+           ('room',                'room',         NULL), -- a waiting job may be worth planning
+
            ('policies',            'policies',     NULL),
            ('policy',              'policies',     'name'),
 

@@ -1,10 +1,36 @@
 -- The event stream, which is read from history.
 
+-- Indexes rise with ids, so a binary search finds the place, and no table needs an index for it.
+CREATE FUNCTION state.last_state_before(from_index bigint, low bigint) RETURNS bigint
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off AS $$
+DECLARE
+    high bigint;
+    middle bigint;
+    probe record;
+BEGIN
+    SELECT id, index INTO probe FROM state.alloc_states ORDER BY id DESC LIMIT 1;
+    IF NOT FOUND OR from_index = 0 OR probe.index < from_index THEN
+        RETURN greatest(low, probe.id);
+    END IF;
+    high := probe.id;
+    WHILE low < high LOOP
+        middle := high - (high - low) / 2;
+        SELECT id, index INTO probe FROM state.alloc_states WHERE id >= middle ORDER BY id LIMIT 1;
+        IF probe.index < from_index THEN
+            low := probe.id;
+        ELSE
+            high := middle - 1;
+        END IF;
+    END LOOP;
+    RETURN low;
+END $$;
+COMMENT ON FUNCTION state.last_state_before IS
+    'The id of the last state with a lower index, or for 0 of the last of all; at least `low`.';
+
 CREATE FUNCTION api.events_start(from_index bigint, OUT cursor bigint) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     horizon state.history_horizon := (SELECT h FROM state.history_horizon AS h);
-    first_wanted bigint := (SELECT id FROM state.alloc_history
-                             WHERE from_index > 0 AND index >= from_index ORDER BY index, id LIMIT 1);
     -- The first index of a gap is also where a subscriber resumes that has lost nothing, so it is
     -- refused only if writes are known to be lost. A counter that has moved is about to skip.
     last_kept bigint := coalesce(
@@ -23,40 +49,37 @@ BEGIN
         PERFORM state.fail(400, format('index %s is too old: events are kept from index %s',
                                        from_index, horizon.index + 1));
     END IF;
-    cursor := greatest(horizon.id, (SELECT max(id) FROM state.alloc_history
-                                     WHERE id < coalesce(first_wanted, 9223372036854775807)));
+    cursor := state.last_state_before(from_index, horizon.id);
 END $$;
 COMMENT ON FUNCTION api.events_start IS
     'The cursor from which a subscriber gets the events of `from_index` on; for 0, only new ones. '
-    'A cursor is the id of a row of history, or of the last row that retention has passed.';
+    'A cursor is the id of a state, or of the last one that retention has passed.';
 
 CREATE FUNCTION api.events_after(after bigint, from_index bigint, namespaces text[], keys text[],
                                  most_rows integer)
-RETURNS TABLE (cursor bigint, index bigint, event json) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (cursor bigint, index bigint, event text) LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off AS $$
 DECLARE
     horizon bigint := (SELECT id FROM state.history_horizon);
 BEGIN
     IF after < horizon THEN
         PERFORM state.fail(400, 'the subscriber has fallen behind what is kept');
-    ELSIF after > horizon AND NOT EXISTS (SELECT FROM state.alloc_history WHERE id = after) THEN
+    ELSIF after > horizon AND NOT EXISTS (SELECT FROM state.alloc_states WHERE id = after) THEN
         PERFORM state.fail(400, 'the subscriber has passed events that the database has lost');
     END IF;
     RETURN QUERY
-    SELECT h.id, h.index,
-           (SELECT json_build_object(
-                       'FilterKeys', json_build_array(h.job_id, coalesce(s.document->>'DeploymentID', '')),
-                       'Index', h.index, 'Key', h.alloc_id, 'Namespace', h.namespace,
-                       'Payload', json_build_object('Allocation', s.document),
-                       'Topic', 'Allocation', 'Type', h.event_type)
-              FROM state.alloc_snapshots AS s
-             WHERE s.history_id = h.id AND h.index >= from_index
-               AND state.in_namespaces(namespaces, h.namespace)
-               AND (keys IS NULL
-                    OR keys && ARRAY[h.alloc_id::text, h.job_id COLLATE "default",
-                                     s.document->>'DeploymentID']))
-      FROM state.alloc_history AS h
-     WHERE h.id > after
-     ORDER BY h.id LIMIT most_rows;
+    SELECT s.id, s.index,
+           CASE WHEN s.index >= from_index AND state.in_namespaces(namespaces, s.namespace)
+                     AND (keys IS NULL OR keys && ARRAY[s.alloc_id::text, s.job_id COLLATE "default",
+                                                        nullif(s.deployment_id, '')])
+                THEN format('{"FilterKeys":[%s,%s],"Index":%s,"Key":"%s","Namespace":%s,'
+                            '"Payload":{"Allocation":', to_json(s.job_id), to_json(s.deployment_id),
+                            s.index, s.alloc_id, to_json(s.namespace))
+                     || CASE WHEN s.is_keyframe THEN state.whole_text(s.document, s.details, s.task_states)
+                             ELSE state.whole_state(s.alloc_id, s.id) END
+                     || format('},"Topic":"Allocation","Type":"%s"}', s.event) END
+      FROM (SELECT * FROM state.alloc_states WHERE id > after ORDER BY id LIMIT most_rows) AS s
+     ORDER BY s.id;
 END $$;
 COMMENT ON FUNCTION api.events_after IS
-    'The next rows of history. `event` is NULL for one that this subscriber does not get.';
+    'The next states. `event` is NULL for one that this subscriber does not get.';

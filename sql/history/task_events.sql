@@ -17,12 +17,23 @@ CREATE TYPE api.event_windows AS (
     seen        timestamptz  -- when it is recorded
 );
 
+-- Parsing is the largest cost of recording, and these members are half of a usual event. The text
+-- can match nowhere else: its quotes are unescaped, and an event's Details hold no number.
+CREATE FUNCTION state.parse_for_events(task_states text) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN replace(task_states COLLATE "C",
+               ', "KillError": "", "KillReason": "", "SetupError": "", "StartDelay": 0, "TaskSignal": ""'
+               ', "VaultError": "", "DriverError": "", "KillTimeout": 0, "DownloadError": ""'
+               ', "DriverMessage": "", "FailedSibling": "", "GenericSource": "", "RestartReason": ""',
+               '')::jsonb;
+COMMENT ON FUNCTION state.parse_for_events IS
+    'Task states as jsonb, perhaps without some empty members of events that are not recorded.';
+
 CREATE FUNCTION state.new_events(w api.event_windows, since timestamptz)
 RETURNS TABLE (task text, place bigint, at timestamptz, about timestamptz, event jsonb)
 LANGUAGE sql STABLE AS $$
     SELECT t.name, e.*
       FROM (SELECT key, left(key, 256) AS name, value, nullif(value->'Events', 'null') AS events
-              FROM jsonb_each(nullif(w.given::jsonb, 'null')) OFFSET 0) AS t,
+              FROM jsonb_each(nullif(state.parse_for_events(w.given), 'null')) OFFSET 0) AS t,
            LATERAL (
                SELECT array_agg(time # digest) AS keys, min(time) AS first, max(time) AS last
                  FROM (SELECT state.event_time(event) AS time,
@@ -75,7 +86,7 @@ COMMENT ON FUNCTION state.no_events_before IS
 
 CREATE FUNCTION state.record_windows(windows api.event_windows[]) RETURNS void LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET enable_memoize = off SET jit = off AS $$
+SET enable_nestloop = on SET enable_memoize = off SET jit = off AS $$
 DECLARE
     since timestamptz := state.no_events_before(windows);
 BEGIN
@@ -92,12 +103,6 @@ END $$;
 COMMENT ON FUNCTION state.record_windows IS
     'Records the new events of these records, which were seen at one time and are each of another '
     'allocation. The caller holds the counter.';
-
-CREATE FUNCTION state.record_events(alloc uuid, in_namespace text, job text, task_states jsonb)
-RETURNS void LANGUAGE sql AS $$
-    SELECT state.record_windows(ARRAY[ROW(alloc, in_namespace, job, NULL, task_states, NULL, NULL,
-                                          clock_timestamp())::api.event_windows])
-$$;
 
 -- Events that never reach a stored row: those of a record that an import passes over, and those
 -- before the last ten of an agent's report.

@@ -4,47 +4,12 @@
 CREATE FUNCTION state.repair_documents() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM state.write_index();
-    UPDATE state.counter SET keeps_indexes = true;
+    PERFORM state.keep_indexes(true);
     UPDATE state.allocs SET details = state.complete_alloc(details)
      WHERE id IN (TABLE state.allocs_to_repair) AND details <> state.complete_alloc(details);
     PERFORM state.complete_jobs(ARRAY(TABLE state.allocs_to_repair));
-    UPDATE state.counter SET keeps_indexes = false;
+    PERFORM state.keep_indexes(false);
 END $$;
-
-CREATE FUNCTION state.repair_states(alloc uuid) RETURNS void LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-    job bigint := coalesce((SELECT job_copy FROM state.allocs WHERE id = alloc),
-                           (SELECT job_copy FROM state.collected_allocs WHERE id = alloc));
-BEGIN
-    WITH told AS (
-        SELECT h.id, h.recorded_at, r.cpu, r.memory_mb,
-               state.past_time((s.document->>'CreateTime')::bigint, h.recorded_at) AS created_at,
-               CASE WHEN h.gone THEN h.recorded_at
-                    ELSE state.changed_at(s.document, job, h.recorded_at) END AS moment
-          FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
-               state.reserved(s.document, job) AS r
-         WHERE h.alloc_id = alloc
-    ), begun AS (
-        SELECT id, recorded_at, created_at, coalesce(cpu, max(cpu) OVER ()) AS cpu,
-               coalesce(memory_mb, max(memory_mb) OVER ()) AS memory_mb,
-               CASE WHEN moment IS NOT NULL THEN max(moment) OVER (ORDER BY id) END AS changed_at
-          FROM told
-    ), ended AS (
-        SELECT *, coalesce(lead(coalesce(changed_at, recorded_at)) OVER (ORDER BY id),
-                           'infinity') AS ended_at
-          FROM begun
-    )
-    UPDATE state.alloc_history AS h
-       SET (cpu, memory_mb, created_at, changed_at, ended_at)
-           = (e.cpu, e.memory_mb, e.created_at, e.changed_at, e.ended_at)
-      FROM ended AS e
-     WHERE h.id = e.id AND (h.cpu, h.memory_mb, h.created_at, h.changed_at, h.ended_at)
-           IS DISTINCT FROM (e.cpu, e.memory_mb, e.created_at, e.changed_at, e.ended_at);
-END $$;
-COMMENT ON FUNCTION state.repair_states IS
-    'Works out the times and resources of an allocation''s rows of history again, from their '
-    'snapshots.';
 
 CREATE FUNCTION state.allocs_with_odd_events() RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
     SELECT alloc_id FROM state.task_events WHERE at IS NULL OR at > recorded_at
@@ -52,10 +17,9 @@ CREATE FUNCTION state.allocs_with_odd_events() RETURNS SETOF uuid LANGUAGE sql S
     SELECT alloc_id FROM state.task_events GROUP BY alloc_id, task, time::float8, type, message
     HAVING count(*) > 1
      UNION
-    SELECT h.alloc_id
-      FROM state.allocs_to_repair AS r JOIN state.alloc_history AS h ON h.alloc_id = r.id
-      JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
-           jsonb_each(nullif(s.document->'TaskStates', 'null')) AS task
+    SELECT r.id
+      FROM state.allocs_to_repair AS r, state.whole_states(r.id) AS s,
+           jsonb_each(nullif(s.document::jsonb->'TaskStates', 'null')) AS task
      WHERE (SELECT count(*) > count(DISTINCT time)
               FROM jsonb_path_query(task.value, '$.Events[*].Time') AS time)
 $$;
@@ -73,12 +37,13 @@ BEGIN
     DELETE FROM state.task_events
      WHERE alloc_id = alloc AND (task, time::float8, state.event_digest(type, message)) IN (
                SELECT left(key, 256), e.time::float8, e.digest
-                 FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id,
-                      jsonb_each(nullif(s.document->'TaskStates', 'null')), state.events_of(value) AS e
-                WHERE h.alloc_id = alloc);
+                 FROM state.whole_states(alloc) AS s,
+                      jsonb_each(nullif(s.document::jsonb->'TaskStates', 'null')),
+                      state.events_of(value) AS e);
     FOR kept IN SELECT s.document, lag(s.document->>'TaskStates') OVER (ORDER BY h.id) AS earlier,
                        h.recorded_at, h.namespace, h.job_id
-                  FROM state.alloc_history AS h JOIN state.alloc_snapshots AS s ON s.history_id = h.id
+                  FROM state.alloc_states AS h
+                  JOIN (SELECT id, document::jsonb FROM state.whole_states(alloc)) AS s USING (id)
                  WHERE h.alloc_id = alloc ORDER BY h.id
     LOOP
         PERFORM state.record_windows(ARRAY[ROW(

@@ -4,11 +4,6 @@
 -- Tables grow many times over between these calls, so a query plan that scans one because it looked
 -- small would make an import quadratic. Hence the settings.
 
-CREATE FUNCTION state.step_bytes() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 1 << 20;
-COMMENT ON FUNCTION state.step_bytes IS
-    'About the most that a step of Nomad''s records writes, unless one record is larger. The same as '
-    'STEP_BYTES in src/ingest/merge_step.c.';
-
 -- The concatenations decompress.
 CREATE FUNCTION state.alloc_bytes(document jsonb, details jsonb, task_states text) RETURNS bigint
 LANGUAGE sql STABLE
@@ -309,5 +304,5 @@ COMMENT ON FUNCTION api.ingest_services IS
 
 CREATE FUNCTION api.ingest_analyze() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    ANALYZE (SKIP_LOCKED) state.allocs, state.job_copies, state.services;
+    ANALYZE (SKIP_LOCKED) state.allocs, state.job_variants, state.services;
 END $$;

@@ -2,15 +2,15 @@
 
 CREATE FUNCTION state.keep_source(job jsonb, source jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF source IS NULL OR (job->'JobModifyIndex')::bigint <> state.write_index() THEN
+    IF source IS NULL THEN
         RETURN;
     END IF;
     DELETE FROM state.job_sources WHERE namespace = job->>'Namespace' AND job_id = job->>'ID';
     INSERT INTO state.job_sources SELECT job->>'Namespace', job->>'ID', source WHERE source <> 'null';
 END $$;
 COMMENT ON FUNCTION state.keep_source IS
-    'Stores a job''s source, if this write made a new version. For SQL''s NULL the earlier source '
-    'stays; JSON null deletes it.';
+    'Stores the source of a job''s new version. For SQL''s NULL the earlier source stays; '
+    'JSON null deletes it.';
 
 CREATE FUNCTION api.job_source(in_namespace text, wanted text, version bigint,
                                OUT index bigint, OUT body text)
@@ -31,3 +31,13 @@ BEGIN
      WHERE s.namespace = job.namespace AND s.job_id = job.id
        AND version = (job.document->'Version')::bigint;
 END $$;
+
+CREATE FUNCTION state.job_bytes(in_namespace text, wanted text) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((SELECT pg_column_size(document) FROM state.jobs
+                      WHERE namespace = in_namespace AND id = wanted), 0)
+           + coalesce((SELECT pg_column_size(document) FROM state.job_sources
+                        WHERE namespace = in_namespace AND job_id = wanted), 0);
+END $$;
+COMMENT ON FUNCTION state.job_bytes IS 'The room that a job and its source take on disk.';

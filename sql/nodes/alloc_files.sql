@@ -126,7 +126,8 @@ BEGIN
                                         AND NOT EXISTS (SELECT FROM state.losses WHERE alloc_id = id)
                                         AND NOT state.files_are_needed(a)), '{}')
       INTO body
-      FROM state.allocs AS a WHERE id = ANY (ids) AND node_id = node::text AND state.is_own(a);
+      FROM state.allocs AS a
+     WHERE id = ANY (ids) AND (node_id = node::text) IS TRUE AND state.is_own(a);
 END $$;
 COMMENT ON FUNCTION api.node_collectable IS
     'For each of these allocations of a node, whether the node may delete its files.';

@@ -72,8 +72,7 @@ BEGIN
          WHERE ctid = ANY (ARRAY(SELECT ctid FROM state.returned_jobs WHERE node_id = ANY (nodes) LIMIT most))
         RETURNING job_namespace, job_id)
     SELECT array_agg(job_namespace), array_agg(job_id) INTO namespaces, job_ids FROM taken;
-    PERFORM state.request_eval(j.document, 'node-update') FROM state.jobs AS j
-      WHERE (namespace, id) IN (SELECT * FROM unnest(namespaces, job_ids));
+    PERFORM state.request_evals(namespaces, job_ids, 'node-update');
 END $$;
 
 CREATE FUNCTION state.settle_returning_nodes(nodes uuid[], most integer) RETURNS void

@@ -49,7 +49,7 @@ GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA api TO allocd_worker;
 -- A view's reader needs the right to run what the view calls.
 GRANT EXECUTE ON FUNCTION state.to_timestamp, state.parse_time, state.client_status,
                           state.desired_status, state.has_finished, state.known_time,
-                          state.unless_never TO PUBLIC;
+                          state.unless_never, state.was_requested TO PUBLIC;
 
 GRANT USAGE ON SCHEMA allocd TO allocd_reader;
 GRANT SELECT ON allocd.allocations, allocd.allocation_history, allocd.task_states, allocd.task_events,

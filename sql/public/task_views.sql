@@ -1,6 +1,53 @@
 -- The stable views of tasks. The rules at the head of views.sql hold here too.
 
--- What an event means depends on those before it. Each subquery runs only if its column is read.
+-- What an event means depends on those before it. Within the view these queries would be planned,
+-- and compiled, for each partition and each use of the column.
+CREATE OR REPLACE FUNCTION state.was_requested(e state.task_events) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN coalesce(CASE
+        WHEN e.type = 'Restart Signaled' THEN coalesce(e.message, '') NOT LIKE 'healthcheck:%'
+        WHEN e.type = 'Restarting' THEN (
+            SELECT b.type = 'Restart Signaled' AND b.message NOT LIKE 'healthcheck:%'
+              FROM state.task_events AS b
+             WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
+               AND b.type IN ('Restart Signaled', 'Restarting')
+             ORDER BY b.about DESC, b.id DESC LIMIT 1)
+        WHEN e.type IN ('Setup Failure', 'Driver Failure', 'Task hook failed',
+                      'Failed Artifact Download') THEN (
+            SELECT b.type = 'Killing'
+              FROM state.task_events AS b
+             WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
+             ORDER BY b.about DESC, b.id DESC LIMIT 1)
+        WHEN e.type = 'Terminated' THEN (
+            -- It was told to end since its last run.
+            SELECT b.type NOT IN ('Terminated', 'Restarting')
+              FROM state.task_events AS b
+             WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
+               AND b.type IN ('Terminated', 'Restarting', 'Killing', 'Restart Signaled',
+                              'Leader Task Dead', 'Main Tasks Dead', 'Sibling Task Failed')
+             ORDER BY b.about DESC, b.id DESC LIMIT 1) OR (
+            -- The same, where the request had left the record's ten events.
+            SELECT n.type = 'Killed'
+              FROM state.task_events AS n
+             WHERE (n.alloc_id, n.task) = (e.alloc_id, e.task) AND (n.about, n.id) > (e.about, e.id)
+               AND NOT EXISTS (SELECT FROM state.task_events AS b
+                                WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task)
+                                  AND (b.about, b.id) < (e.about, e.id))
+             ORDER BY n.about, n.id LIMIT 1) OR (
+            -- It died of the signal that was just sent through the API.
+            SELECT b.type = 'Signaling' AND b.about > e.about - interval '1 minute'
+                   AND array_position('{HUP, INT, QUIT, ILL, TRAP, ABRT, BUS, FPE, KILL, USR1, SEGV,
+                                        USR2, PIPE, ALRM, TERM}',
+                                      regexp_replace(upper(b.details->>'signal'), '^SIG', ''))
+                       IN (e.signal, e.exit_code - 128)
+              FROM state.task_events AS b
+             WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
+             ORDER BY b.about DESC, b.id DESC LIMIT 1)
+        END, false);
+END $$;
+
 CREATE OR REPLACE VIEW allocd.task_events AS
 SELECT alloc_id, task, at, type, message, exit_code, signal, fails_task, details,
        split_part(namespace, '~', 1) AS namespace, job_id,
@@ -13,48 +60,13 @@ SELECT alloc_id, task, at, type, message, exit_code, signal, fails_task, details
                                       'Failed Restoring Task', 'Migration Failed',
                                       'Disk Resources Exceeded') THEN NOT requested END,
                 false) AS failure
-  FROM (SELECT e.*, coalesce(CASE
-            WHEN type = 'Restart Signaled' THEN coalesce(message, '') NOT LIKE 'healthcheck:%'
-            WHEN type = 'Restarting' THEN (
-                SELECT b.type = 'Restart Signaled' AND b.message NOT LIKE 'healthcheck:%'
-                  FROM state.task_events AS b
-                 WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
-                   AND b.type IN ('Restart Signaled', 'Restarting')
-                 ORDER BY b.about DESC, b.id DESC LIMIT 1)
-            WHEN type IN ('Setup Failure', 'Driver Failure', 'Task hook failed',
-                          'Failed Artifact Download') THEN (
-                SELECT b.type = 'Killing'
-                  FROM state.task_events AS b
-                 WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
-                 ORDER BY b.about DESC, b.id DESC LIMIT 1)
-            WHEN type = 'Terminated' THEN (
-                -- It was told to end since its last run.
-                SELECT b.type NOT IN ('Terminated', 'Restarting')
-                  FROM state.task_events AS b
-                 WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
-                   AND b.type IN ('Terminated', 'Restarting', 'Killing', 'Restart Signaled',
-                                  'Leader Task Dead', 'Main Tasks Dead', 'Sibling Task Failed')
-                 ORDER BY b.about DESC, b.id DESC LIMIT 1) OR (
-                -- The same, where the request had left the record's ten events.
-                SELECT n.type = 'Killed'
-                  FROM state.task_events AS n
-                 WHERE (n.alloc_id, n.task) = (e.alloc_id, e.task) AND (n.about, n.id) > (e.about, e.id)
-                   AND NOT EXISTS (SELECT FROM state.task_events AS b
-                                    WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task)
-                                      AND (b.about, b.id) < (e.about, e.id))
-                 ORDER BY n.about, n.id LIMIT 1) OR (
-                -- It died of the signal that was just sent through the API.
-                SELECT b.type = 'Signaling' AND b.about > e.about - interval '1 minute'
-                       AND array_position('{HUP, INT, QUIT, ILL, TRAP, ABRT, BUS, FPE, KILL, USR1, SEGV,
-                                            USR2, PIPE, ALRM, TERM}',
-                                          regexp_replace(upper(b.details->>'signal'), '^SIG', ''))
-                           IN (e.signal, e.exit_code - 128)
-                  FROM state.task_events AS b
-                 WHERE (b.alloc_id, b.task) = (e.alloc_id, e.task) AND (b.about, b.id) < (e.about, e.id)
-                 ORDER BY b.about DESC, b.id DESC LIMIT 1)
-            END, false) AS requested
+  FROM (SELECT e.*, type IN ('Restart Signaled', 'Restarting', 'Setup Failure', 'Driver Failure',
+                             'Task hook failed', 'Failed Artifact Download', 'Terminated')
+                    AND state.was_requested(e) AS requested
           FROM state.task_events AS e
-         WHERE recorded_at >= (SELECT recorded_at FROM state.history_horizon)) AS events;
+         -- The planner would take a plain >= to hide two rows in three.
+         WHERE nullif(recorded_at >= (SELECT recorded_at FROM state.history_horizon), false)
+               IS NOT NULL) AS events;
 
 COMMENT ON VIEW allocd.task_events IS 'Every event of every task, collected or not.';
 COMMENT ON COLUMN allocd.task_events.exit_code IS 'Of a Terminated event.';

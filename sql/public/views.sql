@@ -48,9 +48,11 @@ COMMENT ON COLUMN allocd.audit.detail IS 'The command of an exec, or the name of
 CREATE OR REPLACE VIEW allocd.allocation_history AS
 SELECT id, alloc_id, changed_at, split_part(namespace, '~', 1) AS namespace,
        job_id, job_version, task_group, name, node_id,
-       client_status, desired_status, gone, cpu AS cpu_mhz, memory_mb, created_at, modify_index,
-       recorded_at, ended_at, substring(namespace FROM '.*~.*') AS archive
-  FROM state.alloc_history;
+       client_status, desired_status, event = 'AllocationDeleted' AS gone, cpu AS cpu_mhz, memory_mb,
+       created_at, modify_index, recorded_at, ended_at, substring(namespace FROM '.*~.*') AS archive
+  FROM state.alloc_states
+ -- The planner would take a plain >= to hide two rows in three, and read its whole index.
+ WHERE nullif(replaced_at >= (SELECT recorded_at FROM state.history_horizon), false) IS NOT NULL;
 
 COMMENT ON VIEW allocd.allocation_history IS 'Each state of each allocation, collected or not.';
 COMMENT ON COLUMN allocd.allocation_history.id IS 'Orders the states.';
@@ -58,17 +60,23 @@ COMMENT ON COLUMN allocd.allocation_history.changed_at IS
     'When the state began: its ModifyTime, or else the last time that its record tells of, or NULL.';
 COMMENT ON COLUMN allocd.allocation_history.ended_at IS 'When the next began, or infinity.';
 COMMENT ON COLUMN allocd.allocation_history.recorded_at IS
-    'When allocd stored it. Retention counts from here.';
+    'When allocd stored it. Retention counts from when it stored the next.';
 COMMENT ON COLUMN allocd.allocation_history.gone IS
     'It was collected or purged at this time. The other columns repeat its last known state.';
 COMMENT ON COLUMN allocd.allocation_history.cpu_mhz IS
     'Reserved, not used; NULL if no record says. So is memory_mb.';
 
+-- The first branch finds the states that have ended, by the index history_by_moment, and the second
+-- the present ones. Given both bounds, the planner uses the index on changed_at for any moment.
 CREATE OR REPLACE FUNCTION allocd.allocations_at(moment timestamptz)
 RETURNS SETOF allocd.allocation_history LANGUAGE sql STABLE AS $$
     SELECT * FROM allocd.allocation_history
-     WHERE (changed_at <= moment OR changed_at IS NULL AND recorded_at <= moment)
-       AND moment < ended_at AND NOT gone
+     WHERE ended_at < 'infinity' AND NOT gone
+       AND tstzrange(least(coalesce(changed_at, recorded_at), ended_at), ended_at) @> moment
+     UNION ALL
+    SELECT * FROM allocd.allocation_history
+     WHERE ended_at = 'infinity' AND NOT gone AND moment < 'infinity'
+       AND (changed_at BETWEEN '-infinity' AND moment OR changed_at IS NULL AND recorded_at <= moment)
 $$;
 COMMENT ON FUNCTION allocd.allocations_at IS 'The state that each allocation had at that moment.';
 

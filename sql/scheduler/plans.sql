@@ -1,264 +1,221 @@
--- Evaluations at work: what asks for one, claiming one, and storing its plan.
+-- Applying a plan, a step at a time, and answering its evaluations.
 --
--- A worker claims, plans and stores in one transaction that holds the counter. So no two plans can
--- give away the same room, and a worker that dies leaves the evaluation pending for the next.
+-- A plan is a list of actions (src/model/placement/step.h). Each changes one allocation, or places
+-- one, or does both for a replacement. A step checks each action against what is so now, and leaves
+-- out those that no longer hold. The worker then plans again.
 
-CREATE FUNCTION state.new_eval(job jsonb, triggered_by text, members jsonb) RETURNS jsonb
-LANGUAGE sql VOLATILE
-RETURN jsonb_strip_nulls(jsonb_build_object(
-    'ID', gen_random_uuid(), 'Namespace', job->'Namespace', 'JobID', job->'ID',
-    'Type', nullif(job->>'Type', ''), 'Priority', job->'Priority',
-    'JobModifyIndex', job->'ModifyIndex', 'TriggeredBy', triggered_by, 'Status', 'pending')
-    || members);
+CREATE TYPE api.plan_action AS (
+    -- The allocation that the action rests on, if any.
+    "AllocID" uuid, "Standing" bigint,
+    "Changes" jsonb,     -- members to set in it
+    "Transition" jsonb,  -- members to set in its DesiredTransition
+    "OldCopy" bigint,    -- if given, it moves from this copy of the job to the current version
+    "FollowupAt" text,   -- when the evaluation that Changes names as FollowupEvalID is due
 
-CREATE FUNCTION state.request_eval(job jsonb, triggered_by text, members jsonb DEFAULT '{}')
-RETURNS uuid LANGUAGE plpgsql AS $$
+    -- The new allocation, if any.
+    "NodeID" text, "NodeIndex" bigint, "CPU" bigint, "MemoryMB" bigint, "Ports" integer[],
+    "Document" jsonb, "Details" jsonb, "KeepsData" boolean,
+    -- What it takes over from the allocation that it replaces, and the ports that must be free.
+    "SharedCPU" bigint, "SharedMemoryMB" bigint, "FreePorts" integer[]
+);
+
+CREATE FUNCTION state.actions_that_hold(actions api.plan_action[]) RETURNS api.plan_action[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT actions[place]
+          FROM (SELECT ordinality AS place, "AllocID", "Standing", "NodeID", "NodeIndex", "FreePorts",
+                       sum("CPU") OVER earlier - "SharedCPU" AS needs_cpu,
+                       sum("MemoryMB") OVER earlier - "SharedMemoryMB" AS needs_memory_mb
+                  FROM unnest(actions) WITH ORDINALITY
+                WINDOW earlier AS (PARTITION BY "NodeID" COLLATE "C" ORDER BY ordinality)) AS act
+         WHERE ("AllocID" IS NULL
+                OR "Standing" = (SELECT state.standing(document, client_status) FROM state.allocs
+                                  WHERE id = "AllocID"))
+           AND ("NodeID" IS NULL
+                OR (SELECT is_ready AND node_index = "NodeIndex" AND cpu - used_cpu >= needs_cpu
+                           AND memory_mb - used_memory_mb >= needs_memory_mb
+                           AND ("FreePorts" = '{}' OR NOT used_ports && "FreePorts")
+                      FROM state.node_room WHERE node_id = "NodeID" COLLATE "C")
+                   AND (SELECT expires_at < clock_timestamp() FROM state.heartbeats
+                         WHERE node_id = "NodeID"::uuid) IS NOT TRUE)
+         ORDER BY place);
+END $$;
+COMMENT ON FUNCTION state.actions_that_hold IS
+    'Those whose allocation is as it was, and whose node is as it was, is heard from, and has room.';
+
+CREATE FUNCTION state.change_allocs(actions api.plan_action[], stamps jsonb, copy bigint,
+                                    version bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE state.allocs AS a
+       SET modify_index = (stamps->'ModifyIndex')::bigint,
+           document = a.document || (
+               coalesce("Changes", '{}') || stamps
+               || CASE WHEN "Transition" IS NULL THEN '{}' ELSE jsonb_build_object(
+                      'DesiredTransition',
+                      state.transition(a.document->'DesiredTransition') || "Transition") END),
+           job_copy = CASE WHEN "OldCopy" IS NULL THEN a.job_copy ELSE copy END,
+           job_version = CASE WHEN "OldCopy" IS NULL THEN a.job_version ELSE version END
+      FROM unnest(actions)
+     WHERE a.id = "AllocID" AND num_nonnulls("Changes", "Transition", "OldCopy") > 0;
+END $$;
+
+CREATE FUNCTION state.request_followups(entry state.eval_queue, actions api.plan_action[],
+                                        previous uuid)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO state.evals (document)
+    SELECT state.new_eval(
+               (SELECT state.job_head(j) FROM state.jobs AS j
+                 WHERE (namespace, id) = (entry.job_namespace, entry.job_id)),
+               'alloc-failure', jsonb_build_object(
+                   'ID', followup, 'WaitUntil', due, 'PreviousEval', previous,
+                   'StatusDescription', 'created for delayed rescheduling'))
+      FROM (SELECT DISTINCT ("Changes"->>'FollowupEvalID')::uuid, "FollowupAt" FROM unnest(actions)
+             WHERE "FollowupAt" IS NOT NULL) AS f (followup, due)
+     WHERE NOT EXISTS (SELECT FROM state.evals WHERE id = followup OFFSET 0);
+END $$;
+
+CREATE FUNCTION state.store_actions(entry state.eval_queue, step jsonb, actions api.plan_action[],
+                                    OUT copy bigint)
+LANGUAGE plpgsql AS $$
 DECLARE
-    made uuid;
+    index bigint := state.write_index();
+    moment bigint := state.now_ns();
+    stamps jsonb := jsonb_build_object('AllocModifyIndex', index, 'ModifyIndex', index,
+                                       'ModifyTime', moment);
+    version bigint := step->'JobVersion';
+    has record;
 BEGIN
-    INSERT INTO state.evals (document) VALUES (state.new_eval(job, triggered_by, members))
-    RETURNING id INTO made;
-    RETURN made;
-END $$;
-COMMENT ON FUNCTION state.request_eval IS 'Makes a pending evaluation of a job, and gives its id.';
+    SELECT bool_or(num_nonnulls("Changes", "Transition", "OldCopy") > 0) AS changes,
+           bool_or("NodeID" IS NOT NULL) AS placements, bool_or("FollowupAt" IS NOT NULL) AS followups,
+           array_agg(DISTINCT "OldCopy") FILTER (WHERE "OldCopy" IS NOT NULL) AS old_copies,
+           jsonb_agg(jsonb_build_object('Document', "Document")) FILTER (WHERE "KeepsData") AS heirs
+      INTO has FROM unnest(actions);
 
-CREATE FUNCTION state.is_due(e state.evals) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT e.status = 'pending' AND (e.wait_until IS NULL OR e.wait_until <= now())
-$$;
+    copy := (SELECT id FROM state.job_copies WHERE id = (step->'JobCopy')::bigint);
+    IF copy IS NULL AND (has.placements OR has.old_copies IS NOT NULL) THEN
+        copy := state.job_copy((SELECT document FROM state.jobs
+                                 WHERE (namespace, id) = (entry.job_namespace, entry.job_id)));
+    END IF;
 
-CREATE FUNCTION state.unblock_evals() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF EXISTS (SELECT FROM state.evals WHERE status = 'blocked') THEN
-        UPDATE state.evals SET document = document || '{"Status": "pending"}'
-         WHERE status = 'blocked';
+    IF has.changes THEN
+        PERFORM state.change_allocs(actions, stamps, copy, version);
+    END IF;
+    IF has.placements THEN
+        stamps := stamps || jsonb_build_object('CreateIndex', index, 'CreateTime', moment);
+        INSERT INTO state.allocs (modify_index, job_copy, job_type, job_version, cpu, memory_mb, ports,
+                                  document, details)
+        SELECT index, copy, step->>'JobType', version, "CPU", "MemoryMB", "Ports",
+               "Document" || stamps, "Details"
+          FROM unnest(actions) WHERE "NodeID" IS NOT NULL;
+    END IF;
+    IF has.heirs IS NOT NULL THEN
+        PERFORM state.open_handovers(document, has.heirs) FROM state.jobs
+          WHERE (namespace, id) = (entry.job_namespace, entry.job_id);
+    END IF;
+    IF has.followups THEN
+        PERFORM state.request_followups(entry, actions, (step->>'EvalID')::uuid);
+    END IF;
+    IF has.old_copies IS NOT NULL THEN
+        PERFORM state.drop_unused_copies(has.old_copies);
     END IF;
 END $$;
 
-CREATE FUNCTION state.alloc_moved_on() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.answer_evals(entry state.eval_queue, answered uuid[], outcome jsonb,
+                                   OUT blocked uuid)
+LANGUAGE plpgsql AS $$
 DECLARE
-    ended boolean := NOT state.has_finished(OLD.client_status)
-                     AND (TG_OP = 'DELETE' OR state.has_finished(NEW.client_status));
-    job state.jobs;
-    cause text;
+    members jsonb := jsonb_build_object('QueuedAllocations', outcome->'Queued',
+                                        'SnapshotIndex', entry.lease_index);
 BEGIN
-    IF ended THEN
-        PERFORM state.unblock_evals();
-    END IF;
-
-    SELECT * INTO job FROM state.jobs WHERE namespace = OLD.namespace AND id = OLD.job_id;
-    IF ended AND OLD.desired_status = 'run' THEN
-        cause := CASE WHEN NEW.client_status = 'lost' THEN 'node-update'
-                      WHEN NEW.client_status = 'complete' AND job.type = 'batch' THEN NULL
-                      ELSE 'alloc-failure' END;
-    ELSIF NEW.document#>'{DeploymentStatus,Healthy}' = 'true'
-          AND EXISTS (SELECT FROM state.allocs
-                       WHERE namespace = job.namespace AND job_id = job.id AND state.is_own(allocs)
-                         AND desired_status = 'run' AND NOT state.has_finished(client_status)
-                         AND job_version <> (job.document->'Version')::bigint) THEN
-        cause := 'rolling-update';
-    END IF;
-
-    IF cause IS NOT NULL AND NOT job.stopped
-       AND NOT EXISTS (SELECT FROM state.evals AS e
-                        WHERE namespace = job.namespace AND job_id = job.id AND state.is_due(e)) THEN
-        PERFORM state.request_eval(job.document, cause);
-    END IF;
-    RETURN NULL;
-END $$;
-COMMENT ON FUNCTION state.alloc_moved_on IS
-    'An allocation that ends leaves room and may need replacing; one that is healthy lets a '
-    'rolling update go on.';
-
-CREATE TRIGGER schedule_on_update AFTER UPDATE ON state.allocs FOR EACH ROW
-    WHEN (state.is_own(NEW) AND NOT state.has_finished(OLD.client_status)
-          AND (state.has_finished(NEW.client_status)
-               OR NEW.document->'DeploymentStatus' IS DISTINCT FROM OLD.document->'DeploymentStatus'))
-    EXECUTE FUNCTION state.alloc_moved_on();
-CREATE TRIGGER schedule_on_delete AFTER DELETE ON state.allocs FOR EACH ROW
-    WHEN (state.is_own(OLD) AND NOT state.has_finished(OLD.client_status))
-    EXECUTE FUNCTION state.alloc_moved_on();
-
-CREATE FUNCTION state.node_changed() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    IF NEW.status = 'ready' THEN
-        PERFORM state.unblock_evals();
-        PERFORM state.request_eval(document, 'node-update',
-                                   jsonb_build_object('NodeID', NEW.id,
-                                                      'NodeModifyIndex', NEW.modify_index))
-           FROM state.jobs WHERE type = 'system' AND NOT stopped;
-    END IF;
-    RETURN NULL;
-END $$;
-COMMENT ON FUNCTION state.node_changed IS
-    'A node that is ready offers room.';
-
-CREATE TRIGGER schedule_on_change AFTER INSERT OR UPDATE OR DELETE ON state.nodes FOR EACH ROW
-    EXECUTE FUNCTION state.node_changed();
-
--- The index of pending evaluations holds mostly dead entries, and only a plain index scan marks
--- those that it passes. So this and api.eval_claim allow no other scan.
-CREATE FUNCTION api.eval_next(OUT milliseconds bigint) LANGUAGE plpgsql STABLE
-SET enable_seqscan = off SET enable_bitmapscan = off AS $$
-BEGIN
-    milliseconds := (SELECT ceil(1000 * extract(epoch FROM min(greatest(wait_until, now())) - now()))
-                       FROM state.evals WHERE status = 'pending');
-END $$;
-COMMENT ON FUNCTION api.eval_next IS 'How long until an evaluation is due; NULL if none is pending.';
-
-CREATE FUNCTION state.allocs_to_plan(job state.jobs) RETURNS json LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (
-        SELECT json_agg(
-                   a.document - '{AllocatedResources, Metrics, Resources, SharedResources,
-                                  TaskResources, TaskStates}'::text[]
-                   || jsonb_build_object(
-                       'JobCopy', a.job_copy::text, 'JobVersion', a.job_version,
-                       'CPU', a.cpu, 'MemoryMB', a.memory_mb, 'Ports', a.ports,
-                       'FinishedAt', a.finish_time,
-                       'AwaitsFollowup', EXISTS (
-                           SELECT FROM state.evals AS e
-                            WHERE e.id = (a.document->>'FollowupEvalID')::uuid
-                              AND e.wait_until > now()))
-                   ORDER BY a.create_index, a.id)
-          FROM state.allocs AS a
-         WHERE a.namespace = job.namespace AND a.job_id = job.id AND state.is_own(a)
-           AND NOT (state.has_finished(a.client_status) AND a.document ? 'NextAllocation'));
-END $$;
-
-CREATE FUNCTION state.nodes_to_plan() RETURNS json LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (
-        SELECT json_agg(n.document - '{Drivers, Events}'::text[] || jsonb_build_object('Used', (
-                   SELECT jsonb_build_object(
-                              'CPU', sum(a.cpu), 'MemoryMB', sum(a.memory_mb),
-                              'Ports', jsonb_path_query_array(jsonb_agg(a.ports), '$[*][*]'))
-                     FROM state.allocs AS a
-                    WHERE a.node_id = n.id::text AND state.is_own(a)
-                      AND NOT state.has_finished(a.client_status)))
-               ORDER BY n.id)
-          FROM state.nodes AS n WHERE n.status = 'ready');
-END $$;
-
-CREATE FUNCTION api.eval_claim(OUT claimed uuid[], OUT placement_input json) LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off AS $$
-DECLARE
-    job state.jobs;
-    triggers json;
-BEGIN
-    -- A worker that freezes must not hold the counter for long.
-    SET LOCAL idle_in_transaction_session_timeout = '3s';
-    PERFORM state.write_index();
-
-    -- The job is purged, or is Nomad's: there is nothing to place.
-    UPDATE state.evals SET document = document || '{"Status": "complete"}'
-     WHERE id = ANY (ARRAY(SELECT id FROM state.evals AS e
-                            WHERE state.is_due(e)
-                              AND NOT EXISTS (SELECT FROM state.jobs
-                                               WHERE namespace = e.namespace AND id = e.job_id)
-                            LIMIT 200));
-
-    -- By modify_index, so that a job with much to place lets others have their turn.
-    SELECT j.* INTO job
-      FROM state.evals AS e JOIN state.jobs AS j ON j.namespace = e.namespace AND j.id = e.job_id
-     WHERE state.is_due(e)
-     ORDER BY e.document->'Priority' DESC NULLS LAST, e.modify_index
-     LIMIT 1;
-    IF NOT FOUND THEN
-        RETURN;
-    END IF;
-
-    -- One plan answers all of the job's evaluations. The first is the one that a caller follows.
-    SELECT array_agg(id ORDER BY document->>'TriggeredBy' = 'queued-allocs', create_index),
-           json_agg(json_build_object('TriggeredBy', document->'TriggeredBy',
-                                      'NodeID', document->'NodeID'))
-      INTO claimed, triggers
-      FROM state.evals AS e
-     WHERE namespace = job.namespace AND job_id = job.id AND (state.is_due(e) OR status = 'blocked');
-
-    placement_input := json_build_object(
-        'EvalID', claimed[1], 'Now', state.now_ns(), 'Triggers', triggers, 'Job', job.document,
-        'Allocs', state.allocs_to_plan(job), 'Nodes', state.nodes_to_plan(),
-        'OldJobs', (SELECT json_object_agg(id, document) FROM state.job_copies
-                     WHERE id IN (SELECT job_copy FROM state.allocs
-                                   WHERE namespace = job.namespace AND job_id = job.id
-                                     AND state.is_own(allocs) AND NOT state.has_finished(client_status)
-                                     AND job_version <> (job.document->'Version')::bigint)));
-END $$;
-COMMENT ON FUNCTION api.eval_claim IS
-    'The due evaluations of one job, and the input of src/model/placement/input.h; NULL if there '
-    'are none. The same transaction must go on to api.eval_apply.';
-
-CREATE FUNCTION state.store_plan(job state.jobs, plan jsonb) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    stamp jsonb := jsonb_build_object('AllocModifyIndex', state.write_index());
-    version bigint := job.document->'Version';
-    left_behind bigint[] := ARRAY(SELECT job_copy FROM state.allocs WHERE id IN (
-                                SELECT jsonb_array_elements_text(plan->'Refreshed')::uuid));
-    copy bigint;
-BEGIN
-    IF plan->'Placed' <> '[]' OR plan->'Refreshed' <> '[]' THEN
-        copy := state.job_copy(job.document);
-    END IF;
-
-    UPDATE state.allocs AS a SET document = a.document || change.value || stamp
-      FROM jsonb_each(plan->'Changes') AS change
-     WHERE a.id = change.key::uuid;
-    UPDATE state.allocs AS a SET document = a.document || stamp, job_copy = copy, job_version = version
-      FROM jsonb_array_elements_text(plan->'Refreshed') AS refreshed
-     WHERE a.id = refreshed::uuid;
-    INSERT INTO state.allocs (job_copy, job_type, job_version, cpu, memory_mb, ports, document)
-    SELECT copy, job.type, version, "CPU", "MemoryMB", "Ports", "Document" || stamp
-      FROM jsonb_to_recordset(plan->'Placed')
-           AS ("Document" jsonb, "CPU" bigint, "MemoryMB" bigint, "Ports" integer[]);
-    IF plan @? '$.Placed[*].Document.PreviousAllocation' THEN
-        PERFORM state.open_handovers(job.document, plan->'Placed');
-    END IF;
-    IF left_behind <> '{}' THEN
-        PERFORM state.drop_unused_copies(left_behind);
-    END IF;
-END $$;
-
-CREATE FUNCTION api.eval_apply(claimed uuid[], plan jsonb) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    job state.jobs := (SELECT j FROM state.jobs AS j JOIN state.evals AS e
-                           ON j.namespace = e.namespace AND j.id = e.job_id WHERE e.id = claimed[1]);
-    outcome jsonb := jsonb_build_object('QueuedAllocations', plan->'Queued',
-                                        'SnapshotIndex', state.write_index());
-    blocked uuid;
-BEGIN
-    PERFORM state.store_plan(job, plan);
-    PERFORM state.request_eval(job.document, 'alloc-failure', followup || jsonb_build_object(
-                'PreviousEval', claimed[1], 'StatusDescription', 'created for delayed rescheduling'))
-       FROM jsonb_array_elements(plan->'Followups') AS followup;
-
-    IF plan->'Unfinished' = 'true' THEN
-        UPDATE state.evals SET document = document WHERE id = ANY (claimed);
-        RETURN;
-    END IF;
-
     -- A job has one blocked evaluation, for as long as something is left to place.
-    IF plan->'Failed' <> '{}' THEN
-        outcome := outcome || jsonb_build_object('FailedTGAllocs', plan->'Failed');
-        blocked := (SELECT id FROM state.evals
-                     WHERE id = ANY (claimed) AND document->>'TriggeredBy' = 'queued-allocs' LIMIT 1);
-        blocked := coalesce(blocked, state.request_eval(job.document, 'queued-allocs',
-            jsonb_build_object('PreviousEval', claimed[1],
-                               'StatusDescription', 'created to place remaining allocations')));
-        UPDATE state.evals SET document = document || outcome || '{"Status": "blocked"}'
-         WHERE id = blocked;
-        outcome := outcome || jsonb_build_object('BlockedEval', blocked);
+    IF outcome->'Failed' <> '{}' THEN
+        members := members || jsonb_build_object('FailedTGAllocs', outcome->'Failed');
+        blocked := state.block_job(entry, answered[1], members);
+        members := members || jsonb_build_object('BlockedEval', blocked);
+    ELSE
+        answered := answered || ARRAY(
+            SELECT id FROM state.evals
+             WHERE (namespace, job_id) = (entry.job_namespace, entry.job_id) AND status = 'blocked'
+             LIMIT state.step_rows());
     END IF;
 
     UPDATE state.evals
-       SET document = document - '{FailedTGAllocs, StatusDescription}'::text[] || outcome
+       SET document = document - '{FailedTGAllocs, StatusDescription}'::text[] || members
                       || '{"Status": "complete"}'
-     WHERE id = ANY (claimed) AND id IS DISTINCT FROM blocked;
+     WHERE id = ANY (answered) AND (status IN ('pending', 'blocked')) IS TRUE;
 END $$;
 
-CREATE FUNCTION api.eval_fail(claimed uuid[], cause text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.close_plan(entry state.eval_queue, blocked uuid, outcome jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE state.evals
-       SET document = document || jsonb_build_object('Status', 'failed', 'StatusDescription', cause)
-     WHERE id = ANY (claimed) AND status IN ('pending', 'blocked');
+    -- Room does not help a job that is held up by something else, such as distinct_hosts. So one
+    -- that is woken in vain waits longer each time.
+    entry.misses := CASE WHEN outcome->'IsEmpty' = 'true' THEN entry.misses + 1 ELSE 0 END;
+    entry.wakes_at := now() + interval '8 ms' * (2 ^ least(entry.misses, 8) - 1);
+    entry.is_rolling := outcome->'IsRolling';
+    entry.failures := 0;
+    PERFORM state.want_room(entry, blocked, outcome->'Wants');
+
+    -- No write tells when a silent node is heard from again.
+    PERFORM state.leave_queue(entry, CASE WHEN outcome->'AwaitsHeartbeat' = 'true'
+                                          THEN now() + interval '500 ms' END);
 END $$;
-COMMENT ON FUNCTION api.eval_fail IS 'For a plan that cannot be stored: it must not stop the others.';
+
+CREATE FUNCTION api.plan_apply(in_namespace text, job text, lease uuid, step jsonb, answered uuid[],
+                               outcome jsonb, is_last boolean,
+                               OUT is_current boolean, OUT rejected integer, OUT job_copy bigint)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    actions api.plan_action[] := ARRAY(SELECT a FROM jsonb_populate_recordset(
+                                           NULL::api.plan_action, step->'Actions') AS a);
+    accepted api.plan_action[] := '{}';
+    entry state.eval_queue;
+    blocked uuid;
+    writes boolean := cardinality(actions) > 0 OR answered <> '{}';
+BEGIN
+    step := step - 'Actions';
+
+    -- A blocked job that still does not fit, for the same reasons, needs no counter.
+    IF NOT writes THEN
+        SELECT id, (document->'FailedTGAllocs', document->'QueuedAllocations')
+                   IS DISTINCT FROM (outcome->'Failed', outcome->'Queued')
+          INTO blocked, writes
+          FROM state.evals WHERE (namespace, job_id) = (in_namespace, job) AND status = 'blocked';
+    END IF;
+    IF writes THEN
+        PERFORM state.begin_step();
+    ELSE
+        SET LOCAL synchronous_commit = off;
+    END IF;
+
+    entry := state.hold_lease(in_namespace, job, lease);
+    is_current := entry.lease IS NOT NULL;
+    IF NOT is_current THEN
+        RETURN;
+    END IF;
+
+    IF cardinality(actions) > 0 THEN
+        accepted := state.actions_that_hold(actions);
+    END IF;
+    rejected := cardinality(actions) - cardinality(accepted);
+    IF cardinality(accepted) > 0 THEN
+        job_copy := state.store_actions(entry, step, accepted);
+    END IF;
+
+    IF outcome IS NOT NULL AND rejected = 0 AND writes THEN
+        blocked := state.answer_evals(entry, answered, outcome);
+    END IF;
+    IF is_last AND rejected = 0 THEN
+        PERFORM state.close_plan(entry, blocked, outcome);
+    ELSE
+        PERFORM state.renew_lease(entry, cardinality(accepted) > 0);
+    END IF;
+END $$;
+COMMENT ON FUNCTION api.plan_apply IS
+    'One step of a plan. It applies the actions of `step`, which may be NULL. If none is rejected '
+    'and there is an `outcome`, it completes the evaluations in `answered`, and with `is_last` ends '
+    'the lease. Unless `is_current`, the plan is out of date and nothing was done.';

@@ -12,6 +12,12 @@ liballocd_a_SOURCES += \
 	src/api/auth/need.h \
 	src/api/auth/nomad_tokens.c \
 	src/api/auth/nomad_tokens.h \
+	src/api/background/collection.c \
+	src/api/background/collection.h \
+	src/api/background/attempt.c \
+	src/api/background/attempt.h \
+	src/api/background/claim.c \
+	src/api/background/claim.h \
 	src/api/background/maintenance.c \
 	src/api/background/maintenance.h \
 	src/api/background/metrics_report.c \
@@ -24,6 +30,8 @@ liballocd_a_SOURCES += \
 	src/api/background/scheduler.h \
 	src/api/background/shared_settings.c \
 	src/api/background/shared_settings.h \
+	src/api/background/snapshots.c \
+	src/api/background/snapshots.h \
 	src/api/batch.c \
 	src/api/batch.h \
 	src/api/body.c \

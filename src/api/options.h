@@ -21,6 +21,7 @@ typedef struct {
     FragmentCache *fragments;
     AllocOrder *order;
     MirrorState *mirror;
-    Memo *verified_identities; /* the claims of those whose signatures were right */
-    Memo *nomad_tokens;        /* what a mirrored Nomad said of them */
+    struct Scheduler *scheduler; /* for the scheduler's lane alone */
+    Memo *verified_identities;   /* the claims of those whose signatures were right */
+    Memo *nomad_tokens;          /* what a mirrored Nomad said of them */
 } ApiOptions;

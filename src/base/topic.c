@@ -32,6 +32,8 @@ static const struct {
     [TOPIC_NODES] = {"nodes", TOPIC_NODES},
     [TOPIC_NODE] = {"node", TOPIC_NODES, true},
 
+    [TOPIC_ROOM] = {"room", TOPIC_ROOM},
+
     [TOPIC_POLICIES] = {"policies", TOPIC_POLICIES},
     [TOPIC_POLICY] = {"policy", TOPIC_POLICIES, true},
 

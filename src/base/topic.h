@@ -34,6 +34,8 @@ typedef enum {
     TOPIC_NODES,
     TOPIC_NODE,
 
+    TOPIC_ROOM, /* a node has more room than it had, and some job is blocked */
+
     TOPIC_POLICIES,
     TOPIC_POLICY,
 

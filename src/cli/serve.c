@@ -1,4 +1,5 @@
 #include "api/background/maintenance.h"
+#include "api/background/scheduler.h"
 #include "api/router.h"
 #include "base/clock.h"
 #include "base/config/key_values.h"
@@ -61,12 +62,14 @@ static bool serve(const Settings *settings, GError **error)
     reply_memory_set_bound(7 * eighth_of_cache, (size_t)settings_number(settings, "reply-memory")
                                                     << 20);
     g_autoptr(MirrorState) mirror = mirror_state_new();
+    g_autoptr(Scheduler) scheduler = scheduler_new();
     g_autoptr(Memo) verified_identities = memo_new(MEMO_ENTRIES, MEMO_BYTES);
     g_autoptr(Memo) nomad_tokens = memo_new(MEMO_ENTRIES, MEMO_BYTES);
     const ApiOptions api = {.nomad_tls = nomad_tls(),
                             .fragments = fragments,
                             .order = order,
                             .mirror = mirror,
+                            .scheduler = scheduler,
                             .verified_identities = verified_identities,
                             .nomad_tokens = nomad_tokens,
                             .retention = settings_number(settings, "history-retention"),

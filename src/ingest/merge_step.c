@@ -7,9 +7,6 @@
 /* A task or a task event makes a row, which costs about as much as this many bytes. */
 enum { EVENT_WEIGHT = 400 };
 
-/* The same as state.step_bytes(). */
-enum { STEP_BYTES = 1 << 20 };
-
 typedef struct {
     size_t records, weight;
     uint64_t jobs[STEP_ROWS]; /* their offsets */

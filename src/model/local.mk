@@ -82,18 +82,27 @@ liballocd_a_SOURCES += \
 	src/model/placement/draft.h \
 	src/model/placement/fleet.c \
 	src/model/placement/fleet.h \
-	src/model/placement/input.c \
+	src/model/placement/host.c \
+	src/model/placement/host.h \
 	src/model/placement/input.h \
+	src/model/placement/needs.c \
+	src/model/placement/needs.h \
 	src/model/placement/placement.c \
 	src/model/placement/placement.h \
 	src/model/placement/plan.c \
 	src/model/placement/plan.h \
 	src/model/placement/planner.c \
 	src/model/placement/planner.h \
+	src/model/placement/ranking.c \
+	src/model/placement/ranking.h \
 	src/model/placement/reschedule.c \
 	src/model/placement/reschedule.h \
-	src/model/placement/usage.c \
-	src/model/placement/usage.h \
+	src/model/placement/roster.c \
+	src/model/placement/roster.h \
+	src/model/placement/step.c \
+	src/model/placement/step.h \
+	src/model/placement/suitability.c \
+	src/model/placement/suitability.h \
 	src/model/schema/contract.c \
 	src/model/schema/contract.h \
 	src/model/schema/keys.c \

@@ -2,6 +2,7 @@
 import resource
 import sys
 
+import disk
 import filtering
 import growth
 import history
@@ -24,7 +25,7 @@ BENCHMARKS = {"speed": speed.run, "growth": growth.run,
               "mirror": mirroring.run, "history": history.run, "recovery": recovery.run,
               "placing": writes.run_placing, "purging": writes.run_purging,
               "silence": writes.run_silence, "blocked": writes.run_blocked,
-              "memory": memory.run, "soak": soak.run}
+              "disk": disk.run, "memory": memory.run, "soak": soak.run}
 
 
 def main(names):

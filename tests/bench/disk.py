@@ -10,7 +10,7 @@ from fake_node import settle
 from job_runs import register
 from job_specs import batch, task
 from polling import wait_until
-from private_schema.storage import bytes_by_table
+from private_schema.storage import bytes_by_table, prune_changes
 from replies import ok
 
 STOPS = 5000
@@ -36,16 +36,19 @@ def report_growth(bench, what, before, after, count, most):
 
 
 def measure_stops(bench):
+    """The first half of the stops fills the log of changes, which then grows no more."""
     with bench.stack(bench.allocations()) as stack:
         paths = [f"/v1/allocation/{id}/stop?namespace={namespace}" for id, namespace in stack.sql(
-            "SELECT id, namespace FROM allocd.allocations ORDER BY id LIMIT %s", STOPS)]
-        before = bytes_by_table(stack)
-        # One at a time, since stops that arrive together share an entry in the log of changes.
-        for path in paths:
-            ok(stack.put(path))
-        settle(stack)
-        report_growth(bench, "A stop, with its evaluation and audit row", before,
-                      bytes_by_table(stack), len(paths), most=2)
+            "SELECT id, namespace FROM allocd.allocations ORDER BY id LIMIT %s", 2 * STOPS)]
+        sizes = []
+        for half in paths[:STOPS], paths[STOPS:]:
+            for path in half:
+                ok(stack.put(path))
+            settle(stack)
+            prune_changes(stack)
+            sizes.append(bytes_by_table(stack))
+        report_growth(bench, "A stop, with its evaluation and audit row", *sizes, STOPS, most=2)
+        bench.row("    The log of changes, at its limit", sum(sizes[1]["changes"]) / 1e6, "MB")
 
 
 def dispatch(stack, number):

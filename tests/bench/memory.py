@@ -10,6 +10,7 @@ import costly_bodies as costly
 from alloc_records import allocation, load
 from bench import memory_kb, peak_mb
 from costly_bodies import MIB, TRANSITIONS, VALIDATE
+from drive import Server
 from filtering import write_copies
 from streams import SlowReader
 
@@ -93,12 +94,21 @@ def in_every_form(number):
     return f"pretty&resources={number % 2}&task_states={number // 2 % 2}"
 
 
+def measure_whole_lists(bench, stack):
+    size = len(stack.get("/v1/allocations").body) / MIB
+    growth_mb(stack, lambda: Server.of(stack).drive(["/v1/allocations"], connections=16, seconds=6))
+    bench.row("a whole list of 100,000", size, "MB")
+    bench.row("    a worker's peak with 16 callers, in lists",
+              max(map(peak_mb, stack.pids("worker"))) / size, "x", most=4)
+
+
 def run(bench):
     with bench.stack() as stack:
         measure_bodies(bench, stack)
     with tempfile.NamedTemporaryFile("w") as copies:
         write_copies(bench.allocations(), copies)
         with bench.stack(bench.allocations(), copies.name) as stack:
+            measure_whole_lists(bench, stack)
             print(f"{READERS} slow readers of pretty lists of 100,000 allocations", flush=True)
             measure_readers(bench, stack, lambda _: "pretty")
             print("The same, with and without resources and task states", flush=True)

@@ -4,6 +4,7 @@ import uuid
 from job_runs import allocs_of, register
 from polling import wait_until
 from private_schema.nodes import expire_heartbeat, never_expire_heartbeat
+from private_schema.planning import is_scheduler_idle
 from replies import ok
 
 
@@ -65,7 +66,8 @@ def add_node(stack, **options):
 
 
 def settle(stack):
-    """Waits until no evaluation is due."""
+    """Waits until no evaluation is due, and no blocked one has room to try."""
+    wait_until(lambda: is_scheduler_idle(stack), what="the scheduler to be idle")
     wait_until(lambda: all("WaitUntil" in each for each in
                            ok(stack.get("/v1/evaluations?namespace=*&status=pending")).json()),
                what="the evaluations to be answered")

@@ -1,4 +1,6 @@
 """A database with rows in every table, for the tests of dumps and upgrades."""
+import uuid
+
 from acl_records import READ_DEFAULT, client, put_namespace
 from alloc_history import task_states
 from alloc_records import RUNNING, SHOP, load_samples
@@ -8,6 +10,7 @@ from identities import JWKS, identity, put_variable, sign, wanted
 from job_runs import register
 from job_specs import batch, group, job, task
 from metrics import metrics
+from polling import wait_until
 from postgres_servers import address
 from private_schema.allocs import delete_alloc
 from private_schema.counter import make_index_gap
@@ -24,6 +27,13 @@ EVENTS = [{"Type": "Started", "Time": 1_700_000_000 * SECOND},
           {"Type": "Terminated", "Time": 1_700_000_001 * SECOND, "ExitCode": 0}]
 
 
+def purge(host, node, name):
+    alloc, = place(host, job(name=name))
+    ok(host.delete(f"/v1/job/{name}?purge=true"))
+    node.report("complete", alloc)
+    wait_until(lambda: host.get(f"/v1/allocation/{alloc['ID']}").status == 404, what="the purge")
+
+
 def fill(host):
     load_samples(host)
     put_namespace(host, "empty")
@@ -33,8 +43,9 @@ def fill(host):
     alloc, = place(host, job(group(task(Identities=[identity("example")]))))
     node.serve(alloc, "web")
     sign(node, wanted(alloc, "example"), wanted(alloc))
-    place(host, job(name="purged"))
-    ok(host.delete("/v1/job/purged?purge=true"))
+    purge(host, node, "forgotten")
+    ok(node.put(f"/inventory?first={uuid.UUID(int=0)}&last={uuid.UUID(int=2 ** 128 - 1)}&ids="))
+    purge(host, node, "purged")
     silent = add_node(host, Datacenter="far")
     place(host, job(name="lost", Datacenters=["far"]))
     silent.fall_silent()

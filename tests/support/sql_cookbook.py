@@ -17,3 +17,8 @@ def with_variables(query, **variables):
 
 def as_reader(stack, query):
     return stack.sql(f"SET ROLE allocd_reader; {query}")
+
+
+def buffers_touched(stack, query):
+    [([explained],)] = as_reader(stack, f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {query}")
+    return explained["Plan"]["Shared Hit Blocks"] + explained["Plan"]["Shared Read Blocks"]

@@ -1,5 +1,6 @@
 #include "api/background/maintenance.h"
 
+#include "api/background/collection.h"
 #include "api/background/metrics_report.h"
 #include "api/background/node_contact.h"
 #include "api/background/retention.h"
@@ -32,15 +33,6 @@ static bool pace(Rows *given, int64_t rest, int64_t *pause)
     g_autoptr(Rows) row = given;
     *pause = row && rows_bool(row, 0, "more") ? 50 * MILLISECOND : rest;
     return row != NULL;
-}
-
-static bool collect(const void *data, Db *db, int64_t *pause, GError **error)
-{
-    if (!shared_settings_renew(data, db, error))
-        return false;
-    const int64_t age = shared_setting(SHARED_COLLECT_AFTER);
-    return pace(db_call(db, "api.collect", DB_ARGS(DB_INT(age), "false"), error),
-                CLAMP(age / 4, SECOND, MINUTE), pause);
 }
 
 static bool prune_history(const void *data, Db *db, int64_t *pause, GError **error)
@@ -95,11 +87,13 @@ const PeriodicWork maintenance_work[] = {
     {"rotate and retire signing keys", SECOND, signing_keys_maintain, .lane = LANE_QUICK},
     {"answer evaluations", SECOND, scheduler_run, TOPIC_EVALS_WITH_STATUS, "pending",
      LANE_SCHEDULER},
+    {"offer room to blocked jobs", MINUTE, scheduler_run, TOPIC_ROOM, .lane = LANE_SCHEDULER},
     {"archive deleted namespaces", MINUTE, tend_archives, TOPIC_DELETED_NAMESPACES,
      .lane = LANE_BULK},
     {"find silent nodes", SECOND, node_contact_search, .lane = LANE_HEARTBEAT},
     {"settle nodes' allocations", SECOND, node_contact_settle, TOPIC_NODES, .lane = LANE_BULK},
-    {"collect what has finished", SECOND, collect, .lane = LANE_BULK},
+    {"stop and purge jobs", SECOND, collection_advance_stops, TOPIC_JOBS, .lane = LANE_BULK},
+    {"collect what has finished", SECOND, collection_run, .lane = LANE_BULK},
     {0},
 };
 

@@ -5,7 +5,7 @@
 
 Rows *retention_prune(Db *db, int64_t age, GError **error)
 {
-    Rows *row = db_call(db, "api.history_prune", DB_ARGS(DB_INT(age)), error);
+    g_autoptr(Rows) row = db_call(db, "api.history_prune", DB_ARGS(DB_INT(age)), error);
     if (row && (rows_int(row, 0, "states") || rows_int(row, 0, "task_events") ||
                 rows_int(row, 0, "audit_rows") || rows_int(row, 0, "collected_allocs"))) {
         g_autofree char *retention = duration_format(age);
@@ -14,5 +14,7 @@ Rows *retention_prune(Db *db, int64_t age, GError **error)
                  rows_text(row, 0, "audit_rows"), "collected_allocs",
                  rows_text(row, 0, "collected_allocs"));
     }
-    return row;
+    if (!row || rows_bool(row, 0, "more"))
+        return g_steal_pointer(&row);
+    return db_call(db, "api.partitions_tend", DB_NO_ARGS, error);
 }

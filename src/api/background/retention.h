@@ -2,6 +2,6 @@
 #pragma once
 #include "db/db.h"
 
-/* Deletes a batch of what is older than `age` nanoseconds, and logs what went. Gives the row of
- * api.history_prune, which the caller owns. */
+/* Prunes a batch of what is older than `age` nanoseconds, and logs what went. After the last batch
+ * it makes or drops a partition. Gives a row with the column `more`, which the caller owns. */
 G_GNUC_WARN_UNUSED_RESULT Rows *retention_prune(Db *db, int64_t age, GError **error);

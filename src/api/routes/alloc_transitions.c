@@ -9,9 +9,6 @@
 /* Of allocations, and of evaluations, in one request. */
 enum { MAX_RECORDS = 10000 };
 
-/* A step takes no further record once it has this much, by js_cost. */
-enum { STEP_BYTES = 1 << 20 };
-
 static const Shape transitions_shape = {
     SHAPE_RECORD, .members = (const ShapeMember[]){
                       {"Allocs", &(const Shape){SHAPE_MAP, .item = &transition_shape}},

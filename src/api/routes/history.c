@@ -69,7 +69,7 @@ static bool send_lines(Reply *reply, const Rows *rows, int count, bool is_open)
     return is_open;
 }
 
-/* The stream's cursor is the id of the last row of history passed, negated while a line is open. */
+/* The stream's cursor is the id of the last state passed, negated while a line is open. */
 static bool stream_events(Call *call, GError **error)
 {
     const RequestPolicy *policy = call->policy;

@@ -1,8 +1,8 @@
 /* What concerns every kind of record: searching by prefix, and collecting what has finished. */
 #include "api/auth/authorize.h"
+#include "api/background/collection.h"
 #include "api/body.h"
 #include "api/store/document.h"
-#include "base/clock.h"
 #include "base/text.h"
 
 static const Shape text_shape = {SHAPE_STRING};
@@ -31,19 +31,13 @@ static bool search(Call *call, GError **error)
         "", error);
 }
 
-/* It holds this worker's one thread for writes, so it gives that up in time. */
 static bool collect(Call *call, GError **error)
 {
-    for (const int64_t deadline = clock_steady() + 3 * SECOND; clock_steady() < deadline;) {
-        g_autoptr(Rows) row = db_call(call->db, "api.collect", DB_ARGS("0", "true"), error);
-        if (!row || !rows_bool(row, 0, "more"))
-            return row != NULL;
-    }
-    return fail(error, ERR_UNAVAILABLE, "there is more to collect than 3 s allow; ask again");
+    return collection_force(call->db, error);
 }
 
 const Route system_routes[] = {
     {HTTP_WRITE, "/v1/search", search, {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, .lane = LANE_QUICK},
-    {HTTP_WRITE, "/v1/system/gc", collect, {NEED_MANAGEMENT}},
+    {HTTP_WRITE, "/v1/system/gc", collect, {NEED_MANAGEMENT}, .lane = LANE_SLOW},
     {0},
 };

@@ -140,6 +140,19 @@ static Json *also_equal(Json *condition, const char *member, const char *value)
     return both;
 }
 
+/* A job's list leaves out what remains of a purged job with the same id, unless `all` is set. */
+static bool keep_to_current_job(const List *list, const char *job, Json *condition, GError **error)
+{
+    bool wants_all = false;
+    if (!request_bool(list->call->request, "all", &wants_all, error))
+        return false;
+    if (!wants_all && !list->cursor.with_collected) {
+        js_append(js_member(condition, "all"), js_parse("{\"of_current_job\":true}"));
+        reply_watch(list->call->reply, TOPIC_JOB, job);
+    }
+    return true;
+}
+
 /* Watches the one job or node that a condition keeps to. False if there is none. */
 static bool watch_narrowly(Reply *reply, const Json *condition)
 {
@@ -200,6 +213,8 @@ bool alloc_list_answer(Call *call, const char *member, const char *value, GError
         return false;
     if (member)
         condition = also_equal(condition, member, value);
+    if (!g_strcmp0(member, "JobID") && !keep_to_current_job(&list, value, condition, error))
+        return false;
 
     if (!watch_narrowly(call->reply, condition))
         list_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);

@@ -6,14 +6,15 @@
 
 #include <string.h>
 
+/* The properties that are members of a node's record. */
+static const char *const members[][2] = {{"node.unique.id", "ID"},
+                                         {"node.unique.name", "Name"},
+                                         {"node.datacenter", "Datacenter"},
+                                         {"node.class", "NodeClass"},
+                                         {"node.pool", "NodePool"}};
+
 const char *node_property(const Json *node, const char *name)
 {
-    static const char *const members[][2] = {{"node.unique.id", "ID"},
-                                             {"node.unique.name", "Name"},
-                                             {"node.datacenter", "Datacenter"},
-                                             {"node.class", "NodeClass"},
-                                             {"node.pool", "NodePool"}};
-
     for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
         if (g_str_equal(name, members[i][0]))
             return js_string(node, members[i][1]);
@@ -24,12 +25,26 @@ const char *node_property(const Json *node, const char *name)
     return NULL;
 }
 
-static const char *resolve(const char *target, const Json *node)
+void node_each_property(const Json *node,
+                        void (*visit)(const char *name, const char *value, void *data), void *data)
 {
-    if (!g_str_has_prefix(target, "${") || !g_str_has_suffix(target, "}"))
-        return target;
-    g_autofree char *name = g_strndup(target + 2, strlen(target) - 3);
-    return node_property(node, name);
+    static const char *const maps[][2] = {{"attr.", "Attributes"}, {"meta.", "Meta"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
+        visit(members[i][0], js_string(node, members[i][1]), data);
+    for (size_t i = 0; i < G_N_ELEMENTS(maps); i++) {
+        JS_EACH_MEMBER (js_member(node, maps[i][1]), entry) {
+            g_autofree char *name = g_strconcat(maps[i][0], entry.name, NULL);
+            if (js_as_string(entry.value))
+                visit(name, js_as_string(entry.value), data);
+        }
+    }
+}
+
+char *constraint_property(const char *target)
+{
+    return g_str_has_prefix(target, "${") && g_str_has_suffix(target, "}")
+               ? g_strndup(target + 2, strlen(target) - 3)
+               : NULL;
 }
 
 /* As numbers if both are, and otherwise by bytes. */
@@ -145,15 +160,12 @@ bool constraint_check(const Json *constraint, GError **error)
            fail(error, ERR_INVALID, "%s is not a regular expression, or is too large", excerpt);
 }
 
-bool constraint_holds(const Json *constraint, const Json *node)
+bool constraint_is_met(const char *operand, const char *left, const char *right)
 {
-    const char *operand = js_string(constraint, "Operand");
     const Operator *rule = find_operator(operand);
     if (!rule)
         return g_str_equal(operand, "distinct_hosts");
 
-    const char *left = resolve(js_string(constraint, "LTarget"), node);
-    const char *right = resolve(js_string(constraint, "RTarget"), node);
     const bool met = left && (!rule->test || (right && rule->test(operand, left, right)));
     return met != rule->negated;
 }

@@ -1,69 +1,49 @@
-/* The nodes, as one task group sees them: which may run it, which have room, and why not. */
+/* The nodes, as a worker keeps them between plans: what each one is, and how much room it has. */
 #pragma once
-#include "model/placement/input.h"
+#include "base/json/tree.h"
 
-/* A count of the job's allocations on a node, and of those that are the current group's. */
+/* Both are interned GRefStrings, so equal texts are equal pointers, and are stored once. */
 typedef struct {
-    int of_job, of_group;
-} Tally;
+    char *name, *value;
+} NodeProperty;
 
-/* A node, and what is taken of it. */
 typedef struct {
-    const Json *node;
-    const char *id;
+    char *id;
+    int64_t index; /* the ModifyIndex of its record */
+    bool is_ready;
+
+    char *name, *datacenter, *pool, *address; /* interned; NULL until it is described */
+    GArray *properties;                       /* of NodeProperty */
+    int least_port, most_port;                /* its dynamic ports */
+
     int64_t free_cpu, free_memory;
-    GHashTable *ports; /* a port to how many allocations hold it */
-
-    /* For the current group. */
-    char *unsuitable; /* the constraint that it fails, "" if it is in another datacenter or pool, or
-                         NULL */
-    Tally present;    /* those that have not finished */
-    Tally staying;    /* those of them that are not to stop or move */
-} Host;
+    GArray *ports;          /* of int, in order: each once for every allocation that holds it */
+    int dynamic_ports_held; /* how many of its dynamic ports are among them */
+} FleetNode;
 
 typedef struct Fleet Fleet;
 
-/* Borrows the input. */
-Fleet *fleet_new(const PlacementInput *input);
+Fleet *fleet_new(void);
 void fleet_free(Fleet *fleet);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Fleet, fleet_free)
 
-/* Makes a group the current one. */
-void fleet_turn_to(Fleet *fleet, const Json *group);
+/* Nodes are numbered from 0 in the order in which they were added, and are never removed. */
+int fleet_size(const Fleet *fleet);
+FleetNode *fleet_node(const Fleet *fleet, int number);
 
-/* The node whose room an allocation takes; NULL once it has finished. */
-Host *fleet_host_of(const Fleet *fleet, const Json *alloc);
+/* The number of the node with this id. One that is not known is added, as not ready. */
+int fleet_number(Fleet *fleet, const char *id);
 
-/* Whether the host runs more of the job's allocations than distinct_hosts allows. */
-bool fleet_is_crowded(const Fleet *fleet, const Host *host);
+/* From Nomad's record of the node. Call fleet_node_set_room afterwards. */
+void fleet_node_describe(FleetNode *node, const Json *record);
 
-/* Of Host. */
-GPtrArray *fleet_hosts(const Fleet *fleet);
+/* Takes `ports`, of int, in any order. */
+void fleet_node_set_room(FleetNode *node, int64_t free_cpu, int64_t free_memory, GArray *ports);
 
-/* NULL if that node is not ready. */
-Host *fleet_host(const Fleet *fleet, const char *node_id);
+/* As node_property. `name` must be interned, and so is the result. */
+const char *fleet_node_property(const FleetNode *node, const char *name);
 
-/* Takes (+1) or gives back (-1) what an allocation uses. */
-void host_charge(Host *host, const Usage *usage, int sign);
+/* How many allocations hold the port. */
+int fleet_node_holders(const FleetNode *node, int port);
 
-void tally_add(Tally *tally, int change);
-bool alloc_is_staying(const Json *alloc);
-
-typedef struct {
-    const Host *only; /* may be NULL, as may the others */
-    const Host *preferred;
-    const Host *avoided;
-} HostPreference;
-
-/* The best host with room for one more of the group, or NULL. `metrics` gets Nomad's AllocMetric.
- */
-Host *fleet_choose(const Fleet *fleet, HostPreference preference, Json **metrics);
-
-/* A dynamic port that is free on the host, and not one of the group's static ones. */
-int fleet_pick_port(const Fleet *fleet, const Host *host, const Json *picked, GRand *chance);
-
-/* The sum of a member of a group's tasks' Resources, such as "CPU". */
-int64_t group_needs(const Json *group, const char *resource);
-
-/* A group's one network; NULL if it has none. */
-Json *group_network(const Json *group);
+bool fleet_node_is_dynamic(const FleetNode *node, int port);

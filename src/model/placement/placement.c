@@ -2,57 +2,50 @@
 #include "model/placement/placement.h"
 
 #include "base/clock.h"
-#include "model/job/job.h"
 #include "model/placement/planner.h"
 #include "model/placement/reschedule.h"
+
+#include <string.h>
 
 #define NOT_NEEDED "alloc not needed due to job update"
 #define UPDATED "alloc is being updated due to job update"
 #define MIGRATED "alloc is being migrated"
 #define TAINTED "alloc not needed as node is tainted"
 
+/* It bounds a plan's memory. Only a system job with many groups on many nodes has more slots. */
+enum { MOST_ACTIONS = 100000 };
+
 static bool is_type(const Planner *planner, const char *type)
 {
-    return g_str_equal(js_string(planner->input->job, "Type"), type);
+    return g_str_equal(js_string(planner->job, "Type"), type);
 }
 
-static bool is_current(const Planner *planner, const InputAlloc *alloc)
+/* Whether its node is down. It is about to be lost, or is being given back, and an evaluation
+ * follows either way. */
+static bool is_in_transit(const Planner *planner, const RosterAlloc *alloc)
 {
-    return alloc->job_version == js_int(planner->input->job, "Version");
+    const FleetNode *node = planner->hosts[alloc->node].node;
+    return !node->is_ready && node->index > 0;
 }
 
-static bool is_asked_to(const InputAlloc *alloc, const char *transition)
+static bool may_stay(Planner *planner, const RosterAlloc *alloc)
 {
-    return js_bool(js_member(alloc->document, "DesiredTransition"), transition);
+    return roster_runs_the_same(planner->input->roster, alloc) &&
+           planner_suits(planner, alloc->node) && !planner_is_crowded(planner, alloc->node);
 }
 
-static bool agree(const Json *one, const Json *other, const char *member)
+static bool awaits_followup(const Planner *planner, const RosterAlloc *alloc)
 {
-    return json_object_equal(js_member(one, member), js_member(other, member));
-}
-
-/* Whether an allocation of an older version runs just what the current one would. */
-static bool runs_the_same(const Planner *planner, const InputAlloc *alloc)
-{
-    static const char *const members[] = {"Tasks",         "Networks", "Services",
-                                          "EphemeralDisk", "Meta",     "Consul"};
-    const Json *old_job =
-        alloc->job_copy ? js_member(planner->input->old_jobs, alloc->job_copy) : NULL;
-    const Json *old_group = job_group(old_job, js_string(alloc->document, "TaskGroup"));
-    for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
-        if (!agree(old_group, planner->group, members[i]))
-            return false;
-
-    const Host *host = fleet_host(planner->fleet, js_string(alloc->document, "NodeID"));
-    return agree(old_job, planner->input->job, "Meta") && host && !host->unsuitable &&
-           !fleet_is_crowded(planner->fleet, host);
+    GHashTable *later = planner->input->later_evals;
+    return later && alloc->details->followup_id &&
+           g_hash_table_contains(later, alloc->details->followup_id);
 }
 
 /* Whether `time`, at which the allocation is to be replaced, has come. If not, makes sure that an
  * evaluation comes then. */
-static bool is_due(Planner *planner, const Json *alloc, int64_t time)
+static bool is_due(Planner *planner, const RosterAlloc *alloc, int64_t time)
 {
-    if (time > planner->input->now && !*js_string(alloc, "FollowupEvalID"))
+    if (time > planner->input->now && !awaits_followup(planner, alloc))
         planner_follow_up(planner, alloc, time);
     return time <= planner->input->now;
 }
@@ -64,76 +57,72 @@ static const Json *reschedule_policy(const Planner *planner)
 
 static void reschedule(Planner *planner, const Slot *slot)
 {
-    const Json *failed = slot->last->document;
-    const int64_t failed_at = slot->last->finished_at;
-    const int64_t delay = is_asked_to(slot->last, "ForceReschedule")
-                              ? 0
-                              : reschedule_delay(reschedule_policy(planner), failed, failed_at);
-    if (delay < 0 || !is_due(planner, failed, failed_at + delay))
+    const RosterAlloc *failed = slot->last;
+    const AllocDetails *details = failed->details;
+    const Json *policy = reschedule_policy(planner);
+    g_autoptr(Json) earlier = details->tracker ? js_parse(details->tracker) : NULL;
+    const int64_t delay =
+        failed->is_forced ? 0 : reschedule_delay(policy, earlier, details->finished_at);
+    if (delay < 0 || !is_due(planner, failed, details->finished_at + delay))
         return;
 
-    Json *alloc = planner_place(planner, slot, true);
-    if (alloc) {
-        js_set(alloc, "RescheduleTracker",
-               reschedule_tracker(reschedule_policy(planner), failed, delay, planner->input->now));
+    Placement *placement = planner_place(planner, slot, true);
+    if (placement) {
+        const Reschedule event = {details->id.text, planner->hosts[failed->node].node->id, delay,
+                                  planner->input->now};
+        g_autoptr(Json) tracker = reschedule_tracker(policy, earlier, event);
+        placement->tracker = g_string_chunk_insert(planner->plan->texts, js_text(tracker));
         planner_stop(planner, failed, NULL);
     }
 }
 
 /* A stop with `reschedule` puts a batch allocation's replacement off by the policy's delay. */
-static bool is_put_off(const Planner *planner, const InputAlloc *alloc)
+static bool is_put_off(const Planner *planner, const RosterAlloc *alloc)
 {
-    return is_type(planner, "batch") && is_asked_to(alloc, "Migrate") &&
-           is_asked_to(alloc, "Reschedule");
+    return alloc->is_to_migrate && alloc->is_to_reschedule && is_type(planner, "batch");
 }
 
 static void migrate(Planner *planner, const Slot *slot)
 {
-    planner_stop(planner, slot->last->document, slot->host ? TAINTED : MIGRATED);
+    planner_stop(planner, slot->last, slot->host ? TAINTED : MIGRATED);
     if (is_put_off(planner, slot->last))
-        planner_follow_up(planner, slot->last->document,
+        planner_follow_up(planner, slot->last,
                           planner->input->now +
                               MIN(js_int(reschedule_policy(planner), "Delay"), 24 * HOUR));
-    else if (!slot->host || !is_current(planner, slot->last))
+    else if (!slot->host || !slot->last->is_current)
         planner_place(planner, slot, true);
 }
 
 /* A system job gets another try on a node when it is run again, or the node comes back. */
 static bool is_retried_on(const Planner *planner, const Host *host)
 {
-    for (guint i = 0; i < planner->input->triggers->len; i++) {
-        const EvalTrigger *trigger = &g_array_index(planner->input->triggers, EvalTrigger, i);
-        if (!g_strcmp0(trigger->triggered_by, "job-register") ||
-            !g_strcmp0(trigger->node_id, host->id))
-            return true;
-    }
-    return false;
+    const PlacementInput *input = planner->input;
+    return input->is_rerun || (input->node_index && host->node->index >= input->node_index);
 }
 
 static void retry(Planner *planner, const Slot *slot)
 {
-    if (is_asked_to(slot->last, "ForceReschedule"))
+    if (slot->last->is_forced)
         planner_place(planner, slot, true);
     else if (is_retried_on(planner, slot->host) && !planner_place(planner, slot, true))
-        planner_owe_successor(planner, slot->last->document);
+        planner_owe_successor(planner, slot->last);
 }
 
 /* For a slot whose last allocation has finished, or is told to stop. */
 static void refill(Planner *planner, const Slot *slot)
 {
-    const InputAlloc *last = slot->last;
-    const char *status = js_string(last->document, "ClientStatus");
-    const bool ended_itself = g_str_equal(js_string(last->document, "DesiredStatus"), "run");
+    const RosterAlloc *last = slot->last;
+    const bool ended_itself = last->is_wanted;
 
-    if (!is_current(planner, last) || g_str_equal(status, "lost")) {
-        if (planner_place(planner, slot, true) && ended_itself && g_str_equal(status, "failed"))
-            planner_stop(planner, last->document, NULL);
+    if (!last->is_current || last->end == ALLOC_LOST) {
+        if (planner_place(planner, slot, true) && ended_itself && last->end == ALLOC_FAILED)
+            planner_stop(planner, last, NULL);
     } else if (slot->host) {
         retry(planner, slot);
     } else if (!ended_itself) {
-        if (!last->awaits_followup)
+        if (!awaits_followup(planner, last))
             planner_place(planner, slot, !is_put_off(planner, last));
-    } else if (g_str_equal(status, "failed")) {
+    } else if (last->end == ALLOC_FAILED) {
         reschedule(planner, slot);
     } else if (!is_type(planner, "batch")) {
         planner_place(planner, slot, true);
@@ -143,15 +132,12 @@ static void refill(Planner *planner, const Slot *slot)
 /* Whether the slot counts against max_parallel: it is empty, or was filled for this version by an
  * allocation that is not yet known to be healthy. A node that lacks a system job holds up no other.
  */
-static bool is_unsettled(const Planner *planner, const Slot *slot)
+static bool is_unsettled(const Slot *slot)
 {
-    const InputAlloc *last = slot->last;
-    if (!last || is_asked_to(last, "Migrate"))
+    const RosterAlloc *last = slot->last;
+    if (!last || last->is_to_migrate)
         return !slot->host;
-    if (js_int(last->document, "CreateIndex") < js_int(planner->input->job, "JobModifyIndex"))
-        return !alloc_is_live(last->document);
-    return !alloc_is_live(last->document) ||
-           !js_bool(js_member(last->document, "DeploymentStatus"), "Healthy");
+    return !roster_alloc_is_live(last) || (!last->predates_job && !last->is_healthy);
 }
 
 static int64_t replacements_allowed(const Planner *planner, const GArray *slots)
@@ -160,83 +146,86 @@ static int64_t replacements_allowed(const Planner *planner, const GArray *slots)
     if (allowed <= 0 || is_type(planner, "batch"))
         return INT64_MAX;
     for (guint i = 0; i < slots->len; i++)
-        allowed -= is_unsettled(planner, &g_array_index(slots, Slot, i));
+        allowed -= is_unsettled(&g_array_index(slots, Slot, i));
     return allowed;
 }
 
 static void settle(Planner *planner, const Slot *slot, int64_t *replacements)
 {
-    const InputAlloc *last = slot->last;
+    const RosterAlloc *last = slot->last;
     if (!last) {
         planner_place(planner, slot, false);
-    } else if (!alloc_is_live(last->document)) {
+    } else if (!roster_alloc_is_live(last)) {
         refill(planner, slot);
-    } else if (is_asked_to(last, "Migrate")) {
+    } else if (last->is_to_migrate) {
         migrate(planner, slot);
-    } else if (is_current(planner, last)) {
+    } else if (last->is_current || is_in_transit(planner, last)) {
         return;
-    } else if (runs_the_same(planner, last)) {
-        planner_refresh(planner, last->document);
+    } else if (may_stay(planner, last)) {
+        planner_refresh(planner, last);
     } else if (*replacements > 0) {
         /* It keeps running for as long as its replacement has no room. */
         --*replacements;
         if (planner_place(planner, slot, true))
-            planner_stop(planner, last->document, UPDATED);
+            planner_stop(planner, last, UPDATED);
+    } else {
+        planner->plan->is_rolling = true;
     }
 }
 
-static GArray *empty_slots(const Planner *planner, GHashTable *by_node)
+static bool is_newer(const RosterAlloc *one, const RosterAlloc *other)
 {
-    GArray *slots = g_array_new(FALSE, FALSE, sizeof(Slot));
-    const GPtrArray *hosts = fleet_hosts(planner->fleet);
-    const int64_t count = js_int(planner->group, "Count");
-
-    for (int64_t number = 0; !is_type(planner, "system") && number < count; number++)
-        g_array_append_vals(slots, &(Slot){.number = number}, 1);
-    for (guint i = 0; is_type(planner, "system") && count > 0 && i < hosts->len; i++) {
-        Host *host = hosts->pdata[i];
-        if (!host->unsuitable) {
-            g_array_append_vals(slots, &(Slot){.host = host}, 1);
-            g_hash_table_insert(by_node, (char *)host->id, GUINT_TO_POINTER(slots->len));
-        }
-    }
-    return slots;
+    const AllocDetails *a = one->details, *b = other->details;
+    return a->create_index != b->create_index ? a->create_index > b->create_index
+                                              : strcmp(a->id.text, b->id.text) > 0;
 }
 
-/* Gives each slot its newest allocation, and stops those that are left without one. */
+/* Gives each slot its newest allocation, and stops those that are left without one. A system job
+ * has a slot on each node that suits it. */
 static GArray *assign_slots(Planner *planner, const GPtrArray *allocs)
 {
-    g_autoptr(GHashTable) by_node = g_hash_table_new(g_str_hash, g_str_equal);
-    GArray *slots = empty_slots(planner, by_node);
+    const bool is_system = is_type(planner, "system");
+    const int64_t count = js_int(planner->group, "Count");
+    const int size = is_system && count > 0 ? fleet_size(planner->input->fleet) : (int)count;
+    GArray *slots = g_array_sized_new(FALSE, FALSE, sizeof(Slot), size);
+    g_array_set_size(slots, size);
+    for (int i = 0; i < size; i++)
+        g_array_index(slots, Slot, i) =
+            is_system ? (Slot){.host = &planner->hosts[i]} : (Slot){.number = i};
 
-    for (guint i = allocs ? allocs->len : 0; i-- > 0;) {
-        const InputAlloc *candidate = allocs->pdata[i];
-        const Json *alloc = candidate->document;
-        const int64_t place =
-            is_type(planner, "system")
-                ? GPOINTER_TO_INT(g_hash_table_lookup(by_node, js_string(alloc, "NodeID"))) - 1
-                : alloc_number(alloc);
-        Slot *slot = place >= 0 && place < slots->len ? &g_array_index(slots, Slot, place) : NULL;
-        if (slot && !slot->last && !*js_string(alloc, "NextAllocation"))
-            slot->last = candidate;
-        else if (alloc_is_live(alloc))
+    for (guint i = 0; i < allocs->len; i++) {
+        const RosterAlloc *alloc = allocs->pdata[i];
+        const int place = is_system ? alloc->node : alloc->number;
+        Slot *slot = place >= 0 && place < size ? &g_array_index(slots, Slot, place) : NULL;
+        if (slot && is_system && is_in_transit(planner, alloc))
+            continue;
+        if (slot && !alloc->is_replaced && (!is_system || planner_suits(planner, place)) &&
+            (!slot->last || is_newer(alloc, slot->last))) {
+            const RosterAlloc *older = slot->last;
+            slot->last = alloc;
+            alloc = older;
+        }
+        if (alloc && roster_alloc_is_live(alloc))
             planner_stop(planner, alloc, NOT_NEEDED);
     }
-    return slots;
+
+    guint kept = 0;
+    for (int i = 0; is_system && i < size; i++)
+        if (planner_suits(planner, i))
+            g_array_index(slots, Slot, kept++) = g_array_index(slots, Slot, i);
+    return is_system ? g_array_set_size(slots, kept) : slots;
 }
 
-static void reconcile_group(Planner *planner, const Json *group, const GPtrArray *allocs)
+static void reconcile_group(Planner *planner, int position, const GPtrArray *allocs)
 {
-    planner->group = group;
-    fleet_turn_to(planner->fleet, group);
-    js_set_int(planner->plan.queued, js_string(group, "Name"), 0);
-
+    planner_begin_group(planner, position, allocs);
     g_autoptr(GArray) slots = assign_slots(planner, allocs);
     int64_t replacements = replacements_allowed(planner, slots);
     for (guint i = 0; i < slots->len; i++)
         settle(planner, &g_array_index(slots, Slot, i), &replacements);
-    if (slots->len == 0 && js_int(group, "Count") > 0)
+    if (slots->len == 0 && js_int(planner->group, "Count") > 0)
         planner_fail(planner);
+    planner_end_group(planner);
 }
 
 static bool wants_allocations(const Json *job)
@@ -245,36 +234,33 @@ static bool wants_allocations(const Json *job)
            (!js_member(job, "ParameterizedJob") || js_bool(job, "Dispatched"));
 }
 
-/* The job's allocations by the name of their group. Stops those whose group is not to run. */
-static GHashTable *sort_by_group(Planner *planner)
+/* For each group that is to run, an array of its allocations. Stops those of any other group. */
+static GPtrArray *sort_by_group(Planner *planner)
 {
-    GHashTable *groups =
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
-    JS_EACH_ITEM (js_member(planner->input->job, "TaskGroups"), group)
-        if (wants_allocations(planner->input->job))
-            g_hash_table_insert(groups, (char *)js_string(group.value, "Name"), g_ptr_array_new());
+    GPtrArray *groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    JS_EACH_ITEM (js_member(planner->job, "TaskGroups"), group)
+        if (wants_allocations(planner->job))
+            g_ptr_array_add(groups, g_ptr_array_new());
 
-    for (guint i = 0; i < planner->input->allocs->len; i++) {
-        InputAlloc *alloc = &g_array_index(planner->input->allocs, InputAlloc, i);
-        GPtrArray *allocs = g_hash_table_lookup(groups, js_string(alloc->document, "TaskGroup"));
-        if (allocs)
-            g_ptr_array_add(allocs, alloc);
-        else if (alloc_is_live(alloc->document))
-            planner_stop(planner, alloc->document, NOT_NEEDED);
+    const GArray *allocs = roster_allocs(planner->input->roster);
+    for (guint i = 0; i < allocs->len; i++) {
+        RosterAlloc *alloc = &g_array_index(allocs, RosterAlloc, i);
+        if (alloc->group >= 0 && (guint)alloc->group < groups->len)
+            g_ptr_array_add(groups->pdata[alloc->group], alloc);
+        else if (roster_alloc_is_live(alloc))
+            planner_stop(planner, alloc, NOT_NEEDED);
     }
     return groups;
 }
 
-Plan placement_plan(const PlacementInput *input, GRand *chance)
+Plan *placement_plan(const PlacementInput *input, GRand *chance)
 {
-    const Json *job = input->job;
-    g_autoptr(Fleet) fleet = fleet_new(input);
-    Planner planner = {.input = input, .fleet = fleet, .chance = chance, .plan = plan_empty()};
-
-    g_autoptr(GHashTable) groups = sort_by_group(&planner);
-    JS_EACH_ITEM (js_member(job, "TaskGroups"), group)
-        if (wants_allocations(job))
-            reconcile_group(&planner, group.value,
-                            g_hash_table_lookup(groups, js_string(group.value, "Name")));
-    return planner.plan;
+    Planner planner = planner_new(input, chance);
+    g_autoptr(GPtrArray) groups = sort_by_group(&planner);
+    for (guint i = 0; i < groups->len && !planner.plan->is_partial; i++) {
+        planner.plan->is_partial = planner.plan->actions->len >= MOST_ACTIONS;
+        if (!planner.plan->is_partial)
+            reconcile_group(&planner, (int)i, groups->pdata[i]);
+    }
+    return planner_finish(&planner);
 }

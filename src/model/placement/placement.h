@@ -3,5 +3,5 @@
 #include "model/placement/input.h"
 #include "model/placement/plan.h"
 
-/* `chance` picks dynamic ports. */
-Plan placement_plan(const PlacementInput *input, GRand *chance);
+/* `chance` picks dynamic ports. The caller owns the plan. */
+Plan *placement_plan(const PlacementInput *input, GRand *chance);

@@ -1,151 +1,321 @@
 #include "model/placement/planner.h"
 
-#include "base/clock.h"
-#include "base/id.h"
-#include "model/job/job.h"
-#include "model/placement/draft.h"
+#include "model/placement/suitability.h"
 
-#include <inttypes.h>
+/* A blocked group lists the nodes that could serve it if they are at most this many. */
+enum { MOST_NODES_WANTED = 64 };
 
-/* Every other write waits while a plan is stored. */
-enum { MOST_PLACED = 250 };
-
-static Json *changes_to(Planner *planner, const Json *alloc)
+static int host_count(const Planner *planner)
 {
-    Json *changes = planner->plan.changes;
-    Json *own = js_member(changes, js_string(alloc, "ID"));
-    return own ? own : js_set(changes, js_string(alloc, "ID"), json_object_new_object());
+    return fleet_size(planner->input->fleet);
 }
 
-void planner_stop(Planner *planner, const Json *alloc, const char *why)
+Planner planner_new(const PlacementInput *input, GRand *chance)
 {
-    Host *host = fleet_host_of(planner->fleet, alloc);
-    if (host && alloc_is_staying(alloc))
-        tally_add(&host->staying, -1);
+    const int count = fleet_size(input->fleet);
+    const Planner planner = {.input = input,
+                             .job = roster_job(input->roster),
+                             .chance = chance,
+                             .plan = plan_new(roster_job(input->roster)),
+                             .hosts = g_new0(Host, count),
+                             .plan_nodes = g_new0(PlanNode *, count)};
+    for (int i = 0; i < count; i++) {
+        Host *host = &planner.hosts[i];
+        *host = host_of_node(input->fleet, i);
+        host->is_silent =
+            input->silent_nodes && g_hash_table_contains(input->silent_nodes, host->node->id);
+    }
 
-    Json *changes = changes_to(planner, alloc);
-    js_set_string(changes, "DesiredStatus", "stop");
-    if (why)
-        js_set_string(changes, "DesiredDescription", why);
+    const GArray *allocs = roster_allocs(input->roster);
+    for (guint i = 0; i < allocs->len; i++) {
+        const RosterAlloc *alloc = &g_array_index(allocs, RosterAlloc, i);
+        planner.hosts[alloc->node].present.of_job += alloc->end == ALLOC_UNFINISHED;
+        planner.hosts[alloc->node].staying.of_job += roster_alloc_is_staying(alloc);
+    }
+    return planner;
 }
 
-void planner_refresh(Planner *planner, const Json *alloc)
+Plan *planner_finish(Planner *planner)
 {
-    char *id = g_strdup(js_string(alloc, "ID"));
-    g_array_append_val(planner->plan.refreshed, id);
+    for (int i = 0; i < host_count(planner); i++)
+        host_clear(&planner->hosts[i]);
+    g_free(planner->hosts);
+    g_free(planner->plan_nodes);
+    g_free(planner->unsuitable_for_job);
+    plan_arrange(planner->plan);
+    return planner->plan;
 }
 
-void planner_owe_successor(Planner *planner, const Json *alloc)
+void planner_begin_group(Planner *planner, int position, const GPtrArray *allocs)
 {
-    Json *asked = js_member(alloc, "DesiredTransition");
-    js_set_bool(js_set(changes_to(planner, alloc), "DesiredTransition",
-                       asked ? js_copy(asked) : json_object_new_object()),
-                "ForceReschedule", true);
+    planner->group_position = position;
+    planner->group = js_item(js_member(planner->job, "TaskGroups"), position);
+    planner->needs = needs_of_group(planner->job, planner->group);
+    planner->shortfall = (Shortfall){.hosts = g_ptr_array_new()};
+
+    for (int i = 0; i < host_count(planner); i++)
+        planner->hosts[i].present.of_group = planner->hosts[i].staying.of_group = 0;
+    for (guint i = 0; i < allocs->len; i++) {
+        const RosterAlloc *alloc = allocs->pdata[i];
+        planner->hosts[alloc->node].present.of_group += alloc->end == ALLOC_UNFINISHED;
+        planner->hosts[alloc->node].staying.of_group += roster_alloc_is_staying(alloc);
+    }
 }
 
-void planner_follow_up(Planner *planner, const Json *alloc, int64_t time)
+static const char *const *unsuitable(Planner *planner)
 {
-    const Id id = id_random();
-    const Followup followup = {g_strdup(id.text), clock_format(time)};
-    g_array_append_val(planner->plan.followups, followup);
-    js_set_string(changes_to(planner, alloc), "FollowupEvalID", id.text);
+    const Fleet *fleet = planner->input->fleet;
+    const size_t items = fleet_size(fleet) + 1;
+    if (!planner->unsuitable_for_job) {
+        planner->unsuitable_for_job = g_new0(const char *, items);
+        suitability_for_job(fleet, planner->job, planner->unsuitable_for_job, planner->plan->texts);
+    }
+    if (!planner->unsuitable) {
+        planner->unsuitable = g_memdup2(planner->unsuitable_for_job, items * sizeof(char *));
+        suitability_for_group(fleet, planner->group, planner->unsuitable, planner->plan->texts);
+    }
+    return planner->unsuitable;
+}
+
+static Ranking *ranking(Planner *planner)
+{
+    if (!planner->ranking)
+        planner->ranking = ranking_new(planner->hosts, unsuitable(planner), host_count(planner),
+                                       &planner->needs, js_string(planner->job, "NodePool"));
+    return planner->ranking;
+}
+
+bool planner_suits(Planner *planner, int node)
+{
+    return !unsuitable(planner)[node];
+}
+
+bool planner_is_crowded(const Planner *planner, int node)
+{
+    const Tally *staying = &planner->hosts[node].staying;
+    return (planner->needs.distinct_in_job && staying->of_job > 1) ||
+           (planner->needs.distinct_in_group && staying->of_group > 1);
+}
+
+/* All that is done about one allocation comes in a row, and goes in one action. NULL stands for an
+ * empty slot. */
+static Action *action_for(Planner *planner, const RosterAlloc *alloc)
+{
+    GArray *actions = planner->plan->actions;
+    Action *latest = actions->len ? &g_array_index(actions, Action, actions->len - 1) : NULL;
+    if (alloc && latest && g_str_equal(latest->alloc.text, alloc->details->id.text))
+        return latest;
+
+    Action action = {0};
+    if (alloc)
+        action = (Action){.alloc = alloc->details->id,
+                          .standing = alloc->details->standing,
+                          .node_number = alloc->node};
+    g_array_append_val(actions, action);
+    return &g_array_index(actions, Action, actions->len - 1);
+}
+
+void planner_stop(Planner *planner, const RosterAlloc *alloc, const char *why)
+{
+    if (roster_alloc_is_staying(alloc)) {
+        tally_add(&planner->hosts[alloc->node].staying, -1);
+        if (planner->ranking)
+            ranking_update(planner->ranking, &planner->hosts[alloc->node]);
+    }
+    Action *action = action_for(planner, alloc);
+    action->stops = true;
+    action->why = why;
+}
+
+void planner_refresh(Planner *planner, const RosterAlloc *alloc)
+{
+    action_for(planner, alloc)->old_copy = alloc->details->job_copy;
+}
+
+void planner_owe_successor(Planner *planner, const RosterAlloc *alloc)
+{
+    action_for(planner, alloc)->owes_successor = true;
+}
+
+void planner_follow_up(Planner *planner, const RosterAlloc *alloc, int64_t time)
+{
+    action_for(planner, alloc)->followup_at = time;
 }
 
 /* Only a group's first failure needs metrics. */
-static void record_failure(Planner *planner, Json *metrics)
+static void record_failure(Planner *planner, Host *only)
 {
-    const char *group = js_string(planner->group, "Name");
-    Json *failed = planner->plan.failed;
-    Json *first = js_member(failed, group);
-    if (first)
-        js_set_int(first, "CoalescedFailures", js_int(first, "CoalescedFailures") + 1);
-    else
-        js_set(failed, group, json_object_get(metrics));
+    if (planner->shortfall.failures++ == 0)
+        js_set(planner->plan->failed, js_string(planner->group, "Name"),
+               ranking_metrics(ranking(planner), only));
+    if (only)
+        g_ptr_array_add(planner->shortfall.hosts, only);
 }
 
 void planner_fail(Planner *planner)
 {
-    g_autoptr(Json) metrics = NULL;
-    fleet_choose(planner->fleet, (HostPreference){0}, &metrics);
-    record_failure(planner, metrics);
+    record_failure(planner, NULL);
 }
 
-static HostPreference preference_for(const Planner *planner, const Slot *slot)
+static HostPreference preference_for(const Planner *planner, const Slot *slot,
+                                     const RosterAlloc *last)
 {
-    if (!slot->last)
+    if (!last)
         return (HostPreference){.only = slot->host};
-    const Json *last = slot->last->document;
-    const Host *last_host = fleet_host(planner->fleet, js_string(last, "NodeID"));
+    Host *last_host = &planner->hosts[last->node];
     const Json *disk = js_member(planner->group, "EphemeralDisk");
-    const bool failed = g_str_equal(js_string(last, "ClientStatus"), "failed");
+    const bool failed = last->end == ALLOC_FAILED;
     const bool sticky = js_bool(disk, "Sticky") || js_bool(disk, "Migrate");
     return (HostPreference){.only = slot->host,
                             .preferred = sticky && !failed ? last_host : NULL,
                             .avoided = failed ? last_host : NULL};
 }
 
-static void account(Host *host, const Usage *usage, bool staying, int sign)
+static void account(Planner *planner, Host *host, Usage usage, bool staying, int sign)
 {
-    host_charge(host, usage, sign);
+    Ranking *ranked = ranking(planner);
+    host_charge(host, &usage, sign);
     tally_add(&host->present, sign);
     tally_add(&host->staying, staying ? sign : 0);
+    ranking_update(ranked, host);
 }
 
-/* Chooses a node, and ports on it, and adds the new allocation to the plan. What the slot's last
- * allocation holds counts as free for this choice alone. NULL if there is no room. */
-static Json *draft(Planner *planner, const Slot *slot)
+static void account_for(Planner *planner, const RosterAlloc *alloc, int sign)
 {
-    const InputAlloc *last = slot->last;
-    Host *holder = last ? fleet_host_of(planner->fleet, last->document) : NULL;
-    if (holder)
-        account(holder, &last->usage, alloc_is_staying(last->document), -1);
+    const AllocDetails *held = alloc->details;
+    account(planner, &planner->hosts[alloc->node],
+            (Usage){held->cpu, held->memory_mb, held->ports, held->port_count},
+            roster_alloc_is_staying(alloc), sign);
+}
 
-    g_autoptr(Json) metrics = NULL;
-    Host *host = fleet_choose(planner->fleet, preference_for(planner, slot), &metrics);
-    NewAlloc made = {0};
-    if (host) {
-        made = draft_allocation(planner->fleet, host, planner->input->job, planner->group,
-                                g_steal_pointer(&metrics), planner->chance);
-        g_array_append_val(planner->plan.placed, made);
-        account(host, &made.usage, true, 1);
+static const PlanNode *plan_node(Planner *planner, const Host *host)
+{
+    PlanNode **known = &planner->plan_nodes[host->number];
+    if (!*known) {
+        GStringChunk *texts = planner->plan->texts;
+        *known = g_new(PlanNode, 1);
+        **known = (PlanNode){g_string_chunk_insert(texts, host->node->id),
+                             g_string_chunk_insert(texts, host->node->name),
+                             g_string_chunk_insert(texts, host->node->address), host->node->index};
+        g_ptr_array_add(planner->plan->nodes, *known);
+    }
+    return *known;
+}
+
+static Placement *place_on(Planner *planner, Host *host, const Slot *slot)
+{
+    Plan *plan = planner->plan;
+    Placement *placement = g_new(Placement, 1);
+    *placement =
+        (Placement){.node = plan_node(planner, host),
+                    .group = planner->group_position,
+                    .number = slot->number,
+                    .first_port = plan->ports->len,
+                    .metrics = ranking_metrics_text(ranking(planner), slot->host, plan->texts)};
+    needs_pick_ports(&planner->needs, host, planner->chance, plan->ports);
+    const int port_count = (int)(plan->ports->len - placement->first_port);
+    const int *ports = port_count ? &g_array_index(plan->ports, int, placement->first_port) : NULL;
+    account(planner, host, (Usage){planner->needs.cpu, planner->needs.memory_mb, ports, port_count},
+            true, 1);
+
+    Action *action = action_for(planner, slot->last);
+    action->placement = placement;
+    action->node_number = host->number;
+    return placement;
+}
+
+static void share(Plan *plan, Placement *placement, const AllocDetails *held)
+{
+    placement->shared_cpu = held->cpu;
+    placement->shared_memory_mb = held->memory_mb;
+    placement->first_shared_port = plan->ports->len;
+    placement->shared_port_count = held->port_count;
+    g_array_append_vals(plan->ports, held->ports, held->port_count);
+}
+
+/* `holder` may be NULL. */
+static void fall_short(Planner *planner, const Slot *slot, const RosterAlloc *holder)
+{
+    Shortfall *shortfall = &planner->shortfall;
+    record_failure(planner, slot->host);
+    shortfall->queued++;
+    if (holder) {
+        shortfall->may_share = true;
+        shortfall->shared_cpu = MAX(shortfall->shared_cpu, holder->details->cpu);
+        shortfall->shared_memory_mb = MAX(shortfall->shared_memory_mb, holder->details->memory_mb);
+    }
+}
+
+Placement *planner_place(Planner *planner, const Slot *slot, bool linked)
+{
+    /* What the slot's last allocation holds counts as free for this choice alone. */
+    const RosterAlloc *last = linked ? slot->last : NULL;
+    const RosterAlloc *holder = last && last->end == ALLOC_UNFINISHED ? last : NULL;
+    if (holder)
+        account_for(planner, holder, -1);
+
+    Host *host = ranking_choose(ranking(planner), preference_for(planner, slot, last));
+    Placement *placement = host ? place_on(planner, host, slot) : NULL;
+    if (placement) {
+        placement->is_successor = last != NULL;
+        if (holder && holder->node == host->number)
+            share(planner->plan, placement, holder->details);
     } else {
-        record_failure(planner, metrics);
-        if (!holder && !slot->host)
-            planner->full_for = planner->group;
+        fall_short(planner, slot, holder);
     }
 
     if (holder)
-        account(holder, &last->usage, alloc_is_staying(last->document), 1);
-    return made.document;
+        account_for(planner, holder, 1);
+    return placement;
 }
 
-Json *planner_place(Planner *planner, const Slot *slot, bool linked)
+/* The ids of the nodes where room would help; NULL if they are many. */
+static Json *nodes_wanted(Planner *planner)
 {
-    if (planner->plan.placed->len == MOST_PLACED) {
-        planner->plan.is_unfinished = true;
-        return NULL;
-    }
+    GPtrArray *hosts = planner->shortfall.hosts;
+    if (hosts->len == 0)
+        for (int i = 0; i < host_count(planner); i++)
+            if (planner_suits(planner, i))
+                g_ptr_array_add(hosts, &planner->hosts[i]);
 
-    const char *group = js_string(planner->group, "Name");
-    const Slot place = {slot->number, slot->host, linked ? slot->last : NULL};
-    const bool is_hopeless = planner->full_for == planner->group && !place.last;
-    Json *alloc = is_hopeless ? NULL : draft(planner, &place);
-    if (is_hopeless)
-        record_failure(planner, NULL);
-    if (!alloc) {
-        Json *queued = planner->plan.queued;
-        js_set_int(queued, group, js_int(queued, group) + 1);
-        return NULL;
+    Json *ids = hosts->len <= MOST_NODES_WANTED ? json_object_new_array() : NULL;
+    for (guint i = 0; i < hosts->len; i++) {
+        const Host *host = hosts->pdata[i];
+        planner->plan->awaits_heartbeat |= host->is_silent;
+        if (ids)
+            js_append(ids, json_object_new_string(host->node->id));
     }
+    return ids;
+}
 
-    g_autofree char *name = g_strdup_printf(
-        "%s.%s[%" PRId64 "]", js_string(planner->input->job, "ID"), group, slot->number);
-    js_set_string(alloc, "Name", name);
-    js_set_string(alloc, "EvalID", planner->input->eval_id);
-    if (place.last) {
-        js_set_string(alloc, "PreviousAllocation", js_string(place.last->document, "ID"));
-        js_set_string(changes_to(planner, place.last->document), "NextAllocation",
-                      js_string(alloc, "ID"));
+static void record_want(Planner *planner)
+{
+    const Needs *needs = &planner->needs;
+    const Shortfall *shortfall = &planner->shortfall;
+    Json *want = js_append(planner->plan->wants, json_object_new_object());
+    js_set_int(want, "CPU", needs->cpu - shortfall->shared_cpu);
+    js_set_int(want, "MemoryMB", needs->memory_mb - shortfall->shared_memory_mb);
+    js_set(want, "NodeIDs", nodes_wanted(planner));
+
+    Json *ports = js_set(want, "Ports", json_object_new_array());
+    for (guint i = 0; !shortfall->may_share && i < needs->static_ports->len; i++) {
+        const StaticPort *port = &g_array_index(needs->static_ports, StaticPort, i);
+        if (!port->is_shared)
+            js_append(ports, json_object_new_int(port->number));
     }
-    return alloc;
+}
+
+void planner_end_group(Planner *planner)
+{
+    const char *name = js_string(planner->group, "Name");
+    js_set_int(planner->plan->queued, name, planner->shortfall.queued);
+    if (planner->shortfall.failures) {
+        js_set_int(js_member(planner->plan->failed, name), "CoalescedFailures",
+                   planner->shortfall.failures - 1);
+        record_want(planner);
+    }
+    g_clear_pointer(&planner->ranking, ranking_free);
+    g_clear_pointer(&planner->unsuitable, g_free);
+    g_ptr_array_unref(planner->shortfall.hosts);
+    needs_clear(&planner->needs);
 }

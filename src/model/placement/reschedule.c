@@ -2,11 +2,6 @@
 
 enum { EVENTS_KEPT_WHEN_UNLIMITED = 5 };
 
-static const Json *events_of(const Json *alloc)
-{
-    return js_member(js_member(alloc, "RescheduleTracker"), "Events");
-}
-
 static bool is_recent(const Json *policy, const Json *event, int64_t now)
 {
     return now - js_int(event, "RescheduleTime") < js_int(policy, "Interval");
@@ -37,31 +32,31 @@ static int64_t next_delay(const Json *policy, const Json *events, int64_t failed
     return failed_at - js_int(last, "RescheduleTime") > most ? first : most;
 }
 
-int64_t reschedule_delay(const Json *policy, const Json *alloc, int64_t failed_at)
+int64_t reschedule_delay(const Json *policy, const Json *tracker, int64_t failed_at)
 {
     int64_t recent = 0;
-    JS_EACH_ITEM (events_of(alloc), event)
+    JS_EACH_ITEM (js_member(tracker, "Events"), event)
         recent += is_recent(policy, event.value, failed_at);
     if (!js_bool(policy, "Unlimited") && recent >= js_int(policy, "Attempts"))
         return -1;
-    return MIN(next_delay(policy, events_of(alloc), failed_at), INT64_MAX - failed_at);
+    return MIN(next_delay(policy, js_member(tracker, "Events"), failed_at), INT64_MAX - failed_at);
 }
 
-Json *reschedule_tracker(const Json *policy, const Json *alloc, int64_t delay, int64_t now)
+Json *reschedule_tracker(const Json *policy, const Json *tracker, Reschedule reschedule)
 {
-    Json *tracker = js_parse("{\"Events\":[],\"LastReschedule\":\"ok\"}");
-    Json *events = js_member(tracker, "Events");
-    const Json *earlier = events_of(alloc);
+    Json *next = js_parse("{\"Events\":[],\"LastReschedule\":\"ok\"}");
+    Json *events = js_member(next, "Events");
+    const Json *earlier = js_member(tracker, "Events");
     JS_EACH_ITEM (earlier, event)
         if (js_bool(policy, "Unlimited")
                 ? event.position + EVENTS_KEPT_WHEN_UNLIMITED >= js_length(earlier)
-                : is_recent(policy, event.value, now))
+                : is_recent(policy, event.value, reschedule.time))
             js_append(events, js_copy(event.value));
 
     Json *event = js_append(events, json_object_new_object());
-    js_set_int(event, "Delay", delay);
-    js_set_string(event, "PrevAllocID", js_string(alloc, "ID"));
-    js_set_string(event, "PrevNodeID", js_string(alloc, "NodeID"));
-    js_set_int(event, "RescheduleTime", now);
-    return tracker;
+    js_set_int(event, "Delay", reschedule.delay);
+    js_set_string(event, "PrevAllocID", reschedule.alloc_id);
+    js_set_string(event, "PrevNodeID", reschedule.node_id);
+    js_set_int(event, "RescheduleTime", reschedule.time);
+    return next;
 }

@@ -317,7 +317,8 @@ def test_a_large_history_moves_in_bounded_steps_that_the_workers_finish(stack):
                      + (SELECT count(*) FROM allocd.allocation_history WHERE archive IS NULL)"""
     with closing(stack.connect()) as connection:
         delete_namespace(connection, "prod")
-        assert connection.sql(left) == [(300 + 1100 - 50,)]
+        # Each of the step's 50 allocations is in both views.
+        assert connection.sql(left) == [(300 + 1100 - 2 * 50,)]
         connection.commit()
     wait_until(lambda: stack.sql(left) == [(0,)], what="the records to move")
 
@@ -344,4 +345,5 @@ def test_the_planner_knows_how_many_rows_a_namespace_has_in_a_view(fresh_stack):
     for view in ["allocations", "allocation_history", "task_events"]:
         [([plan],)] = as_reader(fresh_stack, f"""EXPLAIN (FORMAT JSON) SELECT FROM allocd.{view}
                                                   WHERE namespace = 'prod'""")
-        assert plan["Plan"]["Plan Rows"] == 400, view
+        # The planner counts a row for each empty partition, and guesses at what retention hides.
+        assert plan["Plan"]["Plan Rows"] == pytest.approx(400, abs=2), view

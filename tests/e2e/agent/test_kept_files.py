@@ -88,8 +88,10 @@ def test_a_purge_reaches_an_agent_that_was_away_for_longer_than_any_record_lasts
 
 def test_an_inventory_speaks_only_for_its_node_and_its_range(stack):
     node = add_node(stack)
-    low, middle, high = sorted(each["ID"] for each in place(stack, sized(3)))
+    allocs = place(stack, sized(3))
+    low, middle, high = sorted(each["ID"] for each in allocs)
     other = add_node(stack)
+    node.report("complete", *allocs)
     stop_job(stack, "?purge=true")
 
     def removed(asker, first, last, *held):

@@ -5,7 +5,8 @@ from alloc_records import RUNNING, allocation, load, sample
 from private_schema.allocs import amend_alloc, delete_alloc
 from replies import ok
 
-LARGE = "TaskStates", "AllocatedResources", "Metrics", "Resources", "SharedResources", "TaskResources"
+LARGE = ("TaskStates", "AllocatedResources", "Metrics", "Resources", "SharedResources",
+         "TaskResources")
 
 
 def running():

@@ -152,7 +152,8 @@ def test_a_worker_that_follows_the_order_reads_only_the_rows_that_were_written(s
 def test_a_list_of_more_keys_than_one_query_gives_is_whole_and_in_order(stack):
     load(stack, [allocation(1)])
     insert_bare_allocs(stack, 16_390)
-    ids = [str(id) for id, in stack.sql("SELECT id FROM allocd.allocations ORDER BY create_index, id")]
+    ids = [str(id) for id, in
+           stack.sql("SELECT id FROM allocd.allocations ORDER BY create_index, id")]
     assert ids_of(stack.get("/v1/allocations?namespace=*")) == ids
     page = stack.get("/v1/allocations?reverse=true&per_page=16386")
     assert ids_of(page) == ids[::-1][:16_386]

@@ -80,7 +80,8 @@ def test_the_right_to_stop_is_that_of_the_allocations_namespace_whichever_is_nam
     assert [stack.put(f"/v1/allocation/{each}/stop?{query}", token=operator).status
             for each in (SHOP, RUNNING, UNKNOWN)] == [403, 200, 404]
     assert (transition(stack, SHOP), transition(stack, RUNNING)["Migrate"]) == ({}, True)
-    assert stack.sql("SELECT allowed FROM allocd.audit ORDER BY id") == [(False,), (True,), (False,)]
+    assert stack.sql("SELECT allowed FROM allocd.audit ORDER BY id") == [
+        (False,), (True,), (False,)]
 
 
 def test_a_stop_whose_evaluation_fails_changes_nothing(stack):
@@ -184,7 +185,7 @@ def test_many_transitions_are_checked_whole_and_written_in_steps_with_the_evalua
     assert all(each["DesiredTransition"]["Migrate"] for each in stubs)
     alloc_steps, eval_steps = (sorted(Counter(each["ModifyIndex"] for each in records).items())
                                for records in (stubs, stored))
-    assert [size for _, size in alloc_steps + eval_steps] == [200, 200, 50, 200, 50]
+    assert [size for _, size in alloc_steps + eval_steps] == [100] * 4 + [50] + [100, 100, 50]
     assert (eval_steps[0][0], eval_steps[-1][0]) == (alloc_steps[-1][0], reply.index)
     assert stack.sql("SELECT count(*) FROM allocd.audit WHERE allowed") == [(450,)]
 

@@ -12,6 +12,7 @@ from alloc_records import allocation, load, new_id
 from event_stream import Subscriber
 from fake_node import add_node, ids, place
 from job_specs import sized
+from private_schema.allocs import amend_allocs
 from private_schema.counter import last_index
 from private_schema.history import age_history, prune_history
 from private_schema.ingest import drop
@@ -46,11 +47,13 @@ def test_an_allocations_life_is_told_up_to_its_deletion(stack, request):
         request.getfixturevalue("evaluations_held")
         ok(stack.post(f"/v1/allocation/{alloc['ID']}/stop"))
         ok(stack.delete("/v1/job/web?purge=true"))
-        events = subscriber.events(4)
+        node.report("complete", alloc)
+        events = subscriber.events(6)
     assert [each["Type"] for each in events] == [
-        "PlanResult", "AllocationUpdated", "AllocationUpdateDesiredStatus", "AllocationDeleted"]
-    assert keys(events) == [alloc["ID"]] * 4
-    assert [each["Payload"]["Allocation"] for each in events[:3]] == history_of(stack, alloc)
+        "PlanResult", "AllocationUpdated", "AllocationUpdateDesiredStatus", "PlanResult",
+        "AllocationUpdated", "AllocationDeleted"]
+    assert keys(events) == [alloc["ID"]] * 6
+    assert [each["Payload"]["Allocation"] for each in events[:5]] == history_of(stack, alloc)
     indexes = [each["Index"] for each in events]
     assert indexes == sorted(set(indexes))
 
@@ -87,8 +90,9 @@ def test_an_index_yet_to_come_is_waited_for(stack):
 @pytest.mark.parametrize("size", [200, 201, 650])
 def test_a_large_write_is_one_line(stack, size):
     rare = [allocation(JobID="rare"), allocation(JobID="rare")]
+    allocs = load(stack, [rare[0], *(allocation() for _ in range(size - 2)), rare[1]])
     with Subscriber(stack) as everything, Subscriber(stack, "topic=Allocation:rare") as few:
-        allocs = load(stack, [rare[0], *(allocation() for _ in range(size - 2)), rare[1]])
+        amend_allocs(stack, ClientDescription="all at once")
         last = load(stack, [allocation(JobID="rare")])
         for subscriber, expected in (everything, allocs), (few, rare):
             assert sorted(keys(subscriber.line()["Events"])) == sorted(ids(expected))

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from acl_records import READ_DEFAULT, client, may
-from alloc_history import change, changed, history_of, hours_ago, task_states
+from alloc_history import change, history_of, hours_ago, task_states
 from alloc_records import UNKNOWN, allocation, load
 from durations import SECOND
 from fake_node import add_node, ids, place, settle
@@ -14,7 +14,7 @@ from job_specs import sized
 from polling import wait_until
 from private_schema.allocs import count_job_copies
 from private_schema.audit import plant_audit
-from private_schema.history import age_history, count_snapshots, lock_history_pruning, prune_history
+from private_schema.history import age_history, count_collected, prune_history
 from private_schema.ingest import drop
 from replies import ids_of, ok
 
@@ -92,6 +92,7 @@ def test_every_task_event_is_kept_once_though_a_record_has_only_ten(stack):
     alloc, = place(stack, sized())
     for first in range(0, 16, 5):
         node.report("running", alloc, TaskStates=restarts(range(first, first + 10)))
+    node.report("complete", alloc, TaskStates=restarts(range(15, 25)))
     ok(stack.delete("/v1/job/web?purge=true"))
     assert stack.get(f"/v1/allocation/{alloc['ID']}").status == 404
     assert sorted(int(message) for message, in stack.sql(
@@ -166,31 +167,30 @@ def test_pruning_takes_what_is_old_but_no_state_that_still_holds(stack):
     plant_audit(stack)
 
     def counts():
-        return [count(stack, "allocd.allocation_history"), count_snapshots(stack),
-                count(stack, "allocd.task_events"), count(stack, "allocd.audit"),
-                count_job_copies(stack)]
+        return [count(stack, "allocd.allocation_history"), count(stack, "allocd.task_events"),
+                count(stack, "allocd.audit"), count_job_copies(stack)]
 
     age_history(stack, 89)
     prune_history(stack)
-    assert counts() == [4, 4, 1, 1, 2]
+    assert counts() == [4, 1, 1, 2]
     assert len(ids_of(stack.get("/v1/allocations?collected=true"))) == 2
 
     age_history(stack, 2)
     prune_history(stack)
-    assert counts() == [1, 1, 0, 0, 1]
+    assert counts() == [1, 0, 0, 1]
     assert statuses(history_of(stack, alive)) == [("run", "running")]
     assert ids_of(stack.get("/v1/allocations?collected=true")) == [alive["ID"]]
 
 
 def test_pruning_goes_in_batches(stack):
-    allocs = load(stack, [allocation(ModifyTime=hours_ago(1)) for _ in range(600)])
-    load(stack, [changed(each) for each in allocs])
+    allocs = load(stack, [allocation(ModifyTime=hours_ago(1)) for _ in range(250)])
+    drop(stack, *allocs)
     with closing(stack.connect()) as connection:
-        lock_history_pruning(connection)  # so that no worker prunes meanwhile
-        age_history(stack, 91)
-        for expected in (True, 800), (False, 600):
+        age_history(connection, 91)  # no worker sees that, since it is never committed
+        for expected in (True, 150), (True, 50), (False, 0):
             more = prune_history(connection, retention=SECOND)
-            assert (more, count(connection, "allocd.allocation_history")) == expected
+            assert (more, count_collected(connection)) == expected
+            assert count(connection, "allocd.allocation_history") == 0
 
 
 def test_history_is_kept_for_ninety_days_unless_set(stack):

@@ -9,8 +9,8 @@ from blocking_queries import Waiter, park
 from durations import SECOND
 from event_stream import Subscriber
 from import_samples import get_alloc, import_text, lines, listed
-from private_schema.counter import lock_counter
-from private_schema.ingest import STEP_ROWS, one_step_a_connection, rows_of_each_step
+from private_schema.counter import STEP_ROWS, lock_counter
+from private_schema.ingest import one_step_a_connection, rows_of_each_step
 
 THEN = 1523490000 * SECOND + 1
 BULK = "x" * 300_000

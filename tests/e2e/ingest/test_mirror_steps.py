@@ -8,7 +8,8 @@ from import_samples import listed
 from mirror_process import Mirror
 from nomad_stand_in import nomad_stand_in
 from polling import wait_until
-from private_schema.ingest import (STEP_ROWS, deletions_of_each_step, mirror_cursor,
+from private_schema.counter import STEP_ROWS
+from private_schema.ingest import (deletions_of_each_step, mirror_cursor,
                                    one_step_a_connection, rows_of_each_step)
 
 BULK = "x" * 400_000

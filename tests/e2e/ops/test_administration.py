@@ -10,7 +10,7 @@ from job_specs import sized
 from polling import wait_until
 from postgres_servers import Site, address, program
 from private_schema.counter import oldest_change_and_count, overfill_and_prune_changes
-from private_schema.history import age_history, prune_history
+from private_schema.history import age_history, catch_all_partitions, prune_history
 from private_schema.upgrades import ALL_SCHEMAS, outdate_functions, write_as_worker
 from replies import ok
 from stack import run_allocd
@@ -73,10 +73,11 @@ def test_a_publication_of_all_tables_breaks_nothing_and_its_subscriber_keeps_up(
     server.sql("ALTER SYSTEM SET wal_level = logical")
     server.stop()
     server.start().sql("CREATE DATABASE copy")
-    server.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    server.sql("CREATE PUBLICATION everything FOR ALL TABLES WITH (publish_via_partition_root)")
     server.sql("SELECT pg_create_logical_replication_slot('copy', 'pgoutput')")
     schema = subprocess.check_output([program("pg_dump"), "--schema-only", server.owner])
     subprocess.run([program("psql"), f"{server.owner} dbname=copy"], input=schema, check=True)
+    catch_all_partitions(server.database("copy"))
     server.sql("CREATE SUBSCRIPTION copy CONNECTION %s PUBLICATION everything"
                " WITH (create_slot = false)", server.owner, database="copy")
     server.set("wal_retrieve_retry_interval", "10ms")

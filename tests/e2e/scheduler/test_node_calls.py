@@ -76,6 +76,7 @@ def test_the_watch_tells_of_the_servers_changes(stack):
     assert node.get("/allocations").json()[alloc["ID"]] > seen[alloc["ID"]]
     waiter = park(stack, node.path("/allocations"), token=node.secret)
     ok(stack.delete("/v1/job/web?purge=true"))
+    node.report("complete", alloc)
     assert waiter.answer().json() == {}
 
 

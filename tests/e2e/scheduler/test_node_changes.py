@@ -9,10 +9,9 @@ from fake_node import add_node, ids, place, settle
 from job_runs import allocs_of, fetch
 from job_specs import job, sized
 from private_schema.allocs import delete_alloc
-from private_schema.counter import allocs_index, make_index_gap
+from private_schema.counter import STEP_ROWS, allocs_index, make_index_gap
 from replies import ok
 
-STEP_ROWS = 200
 EVERY_ID = f"first={uuid.UUID(int=0)}&last={uuid.UUID(int=2 ** 128 - 1)}"
 
 

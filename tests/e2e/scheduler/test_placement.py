@@ -12,6 +12,7 @@ from job_runs import allocs_of, fetch, register
 from job_specs import group, job, sized, task
 from polling import wait_until
 from private_schema.allocs import stall_after_alloc_inserts
+from private_schema.planning import expire_leases, leases
 from replies import ok
 
 
@@ -203,7 +204,7 @@ def test_what_a_lost_node_ran_is_replaced_and_stays_lost_once_that_has_started(s
     assert nodes_of(live(stack, "everywhere")) == sorted([node.id, other.id])
 
 
-def test_more_than_one_plan_holds_is_placed_once_each(stack):
+def test_more_than_one_step_holds_is_placed_once_each(stack):
     add_node(stack, memory=2600)
     assert len({each["Name"] for each in place(stack, sized(270))}) == 260
     assert len(allocs_of(stack)) == 260
@@ -221,11 +222,16 @@ def test_workers_killed_while_storing_a_plan_lose_nothing_and_double_nothing(fre
         holder.cursor().execute("SELECT pg_advisory_lock(7)")
         add_node(stack)
         wait_until(lambda: stack.sql("SELECT 1 FROM pg_locks WHERE objid = 7 AND NOT granted"))
+        held = leases(stack)
         for pid in stack.pids("worker"):
             os.kill(pid, signal.SIGKILL)
 
-    wait_until(lambda: stack.get("/v1/evaluations?status=pending").text.strip() == "[]")
+    def is_answered():
+        expire_leases(stack, held)
+        reply = stack.get("/v1/evaluations")
+        return reply.status == 200 and {each["Status"] for each in reply.json()} == {"complete"}
+
+    wait_until(is_answered)
     for name in names:
         assert sorted(each["Name"] for each in allocs_of(stack, name)) == sorted(
             f"{name}.g[{number}]" for number in range(20))
-    assert {each["Status"] for each in stack.get("/v1/evaluations").json()} == {"complete"}

@@ -8,13 +8,11 @@ from fake_node import add_node, ids, live, place, settle
 from job_runs import allocs_of, register
 from job_specs import sized
 from polling import wait_until
-from private_schema.counter import lock_counter
+from private_schema.counter import STEP_ROWS, lock_counter
 from private_schema.nodes import (copy_node, expire_heartbeat, heartbeat_expiry, is_returning,
                                   is_settling, last_search, never_expire_heartbeat, plant_outage,
                                   settling_by_hand, take_settling_step)
 from replies import ok
-
-STEP_ROWS = 200
 
 
 def statuses(stack, node):

@@ -29,7 +29,8 @@ def insert_allocs(db, records):
 def insert_bare_allocs(db, count):
     """As many as one likes, quickly: they have hardly any members."""
     db.sql("""INSERT INTO state.allocs (document, job_type, job_version, imported)
-              SELECT jsonb_build_object('ID', gen_random_uuid(), 'Namespace', 'default'), '', 0, true
+              SELECT jsonb_build_object('ID', gen_random_uuid(), 'Namespace', 'default'),
+                     '', 0, true
                 FROM generate_series(1, %s)""", count)
 
 

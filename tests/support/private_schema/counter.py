@@ -1,6 +1,9 @@
 """The write counter and the log of changes."""
 from private_schema.queries import first
 
+# The most records of one kind that a step of a large write has.
+STEP_ROWS = 100
+
 
 def lock_counter(connection):
     """Waits for every write that is running, and holds up each later one."""

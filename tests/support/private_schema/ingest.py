@@ -4,8 +4,6 @@ from contextlib import contextmanager
 
 from private_schema.queries import first
 
-STEP_ROWS = 200
-
 
 def import_footprint(db):
     """Changes with any write of an import, even one that stores the same values."""

@@ -62,17 +62,17 @@ def grow_busy_tables(db, rows):
 
 def frequent_calls(node, alloc):
     """What workers call most often, each ready to follow FROM."""
-    stops = json.dumps([{"AllocID": alloc, "Action": "stop", "Source": "test"}])
+    stops = json.dumps([{"AllocID": alloc, "Namespace": "default", "Action": "stop",
+                         "Source": "test"}])
     reports = json.dumps([{"ID": alloc, "NodeID": node, "ClientStatus": "running"}])
     return [f"api.access_facts(NULL, 'alloc', '{alloc}', true)",
             f"api.allocs_get(ARRAY['{alloc}'::uuid])",
             "api.job_copies_get(ARRAY[1])",
-            f"api.allocs_namespaces(ARRAY['{alloc}'::uuid])",
             f"api.alloc_stubs(ARRAY['{alloc}'::uuid], true, false, false)",
             f"api.allocs_stop('{stops}')",
             "api.changes_since((SELECT last_index - 1 FROM state.counter))",
-            "api.eval_next()",
-            "api.eval_claim()",
+            "api.evals_wake(0)",
+            "api.evals_claim(false)",
             f"api.node_watch('{node}')",
             f"api.node_batch('{node}', ARRAY['{alloc}'::uuid])",
             f"api.nodes_report('{reports}')"]

@@ -24,7 +24,8 @@ def age_job(db, name, hours):
 
 def collect_finished(db):
     """The workers' periodic collection, with no least age."""
-    db.sql("SELECT api.collect(0, false)")
+    while db.sql("SELECT api.collect(0, true)") == [(True,)]:
+        pass
 
 
 @contextmanager

@@ -8,7 +8,7 @@ EMPTY_TABLES = """
         kept CONSTANT name[] := '{schema_history, counter, table_indexes, changes, bootstrap,
                                   namespaces, tokens, key_check, heartbeat_watch,
                                   signing_keys, history_horizon, counters, gauges,
-                                  index_gaps, setting_claims}';
+                                 index_gaps, setting_claims, partitions, last_removal}';
         pending regclass[] := ARRAY(SELECT oid FROM pg_class
                                      WHERE relnamespace = 'state'::regnamespace AND relkind = 'r'
                                        AND relname <> ALL (kept) ORDER BY relname <> 'allocs', oid);

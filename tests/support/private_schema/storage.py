@@ -10,3 +10,17 @@ def bytes_by_table(db):
           FROM pg_class AS c,
                coalesce(pg_total_relation_size(nullif(reltoastrelid, 0)), 0) AS toast
          WHERE relnamespace = 'state'::regnamespace AND relkind = 'r' GROUP BY 1""")}
+
+
+def bytes_of_job_copies(db):
+    """Of their documents, as stored."""
+    (size,), = db.sql("""
+        SELECT coalesce(sum(size), 0)
+          FROM (SELECT pg_column_size(document) FROM state.job_variants UNION ALL
+                SELECT pg_column_size(document) FROM state.job_templates) AS s (size)""")
+    return size
+
+
+def prune_changes(db):
+    """As a worker does once a minute."""
+    db.sql("SELECT api.changes_prune()")

@@ -12,16 +12,28 @@ ALL_SCHEMAS = ["allocd", "state", "api"]
 MIGRATIONS = sorted((SQL / "migrations").glob("*.sql"))
 
 # Scratch space, and queues of work.
-EMPTY_AT_REST = {"allocs_to_repair"}
+EMPTY_AT_REST = {"allocs_to_repair", "unsettled_nodes", "returned_jobs", "job_stops",
+                 "purged_allocs", "system_rounds"}
 
 # Columns whose values took a new form after the recording in tests/samples/tables.
-REFORMED = {}
+REFORMED = {"allocs": {"document", "task_states"},
+            "collected_allocs": {"document", "task_states", "collected_at"}}
+
+# Where the rows of a table in that recording are now.
+MOVED = {"alloc_history": "alloc_states"}
 
 # Columns that start from a default. A migration must work out any other column that it adds.
 DEFAULTED = {"allocs": {"cpu", "memory_mb", "ports", "finish_time"},
              "evals": {"wait_until", "modify_time"}, "nodes": {"address"},
              "counter": {"server_started_at", "file_path", "skipped"}, "changes": {"id"},
-             "heartbeats": {"unsteady_until"}, "task_events": {"id"}}
+             "heartbeats": {"unsteady_until", "node_index"}, "removals": {"index"},
+             "task_events": {"id"}}
+
+# Columns that come from history, and so from the upgrade itself if there was none. Setting them is
+# a write, which derives the last three again.
+BEGIN_WITH_HISTORY = {"allocs": {"state_id", "state_index", "state_event", "recorded_at",
+                                 "changed_at", "created_at", "written_index", "stub",
+                                 "stub_digest"}}
 
 EVENTS_IN_ORDER = ("SELECT alloc_id, task, array_agg(ARRAY[type, message] ORDER BY about, id)"
                    "  FROM state.task_events GROUP BY 1, 2 ORDER BY 1, 2")
@@ -90,17 +102,22 @@ def expect_same_values(before, after):
     for table in set(old) & set(new):
         kept = set(old[table]) & set(new[table]) - REFORMED.get(table, set())
         columns = ",".join(f'"{each}"' for each in kept)
-        query = f"SELECT to_jsonb(t) FROM (SELECT {columns} FROM state.{table}) AS t ORDER BY 1"
-        assert after.sql(query) == before.sql(query), table
+        query = f"SELECT to_jsonb(t) FROM (SELECT {columns} FROM state.%s) AS t ORDER BY 1"
+        assert after.sql(query % MOVED.get(table, table)) == before.sql(query % table), table
+    assert after.sql("""SELECT id, event::text, state.whole_state(alloc_id, id)::jsonb
+                          FROM state.alloc_states ORDER BY id""") == before.sql(
+        """SELECT id, event_type, document FROM state.alloc_history
+             JOIN state.alloc_snapshots ON history_id = id ORDER BY id""")
 
 
 @contextmanager
 def expecting_upgrade_to_keep_rows(original, copy, tables):
     """Around the upgrade of what copy_at_version made, which gave `tables`. It must end with the
     rows of `original`, the upgrade of the whole recording."""
-    indexes = stored_rows(copy, "table_indexes")
+    before = dict(copy.sql("TABLE state.table_indexes"))
     yield
-    assert stored_rows(copy, "table_indexes") >= indexes
+    after = dict(copy.sql("TABLE state.table_indexes"))
+    assert all(after[table] >= index for table, index in before.items())
     assert last_index(copy) >= last_index(original)
 
     # Repairing imported records is a write, before which the counter skips.
@@ -110,6 +127,8 @@ def expecting_upgrade_to_keep_rows(original, copy, tables):
         lasting = set(tables) & set(columns_of(new))
         for table in lasting - {"table_indexes"} - (written & {"counter"}):
             without = DEFAULTED.get(table, set()) - set(tables[table])
+            if "alloc_history" not in tables:
+                without |= BEGIN_WITH_HISTORY.get(table, set())
             expected, found = stored_rows(old, table, without), stored_rows(new, table, without)
             lost[table], added[table] = expected - found, table not in written and found - expected
     assert not any(lost.values()) and not any(added.values()), (lost, added)

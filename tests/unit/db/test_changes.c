@@ -96,9 +96,9 @@ Test(changes, a_step_logs_each_of_its_topics_once)
     fixture_execute(db, "UPDATE state.evals SET document = document || jsonb_build_object("
                         "    'JobID', job_id || 'b', 'Status', 'complete')");
 
-    /* 200 evaluations, 200 namespaces, 400 jobs, two statuses and the table. */
+    /* 100 evaluations, 100 namespaces, 200 jobs, two statuses and the table. */
     EXPECT_TEXT(fixture_value(db, "SELECT cardinality(topics) FROM state.changes WHERE index = 3"),
-                "803");
+                "403");
 }
 
 Test(changes, a_reader_ahead_of_the_counter_must_assume_everything)

@@ -105,10 +105,17 @@ Test(schema, a_function_that_runs_as_its_owner_is_closed_and_fixes_its_path)
     g_autoptr(Db) db = fixture_db();
     EXPECT_TEXT(fixture_value(
                     db, "SELECT count(*) > 0 AND bool_and("
-                        "    NOT has_function_privilege('public', oid, 'EXECUTE') AND"
+                        "    (NOT has_function_privilege('public', oid, 'EXECUTE')"
+                        "     OR proname = 'was_requested') AND"
                         "    coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false))"
                         "  FROM pg_proc WHERE prosecdef"),
                 "t");
+
+    /* Whoever may read allocd.task_events runs that one, but only through the view. */
+    g_autoptr(GError) error = NULL;
+    fixture_execute(db, "SET ROLE allocd_reader");
+    cr_expect_not(db_execute(db, "SELECT state.was_requested(NULL)", &error));
+    EXPECT_ERROR(error, ERR_INTERNAL, "42501");
 }
 
 Test(schema, another_role_is_told_what_it_lacks)

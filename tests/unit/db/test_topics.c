@@ -122,6 +122,7 @@ static const struct {
     {"INSERT INTO state.nodes (document, secret_digest, sealed_secret)"
      " VALUES ('{\"ID\": \"" NODE "\", \"Status\": \"down\"}', '', '')",
      {{TOPIC_NODE, NODE}}},
+    {"SELECT state.log_topic('room')", {{TOPIC_ROOM}}},
 };
 
 Test(topics, writes_log_every_topic_by_the_name_that_reads_watch)

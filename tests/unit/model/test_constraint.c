@@ -1,5 +1,6 @@
 #include "fixture.h"
 #include "model/job/constraint.h"
+#include "model/placement/suitability.h"
 
 SUITE(constraint);
 
@@ -16,6 +17,19 @@ typedef struct {
     const char *left, *operand, *right;
     bool holds;
 } Case;
+
+static bool constraint_holds(Json *constraint, const Json *node)
+{
+    g_autoptr(Fleet) fleet = fleet_new();
+    fleet_node_describe(fleet_node(fleet, fleet_number(fleet, "id")), node);
+    g_autoptr(Json) group = js_parse("{\"Constraints\":[]}");
+    js_append(js_member(group, "Constraints"), json_object_get(constraint));
+
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(64);
+    const char *unsuitable = NULL;
+    suitability_for_group(fleet, group, &unsuitable, texts);
+    return !unsuitable;
+}
 
 static void expect_cases(const Case *cases)
 {

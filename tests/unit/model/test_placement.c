@@ -1,7 +1,9 @@
+#include "base/clock.h"
 #include "fixture.h"
 #include "model/job/job.h"
 #include "model/placement/placement.h"
 #include "model/placement/reschedule.h"
+#include "model/placement/step.h"
 
 SUITE(placement);
 
@@ -17,10 +19,10 @@ G_GNUC_PRINTF(1, 2) static Json *json(const char *format, ...)
     return js_parse(g_strdelimit(text, "'", '"'));
 }
 
-/* A placement input, which the functions below keep as the database would. */
+/* A job, its allocations and the nodes, which the functions below keep as the database would. */
 static Json *new_world(void)
 {
-    return json("{'EvalID':'e','Now':1,'Triggers':[],'Allocs':[],'Nodes':[],'OldJobs':{}}");
+    return json("{'Allocs':[],'Nodes':[],'OldJobs':{}}");
 }
 
 static void add_node(Json *world, int cpu, int memory, int ports)
@@ -39,7 +41,7 @@ typedef struct {
 
 static void submit(Json *world, Spec spec)
 {
-    const int version = (int)js_length(js_member(world, "OldJobs"));
+    const int version = (int)js_length(js_member(world, "OldJobs")) + 1;
     Json *job = json("{'ID':'j','Type':'%s','Version':%d,'JobModifyIndex':%d,'Datacenters':['*'],"
                      "'NodePool':'default','TaskGroups':[{'Name':'g','Count':%d,"
                      "'Constraints':[{'Operand':'distinct_hosts','RTarget':'%s'}],"
@@ -107,47 +109,133 @@ static Json *holdings(const Json *world, const Json *node, Selector *selects)
     return used;
 }
 
-static void set_version(const Json *world, Json *alloc)
+static GArray *ports_of(const Json *holder)
 {
-    const int64_t version = js_int(js_member(world, "Job"), "Version");
-    g_autofree char *copy = g_strdup_printf("%d", (int)version);
-    js_set_int(alloc, "JobVersion", version);
-    js_set_string(alloc, "JobCopy", copy);
+    GArray *ports = g_array_new(FALSE, FALSE, sizeof(int));
+    JS_EACH_ITEM (js_member(holder, "Ports"), port)
+        g_array_append_vals(ports, &(int){json_object_get_int(port.value)}, 1);
+    return ports;
 }
 
-/* Makes a plan, and applies it. */
+static Fleet *fleet_of(const Json *world)
+{
+    Fleet *fleet = fleet_new();
+    JS_EACH_ITEM (js_member(world, "Nodes"), item) {
+        FleetNode *node = fleet_node(fleet, fleet_number(fleet, js_string(item.value, "ID")));
+        const Json *has = js_member(item.value, "NodeResources");
+        g_autoptr(Json) used = holdings(world, item.value, counts_as_used);
+        fleet_node_describe(node, item.value);
+        node->index = 1;
+        node->is_ready = !js_bool(item.value, "IsDown");
+        fleet_node_set_room(node, js_int(js_member(has, "Cpu"), "CpuShares") - js_int(used, "CPU"),
+                            js_int(js_member(has, "Memory"), "MemoryMB") - js_int(used, "MemoryMB"),
+                            ports_of(used));
+    }
+    return fleet;
+}
+
+static void enrol(Roster *roster, Fleet *fleet, const Json *alloc)
+{
+    const int64_t version = js_int(roster_job(roster), "Version");
+    const bool has_failed = g_str_equal(js_string(alloc, "ClientStatus"), "failed");
+    AllocDetails details = {.create_index = js_int(alloc, "CreateIndex"),
+                            .job_copy = js_int(alloc, "JobVersion"),
+                            .finished_at = js_int(alloc, "FinishedAt"),
+                            .cpu = js_int(alloc, "CPU"),
+                            .memory_mb = js_int(alloc, "MemoryMB"),
+                            .ports = (int *)(void *)g_array_free(ports_of(alloc), FALSE),
+                            .port_count = (int)js_length(js_member(alloc, "Ports"))};
+    g_strlcpy(details.id.text, js_string(alloc, "ID"), sizeof details.id.text);
+    roster_put(roster,
+               (RosterAlloc){
+                   .details = &details,
+                   .node = fleet_number(fleet, js_string(alloc, "NodeID")),
+                   .number = (int)alloc_number(alloc),
+                   .end = is_unfinished(alloc) ? ALLOC_UNFINISHED
+                          : has_failed         ? ALLOC_FAILED
+                                               : ALLOC_COMPLETE,
+                   .is_wanted = g_str_equal(js_string(alloc, "DesiredStatus"), "run"),
+                   .is_replaced = js_has(alloc, "NextAllocation"),
+                   .is_healthy = js_bool(js_member(alloc, "DeploymentStatus"), "Healthy"),
+                   .is_current = details.job_copy == version,
+                   .predates_job = js_int(alloc, "PlacedInVersion") < version,
+                   .is_to_migrate = js_bool(js_member(alloc, "DesiredTransition"), "Migrate"),
+                   .is_forced = js_bool(js_member(alloc, "DesiredTransition"), "ForceReschedule"),
+               });
+}
+
+static Plan *plan_for(const Json *world)
+{
+    g_autoptr(Fleet) fleet = fleet_of(world);
+    g_autoptr(Roster) roster = roster_new(json_object_get(js_member(world, "Job")));
+    JS_EACH_ITEM (js_member(world, "Allocs"), alloc)
+        enrol(roster, fleet, alloc.value);
+    for (int64_t copy = 0; (copy = roster_copy_to_compare(roster));)
+        roster_compare(roster, copy, js_member(js_member(world, "OldJobs"), DB_INT(copy)));
+
+    g_autoptr(GHashTable) silent = g_hash_table_new(g_str_hash, g_str_equal);
+    JS_EACH_ITEM (js_member(world, "Nodes"), node)
+        if (js_bool(node.value, "IsSilent"))
+            g_hash_table_add(silent, (char *)js_string(node.value, "ID"));
+    g_autoptr(GRand) chance = g_rand_new_with_seed(js_length(js_member(world, "Allocs")));
+    return placement_plan(&(PlacementInput){roster, fleet, .now = 1, .silent_nodes = silent},
+                          chance);
+}
+
+static void merge(Json *into, const Json *members)
+{
+    JS_EACH_MEMBER (members, member)
+        js_set(into, member.name, js_copy(member.value));
+}
+
+static void apply(Json *world, const Json *action)
+{
+    const int64_t version = js_int(js_member(world, "Job"), "Version");
+    Json *allocs = js_member(world, "Allocs");
+    Json *changed = js_has(action, "AllocID") ? find(world, js_string(action, "AllocID")) : NULL;
+    merge(changed, js_member(action, "Changes"));
+    if (js_has(action, "OldCopy"))
+        js_set_int(changed, "JobVersion", version);
+    if (!js_has(action, "Document"))
+        return;
+
+    Json *placed = js_append(allocs, js_copy(js_member(action, "Document")));
+    merge(placed, action);
+    js_set_int(placed, "CreateIndex", (int64_t)js_length(allocs));
+    js_set_int(placed, "JobVersion", version);
+    js_set_int(placed, "PlacedInVersion", version);
+}
+
+static Json *next_step(const Plan *plan, guint *next, guint most_rows, size_t most_bytes)
+{
+    g_autofree char *text = step_encode(plan, next, &(StepOptions){"e", 0, most_rows, most_bytes});
+    return js_parse(text);
+}
+
+/* Makes a plan and applies it. Gives its outcome, with all its Actions. */
 static Json *evaluate(Json *world)
 {
-    JS_EACH_ITEM (js_member(world, "Nodes"), node)
-        js_set(node.value, "Used", holdings(world, node.value, counts_as_used));
-    g_autoptr(GRand) chance = g_rand_new_with_seed(js_length(js_member(world, "Allocs")));
-    g_auto(PlacementInput) input = {0};
-    cr_assert(placement_input_decode(world, &input, NULL));
-    g_auto(Plan) made = placement_plan(&input, chance);
-    Json *plan = plan_encode(&made);
-
-    JS_EACH_MEMBER (js_member(plan, "Changes"), change)
-        JS_EACH_MEMBER (change.value, member)
-            js_set(find(world, change.name), member.name, js_copy(member.value));
-    JS_EACH_ITEM (js_member(plan, "Refreshed"), id)
-        set_version(world, find(world, js_as_string(id.value)));
-    JS_EACH_ITEM (js_member(plan, "Placed"), item) {
-        Json *alloc =
-            js_append(js_member(world, "Allocs"), js_copy(js_member(item.value, "Document")));
-        JS_EACH_MEMBER (item.value, member)
-            js_set(alloc, member.name, js_copy(member.value));
-        js_set_int(alloc, "CreateIndex", js_int(js_member(world, "Job"), "JobModifyIndex"));
-        js_set(alloc, "FinishedAt", NULL);
-        js_set_bool(alloc, "AwaitsFollowup", false);
-        set_version(world, alloc);
+    g_autoptr(Plan) plan = plan_for(world);
+    Json *outcome = step_outcome(plan);
+    Json *actions = js_set(outcome, "Actions", json_object_new_array());
+    for (guint next = 0; next < plan->actions->len;) {
+        g_autoptr(Json) step = next_step(plan, &next, 3, SIZE_MAX);
+        JS_EACH_ITEM (js_member(step, "Actions"), action)
+            apply(world, js_append(actions, json_object_get(action.value)));
     }
-    return plan;
+    return outcome;
 }
 
 static size_t placed_by_evaluating(Json *world)
 {
-    g_autoptr(Json) plan = evaluate(world);
-    return js_length(js_member(plan, "Placed"));
+    const size_t before = js_length(js_member(world, "Allocs"));
+    json_object_put(evaluate(world));
+    return js_length(js_member(world, "Allocs")) - before;
+}
+
+static Json *node_at(const Json *world, size_t position)
+{
+    return js_item(js_member(world, "Nodes"), position);
 }
 
 static Json *alloc_at(const Json *world, size_t position)
@@ -171,18 +259,103 @@ Test(placement, a_successor_may_take_the_only_dynamic_port)
     EXPECT_TEXT(js_text(js_member(alloc_at(world, 1), "Ports")), "[20000]");
 }
 
-Test(placement, an_input_that_lacks_a_member_is_refused_by_name)
+Test(placement, a_large_plan_is_spread_evenly_and_its_steps_go_node_by_node)
+{
+    g_autoptr(Json) world = new_world();
+    for (int i = 0; i < 1000; i++)
+        add_node(world, 1000, 1000 + i, 100);
+    submit(world, (Spec){.count = 50000, .cpu = 10, .memory = 10, .dynamic_ports = 2});
+    g_autoptr(Plan) plan = plan_for(world);
+    cr_assert_eq(plan->actions->len, 50000);
+    for (guint i = 0; i < plan->actions->len; i++)
+        if (g_array_index(plan->actions, Action, i).node_number != (int)i / 50)
+            cr_assert_fail("action %u is out of place", i);
+}
+
+Test(placement, a_step_is_bounded_in_rows_and_in_bytes)
+{
+    g_autoptr(Json) world = new_world();
+    add_node(world, 1000, 1000, 1);
+    submit(world, (Spec){.count = 20, .cpu = 10});
+    g_autoptr(Plan) first = plan_for(world);
+    guint next = 0;
+    json_object_put(next_step(first, &next, 8, SIZE_MAX));
+    cr_expect_eq(next, 8);
+    json_object_put(next_step(first, &next, 8, 1));
+    cr_expect_eq(next, 9);
+
+    cr_assert_eq(placed_by_evaluating(world), 20);
+    submit(world, (Spec){.count = 20, .cpu = 20});
+    g_autoptr(Plan) update = plan_for(world);
+    next = 0;
+    json_object_put(next_step(update, &next, 8, SIZE_MAX));
+    cr_expect_eq(next, 4, "a replacement writes two rows");
+}
+
+Test(placement, failures_close_in_time_share_a_follow_up_that_comes_after_all_of_them)
+{
+    g_autoptr(Json) world = new_world();
+    add_node(world, 1000, 1000, 1);
+    submit(world, (Spec){.count = 30, .cpu = 10});
+    cr_assert_eq(placed_by_evaluating(world), 30);
+    JS_EACH_ITEM (js_member(world, "Allocs"), alloc) {
+        js_set_string(alloc.value, "ClientStatus", "failed");
+        js_set_int(alloc.value, "FinishedAt", (int64_t)(alloc.position + 1) * 100 * MILLISECOND);
+    }
+    g_autoptr(Plan) plan = plan_for(world);
+    cr_expect_eq(plan->followups->len, 3);
+    cr_assert_eq(plan->actions->len, 30);
+    for (guint i = 0; i < plan->actions->len; i++) {
+        const Action *action = &g_array_index(plan->actions, Action, i);
+        const int64_t lateness =
+            g_array_index(plan->followups, Followup, action->followup).time - action->followup_at;
+        cr_expect(lateness >= 0 && lateness <= SECOND);
+    }
+}
+
+Test(placement, a_failure_is_replaced_on_the_best_other_node_or_else_on_its_own)
+{
+    for (int nodes = 1; nodes <= 7; nodes++) {
+        g_autoptr(Json) world = new_world();
+        for (int i = 0; i < nodes; i++)
+            add_node(world, 100, 100 + i, 1);
+        submit(world, (Spec){.count = 1, .cpu = 10});
+        cr_assert_eq(placed_by_evaluating(world), 1);
+        js_set_string(alloc_at(world, 0), "ClientStatus", "failed");
+        cr_assert_eq(placed_by_evaluating(world), 1);
+        EXPECT_TEXT(js_string(alloc_at(world, 1), "NodeID"),
+                    js_string(node_at(world, MAX(nodes - 2, 0)), "ID"));
+    }
+}
+
+Test(placement, a_node_that_is_silent_or_down_keeps_what_it_has_and_gets_nothing)
+{
+    static const char *const troubles[] = {"IsSilent", "IsDown"};
+    for (size_t i = 0; i < G_N_ELEMENTS(troubles); i++) {
+        g_autoptr(Json) world = new_world();
+        add_node(world, 100, 100, 1);
+        submit(world, (Spec){.system = true, .count = 1, .cpu = 10});
+        cr_assert_eq(placed_by_evaluating(world), 1);
+        js_set_bool(node_at(world, 0), troubles[i], true);
+        submit(world, (Spec){.system = true, .count = 1, .cpu = 20});
+        g_autoptr(Json) outcome = evaluate(world);
+        EXPECT_TEXT(js_text(js_member(outcome, "Actions")), "[]");
+        cr_expect_eq(js_bool(outcome, "AwaitsHeartbeat"), i == 0);
+    }
+}
+
+Test(placement, a_blocked_replacement_wants_only_what_it_cannot_take_over)
 {
     g_autoptr(Json) world = new_world();
     add_node(world, 100, 100, 1);
-    submit(world, (Spec){.count = 2, .cpu = 10});
-    cr_assert_eq(placed_by_evaluating(world), 2);
-    js_remove(alloc_at(world, 1), "MemoryMB");
-
-    g_auto(PlacementInput) input = {0};
-    g_autoptr(GError) error = NULL;
-    cr_expect_not(placement_input_decode(world, &input, &error));
-    EXPECT_ERROR(error, ERR_INTERNAL, "input is malformed: Allocs: item 1: MemoryMB is missing");
+    submit(world, (Spec){.count = 2, .cpu = 60, .memory = 10, .static_port = 80});
+    g_autoptr(Json) first = evaluate(world);
+    EXPECT_TEXT(js_text(js_member(first, "Wants")),
+                "[{\"CPU\":60,\"MemoryMB\":10,\"NodeIDs\":[\"n0\"],\"Ports\":[80]}]");
+    submit(world, (Spec){.count = 1, .cpu = 110, .memory = 10, .static_port = 80});
+    g_autoptr(Json) second = evaluate(world);
+    EXPECT_TEXT(js_text(js_member(second, "Wants")),
+                "[{\"CPU\":50,\"MemoryMB\":0,\"NodeIDs\":[\"n0\"],\"Ports\":[]}]");
 }
 
 Test(placement, a_full_node_does_not_hold_up_the_update_of_a_system_job)
@@ -229,15 +402,16 @@ Test(placement, the_delay_before_a_reschedule_follows_its_function)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Json) policy =
             json("{'Unlimited':true,'Delay':5,'MaxDelay':30,'DelayFunction':'%s'}", cases[i][0]);
-        g_autoptr(Json) alloc = json("{}");
+        g_autoptr(Json) tracker = NULL;
         g_autoptr(GString) delays = g_string_new(NULL);
         for (int now = 0; now < 6; now++) {
-            const int64_t delay = reschedule_delay(policy, alloc, now);
+            const int64_t delay = reschedule_delay(policy, tracker, now);
             g_string_append_printf(delays, "%d ", (int)delay);
-            js_set(alloc, "RescheduleTracker", reschedule_tracker(policy, alloc, delay, now));
+            g_autoptr(Json) earlier = tracker;
+            tracker = reschedule_tracker(policy, earlier, (Reschedule){"a", "n", delay, now});
         }
         EXPECT_TEXT(delays->str, cases[i][1]);
-        cr_expect_eq(reschedule_delay(policy, alloc, 1000), 5, "a long life starts it over");
+        cr_expect_eq(reschedule_delay(policy, tracker, 1000), 5, "a long life starts it over");
     }
 }
 
@@ -308,8 +482,7 @@ Test(placement, no_history_overcommits_a_node_and_a_second_plan_is_empty)
             expect_room(world, is_to_run, seed);
 
             g_autoptr(Json) second = evaluate(world);
-            if (js_length(js_member(second, "Placed")) || js_length(js_member(second, "Changes")) ||
-                js_length(js_member(second, "Refreshed")))
+            if (js_length(js_member(second, "Actions")))
                 cr_assert_fail("seed %u, step %d: %s", seed, step, js_text(second));
         }
     }

@@ -11,9 +11,6 @@
 
 enum { MAX_UPDATES = 500, EVENTS_KEPT = 10 };
 
-/* A step's work follows the size of its updates, as well as their number. */
-enum { STEP_BYTES = 512 << 10 };
-
 /* The updates of one transaction. */
 typedef struct {
     GString *text; /* a JSON array, still open */
