@@ -75,6 +75,8 @@ BEGIN
         budget := budget - moved * cost;
         IF moved > 0 AND part.name = 'state.collected_allocs'::regclass THEN
             PERFORM state.log_topic('collected');
+        ELSIF moved > 0 AND part.name = 'state.alloc_history'::regclass THEN
+            PERFORM state.log_topic('history');
         END IF;
         EXIT WHEN budget = 0;
     END LOOP;

@@ -90,15 +90,38 @@ END $$;
 COMMENT ON FUNCTION state.keys_onwards IS
     'As api.alloc_list, for a range of ids, or for one namespace from a position to its end.';
 
+CREATE FUNCTION state.keys_of_job(r api.list_range, namespaces text[], job text, only_current boolean,
+                                  most_rows bigint, OUT keys text, OUT last_index bigint)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan
+SET enable_sort = off SET enable_incremental_sort = off SET jit = off AS $$
+BEGIN
+    SELECT encode(coalesce(string_agg(state.stub_key(id, stub_digest), ''), ''), 'hex'), max(create_index)
+      INTO keys, last_index
+      FROM (SELECT create_index, id, stub_digest FROM state.allocs AS a
+             WHERE (job_id, create_index, id) >= (job, r.first_index, r.first_id) AND job_id <= job
+               AND state.in_namespaces(namespaces, namespace)
+               AND NOT (only_current AND state.is_of_purged_job(a))
+             ORDER BY job_id, create_index, id LIMIT most_rows) AS listed;
+END $$;
+COMMENT ON FUNCTION state.keys_of_job IS 'As api.alloc_list, for one job from a position to its end.';
+
 CREATE FUNCTION api.alloc_list(r api.list_range, namespaces text[], condition jsonb,
                                most_rows bigint,
                                OUT index bigint, OUT keys text, OUT last_index bigint)
 LANGUAGE plpgsql STABLE SET jit = off AS $$
+DECLARE
+    is_plain boolean := NOT r.backwards AND NOT r.collected;
+    goes_to_end boolean := NOT r.by_id AND r.last_index = 9223372036854775807;
+    terms jsonb := coalesce(condition->'all', jsonb_build_array(condition));
 BEGIN
     index := state.table_index('allocs');
-    IF condition IS NULL AND NOT r.backwards AND NOT r.collected
-       AND (r.by_id OR cardinality(namespaces) = 1 AND r.last_index = 9223372036854775807) THEN
+    IF is_plain AND condition IS NULL AND (r.by_id OR goes_to_end AND cardinality(namespaces) = 1) THEN
         SELECT * INTO keys, last_index FROM state.keys_onwards(r, namespaces, most_rows);
+        RETURN;
+    ELSIF is_plain AND goes_to_end AND terms->0 @> '{"member": "JobID", "is": "="}'
+          AND terms - 0 IN ('[]', '[{"of_current_job": true}]') THEN
+        SELECT * INTO keys, last_index
+          FROM state.keys_of_job(r, namespaces, terms->0->>'value', terms - 0 <> '[]', most_rows);
         RETURN;
     END IF;
     EXECUTE format($query$
@@ -121,11 +144,11 @@ RETURNS TABLE (counter bigint, table_index bigint, is_whole boolean, is_too_larg
 LANGUAGE plpgsql STABLE SET work_mem = '32MB' SET jit = off AS $$
 DECLARE
     touched text[] := ARRAY(SELECT topic FROM api.changes_since(seen)
-                             WHERE topic = '*' OR topic LIKE 'alloc/%');
+                             WHERE topic IN ('*', 'allocs/*') OR topic LIKE 'alloc/%');
 BEGIN
     counter := state.last_index();
     table_index := state.table_index('allocs');
-    is_whole := '*' = ANY (touched);
+    is_whole := touched && '{*, allocs/*}';
     is_too_large := is_whole AND (SELECT reltuples >= most_rows FROM pg_class
                                    WHERE oid = 'state.allocs'::regclass);
     RETURN NEXT;

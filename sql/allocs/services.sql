@@ -40,6 +40,22 @@ CREATE TRIGGER end_services_on_finish AFTER UPDATE ON state.allocs
 CREATE TRIGGER end_services_on_delete AFTER DELETE ON state.allocs
     REFERENCING OLD TABLE AS old_rows EXECUTE FUNCTION state.end_services();
 
+-- An import may store a service of an allocation that has finished, or that it brings later. The
+-- service is then hidden or shown by a write to the allocation alone.
+CREATE FUNCTION state.log_shown_services() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM state.log_change('services', ARRAY['services/alloc/' || NEW.id, 'services/name/' || name])
+       FROM state.services WHERE alloc_id = NEW.id;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER hide_services AFTER INSERT ON state.allocs FOR EACH ROW
+    WHEN (NEW.finish_time IS NOT NULL) EXECUTE FUNCTION state.log_shown_services();
+CREATE TRIGGER show_services AFTER UPDATE ON state.allocs FOR EACH ROW
+    WHEN (OLD.finish_time IS NOT NULL AND NEW.finish_time IS NULL)
+    EXECUTE FUNCTION state.log_shown_services();
+
 CREATE FUNCTION api.alloc_services(alloc uuid, in_namespace text, OUT index bigint, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -16,14 +16,16 @@ DECLARE
     index bigint := state.write_index();
 BEGIN
     INSERT INTO state.changes
-    VALUES (index, CASE WHEN cardinality(topics) < 2000 THEN topics || table_name ELSE '{*}' END);
+    VALUES (index, CASE WHEN cardinality(topics) < 2000 THEN topics ELSE ARRAY[table_name || '/*'] END
+                   || table_name);
     UPDATE state.table_indexes SET last_index = index
      WHERE name = table_name
        AND last_index = (SELECT nullif(last_index, index) FROM state.table_indexes
                           WHERE name = table_name ORDER BY last_index DESC LIMIT 1);
 END $$;
 COMMENT ON FUNCTION state.log_change IS
-    'Logs topics by their full names, and their table. From 2000 on, it logs ''*'' in their place.';
+    'Logs topics by their full names, and last their table. For NULL, and from 2000 on, it logs the '
+    'table''s wildcard in their place.';
 
 CREATE FUNCTION state.log_topic(topic text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -47,7 +49,7 @@ BEGIN
     EXECUTE format($template$
         CREATE OR REPLACE FUNCTION state.log_%1$s() RETURNS trigger LANGUAGE plpgsql AS $log$
         DECLARE
-            touched text[] := '{*}';
+            touched text[];
         BEGIN
             IF TG_OP = 'INSERT' THEN
                 SELECT array_agg(DISTINCT topic COLLATE "C") INTO touched
@@ -60,7 +62,7 @@ BEGIN
                 SELECT array_agg(DISTINCT topic COLLATE "C") INTO touched
                   FROM (SELECT unnest(ARRAY[%3$s]) FROM old_rows) AS t (topic);
             END IF;
-            IF touched IS NOT NULL THEN
+            IF touched IS NOT NULL OR TG_OP = 'TRUNCATE' THEN
                 PERFORM state.log_change('%1$s', array_remove(touched, NULL));
             END IF;
             RETURN NULL;
@@ -100,11 +102,24 @@ END $$;
 COMMENT ON FUNCTION api.changes_begin IS
     'A listener''s first call, with the highest index that it has seen. Gives the gap, if it made one.';
 
+CREATE FUNCTION state.topics_by_table(seen bigint, most_topics integer) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT unnest(CASE WHEN total > most_topics THEN ARRAY[table_name || '/*', table_name]
+                           ELSE topics END)
+          FROM (SELECT topics, table_name, sum(cardinality(topics)) OVER (PARTITION BY table_name) AS total
+                  FROM state.changes, LATERAL (SELECT topics[cardinality(topics)]) AS t (table_name)
+                 WHERE index > seen) AS logged);
+END $$;
+COMMENT ON FUNCTION state.topics_by_table IS
+    'The topics after that index, with the wildcard in place of those of a table that has too many.';
+
 CREATE FUNCTION api.changes_since(seen bigint)
 RETURNS TABLE (index bigint, topic text, gap_after bigint) LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
-    most_topics CONSTANT integer := 20000;
+    most_topics CONSTANT integer := 100000;
     topics text[] := '{*}';
     has_moved boolean;
 BEGIN
@@ -124,7 +139,7 @@ BEGIN
                          WHERE c.index > seen ORDER BY c.index LIMIT most_topics);
     END IF;
     IF cardinality(topics) >= most_topics THEN
-        topics := '{*}';
+        topics := state.topics_by_table(seen, most_topics / 10);
     END IF;
     RETURN QUERY SELECT CASE WHEN strpos(t, '/') = 0 THEN state.table_index(t) END, t, NULL::bigint
                    FROM (SELECT DISTINCT unnest(topics)) AS touched (t);

@@ -8,6 +8,8 @@
 --     log '<name>/<key>' for each row that is written, with both its old and its new values.
 --     Where the key is NULL they log nothing.
 --   * An event that no trigger sees. It has no key, and a function logs it with state.log_topic.
+--
+-- Each table also has a wildcard, '<table>/*', which stands for all of its topics.
 
 CREATE FUNCTION state.topics() RETURNS TABLE (name text, table_name text, key text)
 LANGUAGE sql IMMUTABLE AS $$
@@ -41,6 +43,7 @@ LANGUAGE sql IMMUTABLE AS $$
            ('node',                'nodes',        'id'),
 
            ('room',                'room',         NULL), -- a waiting job may be worth planning
+           ('history',             'history',      NULL), -- states were pruned or archived
 
            ('policies',            'policies',     NULL),
            ('policy',              'policies',     'name'),

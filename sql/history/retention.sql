@@ -93,8 +93,9 @@ BEGIN
              ORDER BY collected_at LIMIT state.step_rows()) AS oldest;
 
     -- All of the above was read without the counter, which comes before any row.
-    IF expired.count > 0 THEN
+    IF expired.count > 0 OR hidden.count > 0 THEN
         PERFORM state.begin_step();
+        PERFORM state.log_topic('history');
     END IF;
     UPDATE state.history_horizon
        SET id = greatest(id, passed.id, hidden.id, expired.id),

@@ -65,13 +65,14 @@ BEGIN
 END $$;
 
 CREATE FUNCTION api.job_get(in_namespace text, wanted text, summary boolean,
-                            OUT index bigint, OUT body text)
+                            OUT index bigint, OUT is_parent boolean, OUT body text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     SELECT CASE WHEN summary THEN s.summary_index ELSE s.job_index END,
+           s.is_standing AND j.type <> 'system',
            CASE WHEN summary THEN state.job_summary(j.document, s)::text
                 ELSE state.job_json(j, s)::text END
-      INTO index, body
+      INTO index, is_parent, body
       FROM state.jobs AS j JOIN state.job_states AS s ON (s.namespace, s.job_id) = (j.namespace, j.id)
      WHERE j.namespace = in_namespace AND j.id = wanted;
     index := coalesce(index, state.table_index('jobs'));

@@ -168,10 +168,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION api.signing_key_ids IS 'The ids of all keys, and the two given unless they are NULL.';
 
-CREATE FUNCTION api.signing_key_list(as_jwks boolean, OUT index bigint, OUT body json)
+CREATE FUNCTION api.signing_key_list(as_jwks boolean, OUT index bigint, OUT next_turn bigint,
+                                     OUT body json)
 LANGUAGE plpgsql AS $$
 BEGIN
     index := state.table_index('signing_keys');
+    -- The keys' states change with no write when a published one begins to sign.
+    next_turn := (SELECT min(signs_from) FROM state.signing_keys WHERE signs_from > state.now_ns());
     SELECT CASE WHEN as_jwks
                 THEN json_build_object('keys', coalesce(json_agg(public_jwk ORDER BY create_index), '[]'))
                 ELSE coalesce(json_agg(state.signing_key_json(k) ORDER BY create_index), '[]') END

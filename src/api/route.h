@@ -19,7 +19,12 @@ typedef struct {
 
     bool waits; /* it is no GET, yet it is a read, and can block */
 
-    bool cached; /* its answer rests only on what it watches, its URI and the caller's Acl */
+    /* A GET takes the common read path (see Audience), so its answer must rest only on what it
+     * watches, its path, `read_parameters` and the caller's Acl. Otherwise this says why it cannot.
+     */
+    const char *unshared;
+    bool is_personal; /* its answer also rests on which token asks */
+
     BatchHandler for_batch; /* in place of `handler` */
     bool takes_turns;       /* see RequestPolicy */
 
@@ -31,6 +36,8 @@ typedef struct {
     bool audited;
     Handler on_refusal; /* runs after authorize() gives 403, which is in `error`; may be NULL */
 } Route;
+
+#define FOR_ONE_NODE "one node asks, with its own secret, and never twice for the same answer"
 
 static inline const Route *call_route(const Call *call)
 {

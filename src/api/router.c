@@ -16,6 +16,12 @@
 /* nginx gives a reply's head one buffer. */
 enum { MAX_LOCATION = 2048 };
 
+/* All that a shared read's handler is shown of a query. */
+static const char *const read_parameters[] = {
+    "all",        "choose", "collected",   "filter",  "job",    "meta",    "namespace",
+    "next_token", "os",     "per_page",    "prefix",  "pretty", "related", "resources",
+    "reverse",    "status", "task_states", "version", NULL};
+
 /* Where Nomad sends a client whose path is nearly right, or NULL. */
 static char *better_uri(const Request *request)
 {
@@ -104,6 +110,15 @@ int64_t api_lag(const void *options)
     return mirror_state_lag(((const ApiOptions *)options)->mirror);
 }
 
+static Audience audience_of(const Route *route, const Request *request)
+{
+    if (request->method != HTTP_GET || route->unshared)
+        return AUDIENCE_NONE;
+    if (route->need.kind == NEED_NOTHING)
+        return AUDIENCE_ANYONE;
+    return route->is_personal ? AUDIENCE_ONE_TOKEN : AUDIENCE_EQUAL_RIGHTS;
+}
+
 bool api_classify(const void *options, const Request *request, RequestPolicy *policy,
                   GError **error)
 {
@@ -128,7 +143,7 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
     policy->name = route ? route->pattern : NULL;
     if (is_nomads(options, route, request)) {
         policy->route = route ? route : &unknown;
-        policy->lane = LANE_SLOW;
+        policy->lane = LANE_FORWARD;
         policy->is_forwarded = true;
         return true;
     }
@@ -137,11 +152,13 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
     policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
     policy->is_batched = route->for_batch != NULL;
     policy->takes_turns = route->takes_turns;
-    if ((request->method != HTTP_GET && !route->waits) || route->lane != LANE_WRITE)
+    const bool is_read = route->waits || (request->method == HTTP_GET && route->lane == LANE_WRITE);
+    if (!is_read || route->lane != LANE_WRITE)
         policy->lane = route->lane;
-    else if (!request_policy_read(policy, request, error))
+    if (is_read && !request_policy_read(policy, request, error))
         return false;
-    policy->is_cacheable = route->cached && !policy->index;
+    policy->audience = is_read ? audience_of(route, request) : AUDIENCE_NONE;
+    policy->parameters = read_parameters;
     return check_region(options, request, error);
 }
 

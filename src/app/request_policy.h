@@ -3,12 +3,23 @@
 #include "app/lane.h"
 #include "http/request.h"
 
+/* Who gets the same reply to a read with the same meaning. A read with an audience is "shared": it
+ * passes the read barrier, its reply is cached, and equal reads share one run. Its handler is given
+ * no `index`, and only the `parameters` of its query. */
+typedef enum {
+    AUDIENCE_NONE,
+    AUDIENCE_ONE_TOKEN,
+    AUDIENCE_EQUAL_RIGHTS,
+    AUDIENCE_ANYONE,
+} Audience;
+
 typedef struct {
     const void *route; /* the application's own */
     const char *name;  /* of the route, for metrics; a constant */
     size_t most_body;  /* in bytes; 0 if the body is of no use, and is passed over */
     Lane lane;
-    bool is_cacheable; /* its reply may come from the cache; never with an `index` */
+    Audience audience;
+    const char *const *parameters; /* with an audience: the names that count; ends with NULL */
     bool is_caught_up; /* it has passed the read barrier, so what the cache holds is new enough */
     bool is_batched;   /* requests of its route that queue together are run as one batch */
     bool takes_turns;  /* a batched write, of which each token has one in the queue at a time */

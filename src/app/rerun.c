@@ -8,7 +8,7 @@ static GQuark rerun_domain(void)
 bool rerun(GError **error, Rerun how)
 {
     g_set_error(error, rerun_domain(), (int)how, "internal error: the handler was not run again %s",
-                how == RERUN_IN_SLOW_LANE ? "in the slow lane" : "in a snapshot");
+                how == RERUN_IN_SNAPSHOT ? "in a snapshot" : "in another lane");
     return false;
 }
 

@@ -7,8 +7,11 @@
 
 typedef enum {
     RERUN_NONE,
-    RERUN_IN_SLOW_LANE, /* the worker takes this up; the handler must have had no effect yet */
-    RERUN_IN_SNAPSHOT,  /* the caller that can begin a DB_SNAPSHOT takes this up */
+    RERUN_IN_SNAPSHOT, /* the caller that can begin a DB_SNAPSHOT takes this up */
+
+    /* The worker takes these up. The handler must have had no effect yet. */
+    RERUN_IN_SLOW_LANE,
+    RERUN_IN_INQUIRY_LANE,
 } Rerun;
 
 /* Sets `error` and returns false, for `return rerun(...)`. */

@@ -6,6 +6,7 @@
 /* The first member of the application's own struct, in an atomic rc box. */
 typedef struct {
     Digest key;         /* the same for callers who may see the same */
+    Digest token_key;   /* the same only for one token with the same rights */
     GPtrArray *topics;  /* what could change it */
     int64_t good_until; /* 0 for ever */
     size_t size;
@@ -14,3 +15,4 @@ typedef struct {
 
 Rights *rights_ref(Rights *rights);
 void rights_unref(Rights *rights);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rights, rights_unref)

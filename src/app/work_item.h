@@ -11,7 +11,7 @@ typedef struct {
     Request *request;
     RequestPolicy policy;
 
-    Rights *known; /* its token's cached rights, if the policy is caught up; may be NULL */
+    Rights *known; /* its caller's cached rights, if the policy is caught up; may be NULL */
 
     Reply *reply;   /* empty, for the application to fill in */
     GError *error;  /* a failure, or a request for a rerun */

@@ -1,5 +1,9 @@
 #include "base/topic.h"
 
+#include <string.h>
+
+G_STATIC_ASSERT(TOPIC_COUNT <= 8 * sizeof(TopicSet));
+
 static const struct {
     const char *name;
     Topic table;
@@ -33,6 +37,7 @@ static const struct {
     [TOPIC_NODE] = {"node", TOPIC_NODES, true},
 
     [TOPIC_ROOM] = {"room", TOPIC_ROOM},
+    [TOPIC_HISTORY] = {"history", TOPIC_HISTORY},
 
     [TOPIC_POLICIES] = {"policies", TOPIC_POLICIES},
     [TOPIC_POLICY] = {"policy", TOPIC_POLICIES, true},
@@ -74,4 +79,29 @@ char *topic_format(Topic topic, const char *key)
 {
     g_assert(topic_has_key(topic) == (key != NULL));
     return g_strjoin("/", topic_name(topic), key, NULL);
+}
+
+/* What follows the topic's name at the start of the text, or NULL. */
+static const char *after_name(const char *text, Topic topic)
+{
+    const size_t length = strlen(topics[topic].name);
+    return strncmp(text, topics[topic].name, length) == 0 ? text + length : NULL;
+}
+
+Topic topic_parse(const char *name)
+{
+    for (Topic topic = TOPIC_ALL; topic < TOPIC_COUNT; topic++) {
+        const char *rest = after_name(name, topic);
+        if (rest && *rest == (topics[topic].has_key ? '/' : '\0'))
+            return topic;
+    }
+    return TOPIC_NONE;
+}
+
+Topic topic_parse_wildcard(const char *name)
+{
+    for (Topic topic = TOPIC_ALL; g_str_has_suffix(name, "/*") && topic < TOPIC_COUNT; topic++)
+        if (topics[topic].table == topic && !g_strcmp0(after_name(name, topic), "/*"))
+            return topic;
+    return TOPIC_NONE;
 }

@@ -34,7 +34,8 @@ typedef enum {
     TOPIC_NODES,
     TOPIC_NODE,
 
-    TOPIC_ROOM, /* a node has more room than it had, and some job is blocked */
+    TOPIC_ROOM,    /* a waiting job may be worth planning */
+    TOPIC_HISTORY, /* states of history were pruned or archived */
 
     TOPIC_POLICIES,
     TOPIC_POLICY,
@@ -58,6 +59,10 @@ typedef enum {
     TOPIC_COUNT
 } Topic;
 
+/* A set of topics, with a bit for each. */
+typedef guint64 TopicSet;
+#define TOPIC_BIT(topic) ((TopicSet)1 << (topic))
+
 /* The name in the log of changes, without a key: "allocs", "allocs/job". A constant. */
 const char *topic_name(Topic topic);
 
@@ -69,3 +74,10 @@ Topic topic_table(Topic topic);
 /* The full name in the log of changes: "allocs/job/web". `key` must be NULL exactly if the topic
  * has none. The caller frees it. */
 char *topic_format(Topic topic, const char *key);
+
+/* Undoes topic_format, less the key. TOPIC_NONE for a name that is no topic's. */
+Topic topic_parse(const char *name);
+
+/* The table whose wildcard this is, such as "allocs/" and a star, or else TOPIC_NONE. A write that
+ * touches too many of a table's topics logs its wildcard, which stands for them all. */
+Topic topic_parse_wildcard(const char *name);

@@ -96,12 +96,6 @@ void reply_share(Reply *reply, GBytes *json)
     add_chunk(reply, json);
 }
 
-Digest reply_digest(Reply *reply)
-{
-    end_chunk(reply);
-    return digest_of_chunks(reply->chunks);
-}
-
 void reply_header(Reply *reply, const char *name, const char *value)
 {
     g_string_append(reply->headers, name);
@@ -119,6 +113,12 @@ void reply_read_at(Reply *reply, int64_t index)
 {
     reply->index_kind = INDEX_READ;
     reply->index = index;
+}
+
+void reply_read_tables_at(Reply *reply, TopicSet tables, int64_t index)
+{
+    reply_read_at(reply, index);
+    reply->index_tables = tables;
 }
 
 void reply_written_at(Reply *reply, int64_t index)
@@ -290,9 +290,22 @@ static const char *reason_for(int status)
     }
 }
 
+static uint32_t checksum_of(const GPtrArray *chunks)
+{
+    uLong sum = 0;
+    for (guint i = 0; i < chunks->len; i++) {
+        size_t size = 0;
+        const Bytef *bytes = g_bytes_get_data(chunks->pdata[i], &size);
+        sum = crc32_z(sum, bytes, size);
+    }
+    return (uint32_t)sum;
+}
+
 void reply_finish(Reply *reply, const Request *request)
 {
     const size_t length = finish_body(reply, request);
+    if (reply->index_kind == INDEX_READ)
+        reply->checksum = checksum_of(reply->chunks);
     if (request && g_str_has_prefix(request->path, "/v1/client/")) {
         reply_header(reply, "Vary", "Origin");
         if (request->origin)

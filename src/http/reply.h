@@ -26,9 +26,15 @@ typedef struct {
     bool is_mirrored;  /* its index is Nomad's, which knows nothing of the counter's gaps */
     GPtrArray *topics; /* the full names of those that could change this answer */
 
+    /* Its index is an imported record's, which was written here later. A client whose index is
+     * higher needs an answer of its own, from a handler that is given that index. */
+    bool has_foreign_index;
+    uint32_t checksum; /* of the finished body of a read */
+
     /* For the cache. */
-    Topic index_table; /* the table whose index it reports; may be TOPIC_NONE */
-    int senders;       /* the loop's count of connections that are being sent it */
+    TopicSet index_tables; /* it reports the highest index of these tables, if any */
+    int64_t good_until;    /* by clock_now, if time alone can change it; otherwise 0 */
+    int senders;           /* the loop's count of connections that are being sent it */
 
     /* A segment of a stream. */
     bool goes_on, has_more;
@@ -59,13 +65,15 @@ void reply_json(Reply *reply, const char *json);
  * It must come from reply_memory_copy. */
 void reply_share(Reply *reply, GBytes *json);
 
-/* Of the body. */
-Digest reply_digest(Reply *reply);
-
 /* Bytes that a header cannot carry are percent-encoded. */
 void reply_header(Reply *reply, const char *name, const char *value);
 
 void reply_read_at(Reply *reply, int64_t index);
+
+/* As reply_read_at, where that is the highest index of these tables. It then rises with theirs,
+ * while the reply stays cached. */
+void reply_read_tables_at(Reply *reply, TopicSet tables, int64_t index);
+
 void reply_written_at(Reply *reply, int64_t index);
 
 /* Names a topic whose change could change this answer. `key` is as for topic_format. */

@@ -97,6 +97,7 @@ static void clear(void *data)
     g_free(request->uri);
     g_free(request->path);
     g_strfreev(request->query);
+    g_free(request->meaning);
     secret_free(request->token);
     g_free(request->source);
     g_free(request->host);
@@ -110,16 +111,41 @@ void request_unref(Request *request)
     g_atomic_rc_box_release_full(request, clear);
 }
 
+void request_narrow(Request *request, const char *const *names)
+{
+    static const char separator[] = "\xff"; /* which no UTF-8 has */
+    GPtrArray *kept = g_ptr_array_new();
+    for (; *request->query && *names; names++) {
+        const char *value = request_param(request, *names);
+        if (value) {
+            g_ptr_array_add(kept, g_strdup(*names));
+            g_ptr_array_add(kept, g_strdup(value));
+        }
+    }
+    g_ptr_array_add(kept, NULL);
+    g_strfreev(request->query);
+    request->query = (char **)g_ptr_array_free(kept, FALSE);
+
+    g_autofree char *query = g_strjoinv(separator, request->query);
+    request->meaning =
+        g_strconcat(request->takes_gzip ? "z" : "-", request->path, separator, query, NULL);
+}
+
+static const char *target_of(const Request *request)
+{
+    return request->meaning ? request->meaning : request->uri;
+}
+
 guint request_hash(const void *data)
 {
     const Request *request = data;
-    return g_str_hash(request->uri) ^ (request->token ? g_str_hash(request->token) : 0);
+    return g_str_hash(target_of(request)) ^ (request->token ? g_str_hash(request->token) : 0);
 }
 
 gboolean request_equal(const void *one, const void *other)
 {
     const Request *a = one, *b = other;
-    return g_str_equal(a->uri, b->uri) && a->takes_gzip == b->takes_gzip &&
+    return g_str_equal(target_of(a), target_of(b)) && a->takes_gzip == b->takes_gzip &&
            secret_equal(a->token, b->token) && !g_strcmp0(a->host, b->host) &&
            (a->body && b->body ? g_bytes_equal(a->body, b->body) : a->body == b->body);
 }

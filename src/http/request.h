@@ -24,6 +24,7 @@ typedef struct {
     char *uri;     /* as it was sent */
     char *path;    /* decoded: UTF-8 without NUL */
     char **query;  /* likewise: name, value, name, value, NULL */
+    char *meaning; /* NULL until request_narrow */
     Secret *token; /* NULL if there is none */
     bool takes_gzip, wants_websocket;
     char *source;        /* the client's address */
@@ -38,6 +39,11 @@ G_GNUC_WARN_UNUSED_RESULT Request *request_new(char **variables, GBytes *body, G
 Request *request_ref(Request *request);
 void request_unref(Request *request);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Request, request_unref)
+
+/* Drops all of the query but the first value of each of these names, which end with NULL. Sets
+ * `meaning` to a text that is equal for requests with the same path, encoding and such values. Call
+ * it before another thread has the request. */
+void request_narrow(Request *request, const char *const *names);
 
 /* For hash tables: equal requests of equal callers. */
 guint request_hash(const void *data);

@@ -1,9 +1,13 @@
 #include "worker/batcher.h"
 
+#include "base/clock.h"
 #include "worker/execute.h"
 #include "worker/turns.h"
 
 enum { MOST_QUEUED = 2048 };
+
+/* How long a slow read may wait behind the others of its token. */
+#define MOST_TIME_IN_LINE (10 * SECOND)
 
 /* How many writes of one kind were under way when the last batch of them ended. */
 typedef struct {
@@ -16,10 +20,10 @@ struct Batcher {
     Pool *pool;
     Cache *cache;
     void (*deliver)(void *exchange, const Result *result);
-    GHashTable *shareable; /* the queued executions that an equal read may share */
+    GHashTable *shareable; /* the executions that an equal read may share */
     GHashTable *filling;   /* the first execution of each queued batch that has room */
     GQueue running;        /* of batches */
-    Turns *turns;
+    Turns *write_turns, *slow_turns;
     int queued[LANE_COUNT];
     Crowd crowds[LANE_COUNT];
 };
@@ -27,8 +31,11 @@ struct Batcher {
 struct Execution {
     Batcher *batcher;
     Attempt attempt;
+    char *key; /* in the cache, if it is a read that is caught up */
     GQueue subscribers;
-    struct Batch *batch;
+    struct Batch *batch; /* NULL while it waits for its token's turn */
+    Turns *turns;        /* where it has that turn, or waits for it; may be NULL */
+    int64_t in_line_since;
 };
 
 /* The executions that one thread is given at once. Most batches have only one. */
@@ -49,16 +56,22 @@ static const WorkItem *item_of(const void *execution)
 
 static guint hash_execution(const void *execution)
 {
-    return request_hash(item_of(execution)->request);
+    const char *key = ((const Execution *)execution)->key;
+    return key ? g_str_hash(key) : request_hash(item_of(execution)->request);
 }
 
 static gboolean equal_executions(const void *one, const void *other)
 {
+    const char *key = ((const Execution *)one)->key, *other_key = ((const Execution *)other)->key;
     const WorkItem *a = item_of(one), *b = item_of(other);
-    return request_equal(a->request, b->request) && a->policy.cursor == b->policy.cursor &&
+    if (a->policy.stale != b->policy.stale)
+        return false;
+    if (key || other_key)
+        return !g_strcmp0(key, other_key);
+    return request_equal(a->request, b->request) && a->policy.audience == b->policy.audience &&
+           a->policy.index == b->policy.index && a->policy.cursor == b->policy.cursor &&
            a->policy.is_under_way == b->policy.is_under_way &&
-           a->policy.is_idle == b->policy.is_idle &&
-           a->policy.is_caught_up == b->policy.is_caught_up;
+           a->policy.is_idle == b->policy.is_idle;
 }
 
 /* Executions are of one kind if they could be in one batch. */
@@ -91,33 +104,27 @@ static void leave_queue(const Batch *batch)
     Batcher *batcher = batch->members[0]->batcher;
     remove_if_there(batcher->filling, batch->members[0]);
     for (size_t i = 0; i < batch->count; i++)
-        remove_if_there(batcher->shareable, batch->members[i]);
+        if (!batch->members[i]->key)
+            remove_if_there(batcher->shareable, batch->members[i]);
     batcher->queued[batch->work.lane] -= (int)batch->count;
 }
 
 static void free_execution(Execution *execution)
 {
+    remove_if_there(execution->batcher->shareable, execution);
     request_unref(execution->attempt.item.request);
+    g_clear_pointer(&execution->attempt.item.known, rights_unref);
     execute_reset(&execution->attempt);
+    g_free(execution->key);
     g_free(execution);
 }
 
-/* Rights are read from the cache as the batch starts, so that `meanwhile` has every change since.
- */
 static void on_start(PoolWork *work)
 {
     Batch *batch = (Batch *)work;
-    Batcher *batcher = batch->members[0]->batcher;
     leave_queue(batch);
     batch->meanwhile = g_ptr_array_new_with_free_func((GDestroyNotify)changes_unref);
-    g_queue_push_tail_link(&batcher->running, &batch->link);
-    for (size_t i = 0; i < batch->count; i++) {
-        WorkItem *item = &batch->members[i]->attempt.item;
-        if (!item->policy.is_caught_up)
-            continue;
-        Rights *known = cache_find_rights(batcher->cache, item->request->token);
-        item->known = known ? rights_ref(known) : NULL;
-    }
+    g_queue_push_tail_link(&batch->members[0]->batcher->running, &batch->link);
 }
 
 static void execute_batch(PoolWork *work, Databases *databases)
@@ -129,77 +136,140 @@ static void execute_batch(PoolWork *work, Databases *databases)
     execute_attempts(batch->members[0]->batcher->application, attempts, batch->count, databases);
 }
 
+/* The changes that were heard since it started; NULL until then. */
+static const GPtrArray *heard_by(const Execution *execution)
+{
+    return execution->batch ? execution->batch->meanwhile : NULL;
+}
+
 /* Whether one of the topics changed while the handler ran, so that its result may be out of date.
  */
 static bool was_overtaken(const Execution *execution, const GPtrArray *topics)
 {
-    const GPtrArray *meanwhile = execution->batch->meanwhile;
+    const GPtrArray *meanwhile = heard_by(execution);
     for (guint i = 0; meanwhile && i < meanwhile->len; i++)
         if (changes_touch(meanwhile->pdata[i], topics))
             return true;
     return false;
 }
 
-static bool may_be_cached(const Execution *execution)
+/* The rights that the handler looked up, or NULL. */
+static Rights *found_rights(const Execution *execution)
 {
     const WorkItem *item = item_of(execution);
-    return item->policy.is_cacheable && item->rights && !execution->attempt.is_from_replica;
+    return item->known ? NULL : item->rights;
+}
+
+static bool may_be_cached(const Execution *execution)
+{
+    return item_of(execution)->policy.audience && !execution->attempt.is_from_replica;
 }
 
 static void cache_rights(const Execution *execution)
 {
-    const WorkItem *item = item_of(execution);
-    if (may_be_cached(execution) && item->rights != item->known &&
-        !was_overtaken(execution, item->rights->topics))
-        cache_add_rights(execution->batcher->cache, item->request->token, item->rights);
+    Rights *rights = found_rights(execution);
+    if (may_be_cached(execution) && rights && !was_overtaken(execution, rights->topics))
+        cache_add_rights(execution->batcher->cache, item_of(execution)->request->token, rights);
 }
 
-static void cache_reply(const Execution *execution, bool overtaken)
+static void cache_reply(const Execution *execution)
 {
     const WorkItem *item = item_of(execution);
-    if (!may_be_cached(execution) || item->reply->status != 200 || overtaken)
+    if (!may_be_cached(execution) || item->reply->status != 200 ||
+        item->reply->index_kind != INDEX_READ ||
+        (!item->rights && item->policy.audience != AUDIENCE_ANYONE))
         return;
-    g_autofree char *key = cache_key(item->rights, item->request);
+    g_autofree char *key = cache_key(item->rights, item->request, &item->policy);
     cache_add_reply(execution->batcher->cache, key, item->reply);
+}
+
+/* A list's index follows its table's only if the list is known to hold through all that was heard.
+ */
+static Result result_of(const Execution *execution, bool is_overtaken)
+{
+    Reply *reply = item_of(execution)->reply;
+    Rights *rights = found_rights(execution);
+    const bool holds = execution->key && !is_overtaken && !execution->attempt.is_from_replica;
+    return (Result){reply, holds ? cache_index_of(execution->batcher->cache, reply) : reply->index,
+                    rights, is_overtaken || (rights && was_overtaken(execution, rights->topics)),
+                    execution->attempt.is_from_replica};
+}
+
+/* Gives the reply to each subscriber. A failure may not have watched all that it rests on, so one
+ * that came late gets only a 200. */
+static void deliver_reply(Execution *execution)
+{
+    WorkItem *item = &execution->attempt.item;
+    if (execution->attempt.outcome != OUTCOME_REPLIED) {
+        if (!execution->subscribers.length)
+            return;
+        execute_reset(&execution->attempt);
+        fail(&item->error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
+        item->reply = execute_refusal(item->request, item->error);
+    }
+    const bool is_overtaken = was_overtaken(execution, item->reply->topics);
+    const Result result = result_of(execution, is_overtaken), too_late = {0};
+    if (!is_overtaken)
+        cache_reply(execution);
+    remove_if_there(execution->batcher->shareable, execution);
+    for (GList *link; (link = g_queue_pop_head_link(&execution->subscribers));) {
+        Subscriber *subscriber = (Subscriber *)((char *)link - offsetof(Subscriber, link));
+        const bool serves = !subscriber->is_late || (!is_overtaken && item->reply->status == 200);
+        subscriber->execution = NULL;
+        execution->batcher->deliver(link->data, serves ? &result : &too_late);
+    }
 }
 
 static void enqueue(Execution *execution);
 
-/* Gives the reply to each subscriber. */
-static void deliver_reply(Execution *execution)
+/* Queues the token's next execution. Those that nobody wants, or that have waited too long, end. */
+static void pass_turn(Turns *turns, const Secret *token)
 {
-    WorkItem *item = &execution->attempt.item;
-    if (execution->attempt.outcome == OUTCOME_NOT_RUN) {
-        fail(&item->error, ERR_UNAVAILABLE, "too busy: the request found no free thread in time");
-        item->reply = execute_refusal(item->request, item->error);
+    for (Execution *next; turns && (next = turns_end(turns, token));) {
+        const bool is_slow = turns == next->batcher->slow_turns;
+        if (!is_slow || (next->subscribers.length &&
+                         clock_steady() - next->in_line_since < MOST_TIME_IN_LINE)) {
+            enqueue(next);
+            return;
+        }
+        deliver_reply(next);
+        free_execution(next);
     }
-    const Result result = {item->reply, execution->attempt.digest,
-                           was_overtaken(execution, item->reply->topics)};
-    cache_reply(execution, result.overtaken);
-    for (GList *link; (link = g_queue_pop_head_link(&execution->subscribers));) {
-        ((Subscriber *)((char *)link - offsetof(Subscriber, link)))->execution = NULL;
-        execution->batcher->deliver(link->data, &result);
-    }
+}
+
+static void enqueue_in_turn(Execution *execution, Turns *turns)
+{
+    execution->turns = turns;
+    execution->in_line_since = clock_steady();
+    if (item_of(execution)->policy.read)
+        g_hash_table_add(execution->batcher->shareable, execution);
+    if (!turns || turns_join(turns, item_of(execution)->request->token, execution))
+        enqueue(execution);
+}
+
+/* False if its token has too many slow reads waiting. */
+static bool change_lane(Execution *execution)
+{
+    const WorkItem *item = item_of(execution);
+    Turns *turns = item->policy.lane == LANE_SLOW ? execution->batcher->slow_turns : NULL;
+    if (turns && !turns_has_room(turns, item->request->token))
+        return false;
+    execute_reset(&execution->attempt);
+    execution->batch = NULL;
+    for (GList *link = execution->subscribers.head; link; link = link->next)
+        ((Subscriber *)((char *)link - offsetof(Subscriber, link)))->is_late = false;
+    enqueue_in_turn(execution, turns);
+    return true;
 }
 
 static void end_execution(Execution *execution)
 {
     cache_rights(execution);
-    g_clear_pointer(&execution->attempt.item.known, rights_unref);
-    if (execution->attempt.outcome != OUTCOME_NEEDS_SLOW_LANE) {
-        deliver_reply(execution);
-    } else if (execution->subscribers.length) {
-        execute_reset(&execution->attempt);
-        execution->attempt.item.policy.lane = LANE_SLOW;
-        enqueue(execution);
+    if (execution->attempt.outcome == OUTCOME_MOVED && execution->subscribers.length &&
+        change_lane(execution))
         return;
-    }
-    const WorkItem *item = item_of(execution);
-    Execution *next = item->policy.takes_turns
-                          ? turns_end(execution->batcher->turns, item->request->token)
-                          : NULL;
-    if (next)
-        enqueue(next);
+    deliver_reply(execution);
+    pass_turn(execution->turns, item_of(execution)->request->token);
     free_execution(execution);
 }
 
@@ -276,8 +346,6 @@ static void enqueue(Execution *execution)
 {
     Batcher *batcher = execution->batcher;
     const RequestPolicy *policy = &item_of(execution)->policy;
-    if (policy->read && !g_hash_table_contains(batcher->shareable, execution))
-        g_hash_table_add(batcher->shareable, execution);
     batcher->queued[policy->lane]++;
 
     const Execution *first =
@@ -302,26 +370,50 @@ static void enqueue(Execution *execution)
         release(batch);
 }
 
-bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *request,
-                       const RequestPolicy *policy, bool waited)
+/* An execution that is stuck in the quick lane, or that waits behind another token's slow reads,
+ * must not hold up a newcomer. */
+static Execution *find_equal(const Execution *wanted)
 {
-    const Execution wanted = {.batcher = batcher, .attempt.item = {request, *policy}};
-    Execution *shared = policy->read ? g_hash_table_lookup(batcher->shareable, &wanted) : NULL;
-    const int ahead =
-        batcher->queued[policy->lane] + (policy->read ? batcher->queued[LANE_SLOW] : 0);
-    if (!shared && !waited && ahead >= MOST_QUEUED)
-        return false;
-    if (policy->takes_turns && !turns_has_room(batcher->turns, request->token))
+    Execution *equal = g_hash_table_lookup(wanted->batcher->shareable, wanted);
+    if (!equal)
+        return NULL;
+    const Batch *batch = equal->batch;
+    const bool holds_up =
+        batch ? batch->is_overdue && batch->work.lane == LANE_QUICK
+              : !secret_equal(item_of(equal)->request->token, item_of(wanted)->request->token);
+    return holds_up ? NULL : equal;
+}
+
+static bool has_room(const Batcher *batcher, const Request *request, const RequestPolicy *policy)
+{
+    const int may_move = policy->lane == LANE_QUICK ? batcher->queued[LANE_INQUIRY] : 0;
+    return batcher->queued[policy->lane] + may_move < MOST_QUEUED &&
+           (!policy->takes_turns || turns_has_room(batcher->write_turns, request->token));
+}
+
+bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *request,
+                       const RequestPolicy *policy, Rights *known, bool waited)
+{
+    g_autofree char *key = policy->is_caught_up ? cache_key(known, request, policy) : NULL;
+    Execution wanted = {batcher, .attempt.item = {request, *policy, known}, .key = key};
+    if (policy->audience)
+        wanted.attempt.item.policy.index = 0;
+    Execution *equal = policy->read ? find_equal(&wanted) : NULL;
+    if (!equal && !waited && !has_room(batcher, request, policy))
         return false;
 
     Execution *execution = subscriber->execution =
-        shared ? shared : g_memdup2(&wanted, sizeof wanted);
+        equal ? equal : g_memdup2(&wanted, sizeof wanted);
+    subscriber->is_late = heard_by(execution) && heard_by(execution)->len;
     g_queue_push_tail_link(&execution->subscribers, &subscriber->link);
-    if (!shared) {
-        request_ref(request);
-        if (!policy->takes_turns || turns_join(batcher->turns, request->token, execution))
-            enqueue(execution);
-    }
+    if (equal)
+        return true;
+
+    execution->key = g_steal_pointer(&key);
+    request_ref(request);
+    if (known)
+        rights_ref(known);
+    enqueue_in_turn(execution, policy->takes_turns ? batcher->write_turns : NULL);
     return true;
 }
 
@@ -331,12 +423,13 @@ void batcher_unsubscribe(Batcher *batcher, Subscriber *subscriber)
     if (!execution)
         return;
     g_queue_unlink(&execution->subscribers, &subscriber->link);
-    if (joins_batches(&item_of(execution)->policy) || execution->batch->meanwhile ||
-        execution->subscribers.length)
+    if (execution->subscribers.length || !execution->batch || heard_by(execution) ||
+        joins_batches(&item_of(execution)->policy))
         return;
     leave_queue(execution->batch);
     pool_cancel(batcher->pool, &execution->batch->work);
     g_free(execution->batch);
+    pass_turn(execution->turns, item_of(execution)->request->token);
     free_execution(execution);
 }
 
@@ -370,7 +463,8 @@ Batcher *batcher_new(const Application *application, Pool *pool, Cache *cache,
                          .deliver = deliver,
                          .shareable = g_hash_table_new(hash_execution, equal_executions),
                          .filling = g_hash_table_new(hash_kind, equal_kinds),
-                         .turns = turns_new()};
+                         .write_turns = turns_new(),
+                         .slow_turns = turns_new()};
     return batcher;
 }
 
@@ -378,6 +472,7 @@ void batcher_free(Batcher *batcher)
 {
     g_hash_table_unref(batcher->shareable);
     g_hash_table_unref(batcher->filling);
-    turns_free(batcher->turns);
+    turns_free(batcher->write_turns);
+    turns_free(batcher->slow_turns);
     g_free(batcher);
 }

@@ -1,9 +1,10 @@
 /* Queues requests for the thread pool, and caches what their handlers give. On the loop.
  *
  * An execution is one run of a handler for one request, and its subscribers are those who await the
- * result. Equal reads share an execution for as long as it is queued; one that has started may have
- * read before a newcomer arrived. Executions of a batched route that queue together go to one
- * thread as a batch. */
+ * result. Equal reads share an execution while it is queued. Reads that are caught up are equal if
+ * they have the same cache key, whatever their tokens, and share it while it runs too: the changes
+ * that are heard meanwhile tell whether its result is new enough for them. Executions of a batched
+ * route that queue together go to one thread as a batch. */
 #pragma once
 #include "app/application.h"
 #include "worker/cache/cache.h"
@@ -16,12 +17,15 @@ typedef struct Execution Execution;
 typedef struct {
     Execution *execution; /* NULL unless it is subscribed */
     GList link;
+    bool is_late; /* it came after a change that the execution may not have seen */
 } Subscriber;
 
 typedef struct {
-    Reply *reply;
-    Digest digest;  /* see Attempt */
-    bool overtaken; /* a change to one of its topics was heard while it ran */
+    Reply *reply;   /* NULL if it came too late for this execution, and must ask again */
+    int64_t index;  /* to report with the reply */
+    Rights *rights; /* that the execution found; NULL if it was given them, or needs none */
+    bool overtaken; /* a change to the topics of the reply or of `rights` was heard while it ran */
+    bool is_from_replica;
 } Result;
 
 /* `deliver` is called once for each subscriber that stays, with its `link.data`. */
@@ -30,10 +34,10 @@ Batcher *batcher_new(const Application *application, Pool *pool, Cache *cache,
 void batcher_free(Batcher *batcher);
 
 /* False if the queue is full. A request that has `waited` was admitted before, and is never
- * refused. */
+ * refused. `known` is as in WorkItem. */
 G_GNUC_WARN_UNUSED_RESULT
 bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *request,
-                       const RequestPolicy *policy, bool waited);
+                       const RequestPolicy *policy, Rights *known, bool waited);
 
 /* Does nothing unless it is subscribed. A queued execution that loses its last subscriber is
  * cancelled, unless it may have been batched with others. */

@@ -20,6 +20,7 @@ struct Dispatcher {
     Cache *cache;
     ReadBarrier *barrier;
     TopicIndex *watchers;
+    TopicIndex *to_retry; /* the parked requests whose last run met an outage */
     BodyBudget *body_budget;
     GHashTable *waiters; /* a token to how many of its requests wait */
     uv_timer_t tick;
@@ -29,7 +30,7 @@ struct Dispatcher {
 
 /* What a blocking query's later replies are compared with. Set by its first run. */
 typedef struct {
-    Digest digest;       /* of the first reply */
+    uint32_t checksum;   /* of the first reply */
     bool is_index_ahead; /* the client gave an index that no write had reached */
 } Baseline;
 
@@ -44,6 +45,8 @@ typedef struct {
     RequestState state; /* only move() changes it */
     PendingRead at_barrier;
     Subscriber subscriber;
+    Rights *known; /* its caller's, while it subscribes with them */
+    Watcher watcher, retrier;
     uv_timer_t *timer; /* a blocking query's deadline or a stream's heartbeat; otherwise NULL */
     Baseline baseline;
 } Exchange;
@@ -78,8 +81,10 @@ static void move(Exchange *exchange, RequestState next)
         count_waiter(exchange, request_state_is_waiting(next) ? 1 : -1);
     /* One whose handler is running again may be about to end, so the gauge leaves it out. */
     metric_add(METRIC_WAITERS, request_state_is_watching(next) - request_state_is_watching(last));
-    if (request_state_is_watching(last) && !request_state_is_watching(next))
-        topic_index_remove(exchange->dispatcher->watchers, exchange);
+    if (!request_state_is_watching(next)) {
+        topic_index_remove(exchange->dispatcher->watchers, &exchange->watcher);
+        topic_index_remove(exchange->dispatcher->to_retry, &exchange->retrier);
+    }
 }
 
 static void end_exchange(Exchange *exchange)
@@ -89,6 +94,7 @@ static void end_exchange(Exchange *exchange)
     barrier_leave(exchange->dispatcher->barrier, &exchange->at_barrier);
     if (exchange->timer)
         uv_close((uv_handle_t *)exchange->timer, (uv_close_cb)g_free);
+    g_clear_pointer(&exchange->known, rights_unref);
     request_unref(exchange->request);
     g_free(exchange);
 }
@@ -112,29 +118,74 @@ static void refuse(Exchange *exchange, ErrorCode code, const char *message)
     finish(exchange, reply, 0);
 }
 
-/* Moves the request to a state in which its handler runs, and queues that run. */
-static void run_handler(Exchange *exchange, RequestState next)
+static void set_timer(Exchange *exchange, uv_timer_cb on_due, int64_t milliseconds, int64_t repeat)
 {
-    move(exchange, next);
+    uv_loop_t *loop = exchange->dispatcher->loop;
+    if (!exchange->timer) {
+        exchange->timer = g_new(uv_timer_t, 1);
+        uv_timer_init(loop, exchange->timer);
+        exchange->timer->data = exchange;
+    }
+    uv_update_time(loop);
+    uv_timer_start(exchange->timer, on_due, (uint64_t)milliseconds, (uint64_t)repeat);
+}
+
+static void on_deadline(uv_timer_t *timer);
+
+/* A read that the cache answers at once never needs its timer. */
+static void ensure_deadline(Exchange *exchange)
+{
+    const int64_t left = exchange->began_at + exchange->policy.wait - clock_steady();
+    if (exchange->policy.index && !exchange->timer)
+        set_timer(exchange, on_deadline, MAX(left, 0) / MILLISECOND + 1, TICK_MS);
+}
+
+/* `known` is as in WorkItem. */
+static void subscribe(void *data, Rights *known, bool is_caught_up)
+{
+    Exchange *exchange = data;
+    exchange->policy.is_caught_up = is_caught_up;
+    exchange->known = known ? rights_ref(known) : NULL;
+    ensure_deadline(exchange);
     if (!batcher_subscribe(exchange->dispatcher->batcher, &exchange->subscriber, exchange->request,
-                           &exchange->policy, request_state_is_waiting(next)))
+                           &exchange->policy, known, request_state_is_waiting(exchange->state)))
         refuse(exchange, ERR_UNAVAILABLE, "too busy: this worker's queue is full");
 }
 
-/* Moves the request to a state in which a change to the reply's topics wakes it. */
-static void watch(Exchange *exchange, RequestState next, const Reply *reply)
+/* Gets the request a result, from the cache or from its handler. It may end before this returns. */
+static void seek_result(Exchange *exchange, bool needs_catch_up)
 {
-    move(exchange, next);
-    topic_index_add(exchange->dispatcher->watchers, exchange, reply->topics);
+    if (exchange->policy.audience)
+        barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, needs_catch_up);
+    else
+        subscribe(exchange, NULL, false);
 }
 
-/* Has the handler of a watching request run again. Any other is about to run, or running. */
+/* A change wakes a waiter after a catch-up, so only its first and its last run need another. Once
+ * it has waited it reads from the primary, where that change is. */
+static void run(Exchange *exchange, RequestState next)
+{
+    move(exchange, next);
+    exchange->policy.stale &= next == REQUEST_FIRST_RUN;
+    seek_result(exchange, next != REQUEST_RECHECKING && !exchange->policy.stale);
+}
+
+/* Moves the request to a state in which a change to its reply or to its rights wakes it. */
+static void watch(Exchange *exchange, RequestState next, const Result *result)
+{
+    move(exchange, next);
+    topic_index_add(exchange->dispatcher->watchers, &exchange->watcher, result->reply->topics);
+    if (result->rights)
+        topic_index_add(exchange->dispatcher->watchers, &exchange->watcher, result->rights->topics);
+}
+
+/* Has a watching request run again. Any other is about to run, or running. */
 static void wake(Exchange *exchange)
 {
     if (exchange->state == REQUEST_PARKED)
-        run_handler(exchange, REQUEST_RECHECKING);
+        run(exchange, REQUEST_RECHECKING);
     else if (exchange->state == REQUEST_STREAM_PARKED)
-        run_handler(exchange, REQUEST_STREAM_RUNNING);
+        run(exchange, REQUEST_STREAM_RUNNING);
     else if (exchange->state == REQUEST_STREAM_SENDING)
         move(exchange, REQUEST_STREAM_SENDING_WOKEN);
 }
@@ -148,7 +199,7 @@ static void on_deadline(uv_timer_t *timer)
     else if (exchange->state == REQUEST_RECHECKING)
         move(exchange, REQUEST_LAST_RUN);
     else if (exchange->state == REQUEST_PARKED)
-        run_handler(exchange, REQUEST_LAST_RUN);
+        run(exchange, REQUEST_LAST_RUN);
     else if (listener_hears_nothing(exchange->dispatcher->listener))
         refuse(exchange, ERR_UNAVAILABLE, "database unavailable: no answer within the wait");
 }
@@ -160,18 +211,6 @@ static void on_heartbeat(uv_timer_t *timer)
     wake(exchange);
 }
 
-static void set_timer(Exchange *exchange, uv_timer_cb on_due, int64_t milliseconds, int64_t repeat)
-{
-    uv_loop_t *loop = exchange->dispatcher->loop;
-    if (!exchange->timer) {
-        exchange->timer = g_new(uv_timer_t, 1);
-        uv_timer_init(loop, exchange->timer);
-        exchange->timer->data = exchange;
-    }
-    uv_update_time(loop);
-    uv_timer_start(exchange->timer, on_due, (uint64_t)milliseconds, (uint64_t)repeat);
-}
-
 /* False if the request's token has too many waiting. The request has then been refused. */
 static bool admit_waiter(Exchange *exchange)
 {
@@ -180,6 +219,14 @@ static bool admit_waiter(Exchange *exchange)
         return true;
     refuse(exchange, ERR_TOO_MANY, "this token has too many requests waiting; see max-waiters");
     return false;
+}
+
+/* Whether the result's index is not past the one that a blocking query gave. */
+static bool was_seen(const Result *result, const RequestPolicy *policy)
+{
+    const Reply *reply = result->reply;
+    return policy->index > 0 && reply->index_kind == INDEX_READ && result->index <= policy->index &&
+           !reply->unseen;
 }
 
 /* Whether a blocking query goes on waiting after this run.
@@ -195,14 +242,15 @@ static bool should_wait(const Exchange *exchange, const Result *result)
     if (exchange->dispatcher->is_draining)
         return false;
     if (exchange->state == REQUEST_FIRST_RUN)
-        return reply_was_seen(result->reply, policy);
+        return was_seen(result, policy);
     if (exchange->state != REQUEST_RECHECKING)
         return false;
 
-    const bool is_same = g_str_equal(exchange->baseline.digest.hex, result->digest.hex);
-    if (reply_was_seen(result->reply, policy))
+    const Reply *reply = result->reply;
+    const bool is_same = exchange->baseline.checksum == reply->checksum;
+    if (was_seen(result, policy))
         return is_same || exchange->baseline.is_index_ahead;
-    return is_same && reply_is_awaited_404(result->reply, policy);
+    return is_same && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
 }
 
 static void wait_for_change(Exchange *exchange, const Result *result)
@@ -210,13 +258,28 @@ static void wait_for_change(Exchange *exchange, const Result *result)
     if (!admit_waiter(exchange))
         return;
     if (exchange->state == REQUEST_FIRST_RUN) {
-        const int64_t latest = MAX(exchange->dispatcher->seen, result->reply->index);
-        exchange->baseline = (Baseline){result->digest, exchange->policy.index > latest};
+        const int64_t latest = MAX(exchange->dispatcher->seen, result->index);
+        exchange->baseline = (Baseline){result->reply->checksum, exchange->policy.index > latest};
     }
+    ensure_deadline(exchange);
     if (result->overtaken)
-        run_handler(exchange, REQUEST_RECHECKING);
+        run(exchange, REQUEST_RECHECKING);
     else
-        watch(exchange, REQUEST_PARKED, result->reply);
+        watch(exchange, REQUEST_PARKED, result);
+}
+
+/* A waiter outlasts an outage, and is run again at a tick once the database answers. */
+static bool outlasts(const Exchange *exchange, const Result *result)
+{
+    return exchange->state == REQUEST_RECHECKING && result->reply->status == ERR_UNAVAILABLE &&
+           !exchange->dispatcher->is_draining;
+}
+
+static void wait_to_retry(Exchange *exchange)
+{
+    move(exchange, REQUEST_PARKED);
+    topic_index_add(exchange->dispatcher->watchers, &exchange->watcher, NULL);
+    topic_index_add(exchange->dispatcher->to_retry, &exchange->retrier, NULL);
 }
 
 /* A stream's next segment is made only when the last has gone out, so a slow reader holds one. */
@@ -224,7 +287,7 @@ static void on_sent(void *holder)
 {
     Exchange *exchange = holder;
     if (exchange->state == REQUEST_STREAM_SENDING_WOKEN)
-        run_handler(exchange, REQUEST_STREAM_RUNNING);
+        run(exchange, REQUEST_STREAM_RUNNING);
     else
         move(exchange, REQUEST_STREAM_PARKED);
 }
@@ -247,7 +310,7 @@ static void stream(Exchange *exchange, const Result *result)
     exchange->policy.is_under_way = true;
     exchange->policy.is_idle = false;
     exchange->policy.cursor = reply->cursor;
-    watch(exchange, REQUEST_STREAM_SENDING, reply);
+    watch(exchange, REQUEST_STREAM_SENDING, result);
     if (reply->has_more || result->overtaken || exchange->dispatcher->is_draining)
         wake(exchange);
     connection_send_segment(exchange->connection, reply);
@@ -259,51 +322,78 @@ static void stream(Exchange *exchange, const Result *result)
 static int64_t index_after_loss(const Exchange *exchange, const Result *result)
 {
     const Reply *reply = result->reply;
-    return reply->index_kind == INDEX_READ && reply->index < exchange->policy.index &&
+    return reply->index_kind == INDEX_READ && result->index < exchange->policy.index &&
                    !reply->is_mirrored && !result->overtaken
                ? listener_index_after_loss(exchange->dispatcher->listener, exchange->policy.index)
                : 0;
 }
 
-static void on_result(void *data, const Result *result)
+static void answer_or_wait(Exchange *exchange, const Result *result)
 {
-    Exchange *exchange = data;
     Reply *reply = result->reply;
     const int64_t after_loss = index_after_loss(exchange, result);
     if (reply->goes_on || exchange->state == REQUEST_STREAM_RUNNING)
         stream(exchange, result);
     else if (after_loss)
         finish(exchange, reply, after_loss);
+    else if (outlasts(exchange, result))
+        wait_to_retry(exchange);
     else if (should_wait(exchange, result))
         wait_for_change(exchange, result);
     else
-        finish(exchange, reply, reply->index);
+        finish(exchange, reply, result->index);
 }
 
-static void on_hit(void *exchange, Reply *reply, int64_t index)
+/* A shared result was made for no client's index, and may not do for this one's. */
+static void take_result(Exchange *exchange, const Result *result)
 {
-    finish(exchange, reply, index);
+    RequestPolicy *policy = &exchange->policy;
+    if (policy->audience && result->is_from_replica && was_seen(result, policy)) {
+        policy->stale = false;
+        seek_result(exchange, false);
+    } else if (policy->audience && result->reply->has_foreign_index &&
+               result->index < policy->index) {
+        policy->audience = AUDIENCE_NONE;
+        seek_result(exchange, false);
+    } else {
+        answer_or_wait(exchange, result);
+    }
 }
 
-static void on_miss(void *data, bool is_caught_up)
+static void on_hit(void *data, Reply *reply, Rights *rights)
 {
     Exchange *exchange = data;
-    exchange->policy.is_caught_up = is_caught_up;
-    run_handler(exchange, REQUEST_FIRST_RUN);
+    take_result(exchange,
+                &(Result){reply, cache_index_of(exchange->dispatcher->cache, reply), rights});
+}
+
+/* A result that was made for known rights serves only while the caller still has them. */
+static void on_result(void *data, const Result *given)
+{
+    Exchange *exchange = data;
+    g_autoptr(Rights) known = g_steal_pointer(&exchange->known);
+    Result result = *given;
+    if (known)
+        result.rights = cache_find_rights(exchange->dispatcher->cache, exchange->request->token);
+    if (!result.reply ||
+        (known && (!result.rights || !g_str_equal(known->key.hex, result.rights->key.hex))))
+        seek_result(exchange, false);
+    else
+        take_result(exchange, &result);
 }
 
 static void begin(Exchange *exchange)
 {
-    const RequestPolicy *policy = &exchange->policy;
     connection_hold(exchange->connection, exchange);
-    if (policy->is_cacheable) {
-        move(exchange, REQUEST_AT_BARRIER);
-        barrier_enter(exchange->dispatcher->barrier, &exchange->at_barrier, policy->stale);
-        return;
-    }
-    if (policy->index)
-        set_timer(exchange, on_deadline, policy->wait / MILLISECOND + 1, TICK_MS);
-    run_handler(exchange, REQUEST_FIRST_RUN);
+    run(exchange, REQUEST_FIRST_RUN);
+}
+
+/* Waking one may end it, but no other. */
+static void wake_touched(const TopicIndex *index, const Changes *changes)
+{
+    g_autoptr(GPtrArray) touched = topic_index_find(index, changes);
+    for (guint i = 0; i < touched->len; i++)
+        wake(touched->pdata[i]);
 }
 
 void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded)
@@ -316,6 +406,8 @@ static void on_tick(uv_timer_t *tick)
     Dispatcher *dispatcher = tick->data;
     barrier_tick(dispatcher->barrier);
     batcher_tick(dispatcher->batcher);
+    if (listener_is_hearing(dispatcher->listener))
+        wake_touched(dispatcher->to_retry, NULL);
     cache_sweep(dispatcher->cache);
 }
 
@@ -364,6 +456,8 @@ static void on_request(void *data, Connection *connection, char **variables, siz
         connection_reply(connection, refusal, (Stamp){0});
         return;
     }
+    if (policy.audience)
+        request_narrow(request, policy.parameters);
     Exchange *exchange = g_new(Exchange, 1);
     *exchange = (Exchange){.dispatcher = dispatcher,
                            .connection = connection,
@@ -372,8 +466,10 @@ static void on_request(void *data, Connection *connection, char **variables, siz
                            .policy = policy,
                            .began_at = clock_steady(),
                            .state = REQUEST_AWAITING_BODY,
-                           .at_barrier = {request, {exchange}},
-                           .subscriber.link.data = exchange};
+                           .at_barrier = {request, &exchange->policy, {exchange}},
+                           .subscriber.link.data = exchange,
+                           .watcher.link.data = exchange,
+                           .retrier.link.data = exchange};
     if (policy.most_body && body_size && request->method != HTTP_GET)
         body_budget_await_room(dispatcher->body_budget, body_size, exchange);
     else if (read_body(exchange, NULL))
@@ -385,19 +481,12 @@ static void on_hangup(void *exchange)
     end_exchange(exchange);
 }
 
-static void wake_touched(Dispatcher *dispatcher, const Changes *changes)
-{
-    g_autoptr(GList) touched = topic_index_find(dispatcher->watchers, changes);
-    for (const GList *link = touched; link; link = link->next)
-        wake(link->data);
-}
-
 void dispatcher_wake(Dispatcher *dispatcher, Changes *changes)
 {
     dispatcher->seen = changes->index;
     batcher_hear(dispatcher->batcher, changes);
     cache_evict(dispatcher->cache, changes);
-    wake_touched(dispatcher, changes);
+    wake_touched(dispatcher->watchers, changes);
 }
 
 void dispatcher_drain(Dispatcher *dispatcher)
@@ -406,7 +495,7 @@ void dispatcher_drain(Dispatcher *dispatcher)
     uv_close((uv_handle_t *)&dispatcher->tick, NULL);
     body_budget_close(dispatcher->body_budget);
     dispatcher_caught_up(dispatcher, INT64_MAX, false);
-    wake_touched(dispatcher, NULL);
+    wake_touched(dispatcher->watchers, NULL);
 }
 
 FastcgiCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
@@ -418,7 +507,7 @@ void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)
 {
     dispatcher->listener = listener;
     dispatcher->barrier =
-        barrier_new(dispatcher->cache, listener, (BarrierCallbacks){on_hit, on_miss});
+        barrier_new(dispatcher->cache, listener, (BarrierCallbacks){on_hit, subscribe});
 }
 
 Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool,
@@ -432,6 +521,7 @@ Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool
                                .batcher = batcher_new(application, pool, cache, on_result),
                                .cache = cache,
                                .watchers = topic_index_new(),
+                               .to_retry = topic_index_new(),
                                .body_budget = body_budget_new(loop, on_body_turn),
                                .waiters = g_hash_table_new_full(g_str_hash, g_str_equal,
                                                                 (GDestroyNotify)secret_free, NULL)};
@@ -447,6 +537,7 @@ void dispatcher_free(Dispatcher *dispatcher)
     barrier_free(dispatcher->barrier);
     cache_free(dispatcher->cache);
     topic_index_free(dispatcher->watchers);
+    topic_index_free(dispatcher->to_retry);
     body_budget_free(dispatcher->body_budget);
     g_hash_table_unref(dispatcher->waiters);
     g_free(dispatcher);

@@ -30,17 +30,6 @@ static void report(Reply *reply, const Request *request, const GError *error)
                   request ? request->path : NULL, "cause", error->message);
 }
 
-bool reply_was_seen(const Reply *reply, const RequestPolicy *policy)
-{
-    return policy->index > 0 && reply->index_kind == INDEX_READ && reply->index <= policy->index &&
-           !reply->unseen;
-}
-
-bool reply_is_awaited_404(const Reply *reply, const RequestPolicy *policy)
-{
-    return policy->index > 0 && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
-}
-
 void execute_reset(Attempt *attempt)
 {
     g_clear_pointer(&attempt->item.reply, reply_unref);
@@ -52,15 +41,17 @@ void execute_reset(Attempt *attempt)
 static Outcome conclude(Attempt *attempt)
 {
     WorkItem *item = &attempt->item;
-    if (rerun_wanted(item->error) == RERUN_IN_SLOW_LANE && item->policy.lane != LANE_SLOW) {
+    const Rerun wanted = rerun_wanted(item->error);
+    const Lane lane = wanted == RERUN_IN_SLOW_LANE      ? LANE_SLOW
+                      : wanted == RERUN_IN_INQUIRY_LANE ? LANE_INQUIRY
+                                                        : item->policy.lane;
+    if (lane != item->policy.lane) {
+        item->policy.lane = lane;
         g_clear_pointer(&item->reply, reply_unref);
-        return OUTCOME_NEEDS_SLOW_LANE;
+        return OUTCOME_MOVED;
     }
     if (item->error)
         report(item->reply, item->request, item->error);
-    if (reply_was_seen(item->reply, &item->policy) ||
-        reply_is_awaited_404(item->reply, &item->policy))
-        attempt->digest = reply_digest(item->reply);
     reply_finish(item->reply, item->request);
     return OUTCOME_REPLIED;
 }
@@ -95,7 +86,7 @@ static bool is_good_from_replica(const Attempt *attempt)
 {
     const Reply *reply = attempt->item.reply;
     if (attempt->outcome != OUTCOME_REPLIED)
-        return attempt->outcome == OUTCOME_NEEDS_SLOW_LANE;
+        return attempt->outcome == OUTCOME_MOVED;
     return reply->status == 200 && reply->index_kind == INDEX_READ &&
            reply->index > attempt->item.policy.index;
 }

@@ -6,15 +6,14 @@
 
 typedef enum {
     OUTCOME_NOT_RUN,
-    OUTCOME_REPLIED,         /* the item has a finished reply, which may report a failure */
-    OUTCOME_NEEDS_SLOW_LANE, /* it has no reply, and is to be run again there */
+    OUTCOME_REPLIED, /* the item has a finished reply, which may report a failure */
+    OUTCOME_MOVED, /* it has no reply, and is to be run again in the lane that its policy now has */
 } Outcome;
 
 /* A work item, and what came of running it. */
 typedef struct {
     WorkItem item;
     Outcome outcome;
-    Digest digest; /* of the body, if the reply was seen or is an awaited 404 */
     bool is_from_replica;
 } Attempt;
 
@@ -27,9 +26,3 @@ void execute_reset(Attempt *attempt);
 
 /* A finished reply for a request that never reached its handler. `request` may be NULL. */
 Reply *execute_refusal(const Request *request, const GError *error);
-
-/* Whether the reply's index is not past the one that a blocking query gave. */
-bool reply_was_seen(const Reply *reply, const RequestPolicy *policy);
-
-/* Whether the reply is a 404 that a blocking query could wait out. */
-bool reply_is_awaited_404(const Reply *reply, const RequestPolicy *policy);

@@ -9,8 +9,7 @@ static const struct {
     unsigned next; /* the states that may follow, besides REQUEST_DONE */
     bool is_waiting, is_watching;
 } states[] = {
-    [REQUEST_AWAITING_BODY] = {"awaiting body", TO(AT_BARRIER) | TO(FIRST_RUN)},
-    [REQUEST_AT_BARRIER] = {"at barrier", TO(FIRST_RUN)},
+    [REQUEST_AWAITING_BODY] = {"awaiting body", TO(FIRST_RUN)},
     [REQUEST_FIRST_RUN] = {"first run", TO(FIRST_RUN_EXPIRED) | TO(PARKED) | TO(RECHECKING) |
                                             TO(STREAM_SENDING)},
     [REQUEST_FIRST_RUN_EXPIRED] = {"first run, expired", TO(STREAM_SENDING)},

@@ -1,16 +1,17 @@
 /* The states of a request in a worker, and the legal transitions between them.
  *
- *   an ordinary request   AWAITING_BODY, AT_BARRIER if it may be cached, FIRST_RUN, DONE
+ *   an ordinary request   AWAITING_BODY, FIRST_RUN, DONE
  *   a blocking query      FIRST_RUN, then PARKED and RECHECKING in turn, LAST_RUN at its deadline
  *   a stream              FIRST_RUN, then STREAM_SENDING, STREAM_PARKED and STREAM_RUNNING in turn
+ *
+ * A "run" of a shared read begins at the read barrier, and may end in the cache.
  */
 #pragma once
 #include <stdbool.h>
 
 typedef enum {
     REQUEST_AWAITING_BODY,
-    REQUEST_AT_BARRIER,
-    REQUEST_FIRST_RUN,         /* its handler is queued or running */
+    REQUEST_FIRST_RUN,         /* it is at the barrier, or its handler is queued or running */
     REQUEST_FIRST_RUN_EXPIRED, /* likewise, and its wait is over, so it will not be parked */
 
     REQUEST_PARKED,     /* until one of its topics changes */

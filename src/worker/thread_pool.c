@@ -43,14 +43,14 @@ static void *run_thread(void *data)
     return NULL;
 }
 
-/* The work that has waited longest, among the lanes that have room. A heartbeat goes first. */
+/* The work that has waited longest, among the lanes that have room. Urgent work goes first. */
 static PoolWork *next_work(Pool *pool)
 {
     PoolWork *oldest = NULL;
     for (Lane lane = 0; lane < LANE_COUNT; lane++) {
         PoolWork *work = g_queue_peek_head(&pool->queued[lane]);
         if (work && lane_has_room(lane, pool->running, pool->count) &&
-            (!oldest || lane == LANE_HEARTBEAT || work->queued_at < oldest->queued_at))
+            (!oldest || lane_is_urgent(lane) || work->queued_at < oldest->queued_at))
             oldest = work;
     }
     return oldest;

@@ -196,12 +196,6 @@ static bool is_met(Call *call, const Need *need, const Rows *facts)
     return false;
 }
 
-static void forget_caller(Call *call)
-{
-    if (call->caller)
-        rights_unref((Rights *)g_steal_pointer(&call->caller));
-}
-
 /* `facts` stays NULL if the database need not be asked. */
 static bool find_caller(Call *call, const Need *need, Rows **facts, GError **error)
 {
@@ -212,11 +206,11 @@ static bool find_caller(Call *call, const Need *need, Rows **facts, GError **err
                            need->kind == NEED_ON_EVAL ? "eval" : "alloc");
 
     const Question question = {kind, kind ? id.text : NULL, lists_namespaces(call, need)};
-    if (call->caller && !kind &&
-        (!question.with_namespaces || acl_is_management(call->caller->acl)))
+    if (!call->caller)
+        return (call->caller = caller_find(call, &question, facts, error)) != NULL;
+    if (!kind && (!question.with_namespaces || acl_is_management(call->caller->acl)))
         return true;
-    forget_caller(call);
-    return (call->caller = caller_find(call, &question, facts, error)) != NULL;
+    return (*facts = caller_ask(call, &question, error)) != NULL;
 }
 
 /* It follows from the need, so that a new route cannot forget to declare it. */
@@ -259,11 +253,6 @@ bool authorize(Call *call, GError **error)
     g_autoptr(Rows) facts = NULL;
     if (!find_caller(call, need, &facts, error))
         return false;
-
-    /* A cached reply is keyed by the caller's rights, so it need not watch them. */
-    const GPtrArray *topics = call->caller->rights.topics;
-    for (guint i = 0; i < topics->len && !call->policy->is_cacheable; i++)
-        g_ptr_array_add(call->reply->topics, g_strdup(topics->pdata[i]));
     return call->deferred == DEFERRED_ALLOC || is_met(call, need, facts) ||
            fail(error, ERR_DENIED, "Permission denied");
 }
@@ -331,7 +320,8 @@ void authorize_release(Call *call)
     if (call->as_of && call->reply->index_kind == INDEX_READ)
         call->reply->index = MIN(call->reply->index, call->as_of);
 
-    forget_caller(call);
+    if (call->caller)
+        rights_unref((Rights *)g_steal_pointer(&call->caller));
     audit_entry_clear(&call->audit);
     g_free(call->namespace);
     g_strfreev(call->namespaces);

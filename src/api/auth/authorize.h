@@ -1,11 +1,10 @@
-/* Decides whether a caller may use a route. It does so each time a handler is about to run, so a
- * blocking query is authorised again when it wakes. */
+/* Decides whether a caller may use a route. It does so each time a handler is about to run. */
 #pragma once
 #include "api/route.h"
 
-/* Finds the caller, checks the route's need, and watches what the decision rests on. It asks the
- * database, unless the call has its caller already and the need takes nothing more. What it cannot
- * check yet goes to the call's `deferred`. */
+/* Finds the caller, checks the route's need, and watches what else the decision rests on. It asks
+ * the database, unless the call has its caller already and the need takes nothing more. What it
+ * cannot check yet goes to the call's `deferred`. */
 G_GNUC_WARN_UNUSED_RESULT bool authorize(Call *call, GError **error);
 
 /* The deferred checks, which a handler makes before it acts. */

@@ -48,6 +48,18 @@ static Rows *fetch_facts(const Call *call, const char *token, const Question *qu
                    error);
 }
 
+Rows *caller_ask(const Call *call, const Question *question, GError **error)
+{
+    return fetch_facts(call, NULL, question, NULL, error);
+}
+
+/* A digest of the key and of one more thing that replies rest on. */
+static Digest narrowed(const Digest *key, const char *more)
+{
+    g_autoptr(Secret) both = g_strconcat(key->hex, more, NULL);
+    return digest_of(both, strlen(both));
+}
+
 /* `rules` is by the name of the policy. Rules that do not parse were written by hand, or for a
  * newer Nomad. They may hold a deny, so they cannot be skipped. */
 static bool grant(Caller *caller, bool is_management, Json *rules, GError **error)
@@ -81,7 +93,11 @@ static bool identify_token(Caller *caller, const Rows *facts, Json *rules, GErro
     caller->archives = js_parse(rows_text(facts, 0, "archives"));
     if (rows_bool(facts, 0, "management"))
         watch(caller, TOPIC_DELETED_NAMESPACES, NULL);
-    return grant(caller, rows_bool(facts, 0, "management"), rules, error);
+    if (!grant(caller, rows_bool(facts, 0, "management"), rules, error))
+        return false;
+    if (caller->archives)
+        caller->rights.key = narrowed(&caller->rights.key, rows_text(facts, 0, "archives"));
+    return true;
 }
 
 static bool identify_workload(Caller *caller, const char *token, const Json *claims,
@@ -99,9 +115,7 @@ static bool identify_workload(Caller *caller, const char *token, const Json *cla
     watch(caller, TOPIC_POLICIES, NULL);
     g_autofree char *key_id = token_key_id(token);
     watch(caller, TOPIC_SIGNING_KEY, key_id);
-
-    g_autoptr(Secret) both = g_strconcat(caller->rights.key.hex, token, NULL);
-    caller->rights.key = digest_of(both, strlen(both));
+    caller->rights.key = narrowed(&caller->rights.key, token);
     return true;
 }
 
@@ -133,8 +147,10 @@ Caller *caller_find(const Call *call, const Question *question, Rows **facts, GE
     const bool is_nomads = !is_ours && (token || !js_member(rules, ANONYMOUS_POLICY));
     if (is_nomads ? identify_by_nomad(caller, call, error)
         : claims  ? identify_workload(caller, token, claims, *facts, rules, error)
-                  : identify_token(caller, *facts, rules, error))
+                  : identify_token(caller, *facts, rules, error)) {
+        caller->rights.token_key = narrowed(&caller->rights.key, token ? token : "");
         return caller;
+    }
     rights_unref(&caller->rights);
     return NULL;
 }

@@ -12,3 +12,7 @@ typedef struct {
 /* `facts` gets the row of api.access_facts. Release the result with rights_unref. */
 G_GNUC_WARN_UNUSED_RESULT
 Caller *caller_find(const Call *call, const Question *question, Rows **facts, GError **error);
+
+/* The same row, for a call whose caller is known. Its columns about a caller mean nothing. */
+G_GNUC_WARN_UNUSED_RESULT
+Rows *caller_ask(const Call *call, const Question *question, GError **error);

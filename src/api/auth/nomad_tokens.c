@@ -128,7 +128,7 @@ Json *nomad_token_identify(const Call *call, GError **error)
 
     /* A Nomad that is slow to answer must not take the threads of callers who are known. */
     if (!answer && call->policy->read && call->policy->lane == LANE_QUICK) {
-        rerun(error, RERUN_IN_SLOW_LANE);
+        rerun(error, RERUN_IN_INQUIRY_LANE);
         return NULL;
     }
     if (!answer) {

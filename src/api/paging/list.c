@@ -5,6 +5,9 @@
 
 enum { FILTER_SECONDS = 5, QUICK_MILLISECONDS = 10 };
 
+/* A list without a filter moves to the slow lane if it has this many rows, and goes on. */
+enum { QUICK_ROWS = 2000 };
+
 static bool is_slow(const Call *call)
 {
     return call->policy->lane == LANE_SLOW;
@@ -78,6 +81,8 @@ static bool move_to_next_batch(List *list, const ListSource *source, size_t row,
 {
     if (list->filter && !list_allow_long_search(list, error))
         return false;
+    if (list->count >= QUICK_ROWS && !is_slow(list->call))
+        return rerun(error, RERUN_IN_SLOW_LANE);
     g_free(list->start);
     list->start = source->token(source->data, row, error);
     if (list->start && list->kind->order == LIST_BY_INDEX)

@@ -42,13 +42,22 @@ static Rows *call_function(const Source *source, GError **error)
     return db_query(list->call->db, sql, args, error);
 }
 
+static TopicSet index_tables(const Listing *listing)
+{
+    TopicSet tables = 0;
+    for (size_t i = 0; i < LISTING_MOST_TOPICS && listing->topics[i]; i++)
+        tables |= TOPIC_BIT(topic_table(listing->topics[i]));
+    return listing->index_tables ? listing->index_tables : tables;
+}
+
 static bool fetch_rows(void *data, ListBatch *batch, GError **error)
 {
     Source *source = data;
     rows_free(source->rows);
     if (!(source->rows = call_function(source, error)))
         return false;
-    reply_read_at(source->list->call->reply, rows_int(source->rows, 0, "index"));
+    reply_read_tables_at(source->list->call->reply, index_tables(source->listing),
+                         rows_int(source->rows, 0, "index"));
     const size_t count = (size_t)rows_count(source->rows) - 1;
     batch->has_more = source->batch_rows && count > source->batch_rows;
     batch->count = count - batch->has_more;

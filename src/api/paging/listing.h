@@ -11,6 +11,7 @@ typedef struct {
     Topic topics[LISTING_MOST_TOPICS]; /* for list_watch; a handler watches any with other keys */
 
     /* The rest may be left out. */
+    TopicSet index_tables; /* whose index the function gives, if not those of `topics` */
     const char *flags[LISTING_MOST_FLAGS]; /* boolean parameters; those that are true are options */
     const char *if_empty;                  /* the reply in place of [] */
     bool ignores_prefix;

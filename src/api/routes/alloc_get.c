@@ -35,7 +35,7 @@ static bool get_services(Call *call, GError **error)
 
     reply_watch(call->reply, TOPIC_ALLOC, id.text);
     reply_watch(call->reply, TOPIC_SERVICES_OF_ALLOC, id.text);
-    reply_read_at(call->reply, rows_int(row, 0, "index"));
+    reply_read_tables_at(call->reply, TOPIC_BIT(TOPIC_SERVICES), rows_int(row, 0, "index"));
     const char *body = rows_text(row, 0, "body");
     if (!body)
         return fail(error, ERR_NOT_FOUND, "allocation not found");
@@ -46,8 +46,7 @@ static bool get_services(Call *call, GError **error)
 
 const Route alloc_routes[] = {
     {HTTP_GET, "/v1/allocation/{id}", .for_batch = get_allocs,
-     .need = {NEED_ON_FOUND_ALLOC, CAP_READ_JOB, .conceals = true}, .in_mirror = MIRROR_ANSWERS,
-     .cached = true},
+     .need = {NEED_ON_FOUND_ALLOC, CAP_READ_JOB, .conceals = true}, .in_mirror = MIRROR_ANSWERS},
     {HTTP_GET,
      "/v1/allocation/{id}/services",
      get_services,

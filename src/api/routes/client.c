@@ -150,7 +150,9 @@ static bool refuse_exec(Call *call, GError **error)
     return true;
 }
 
-#define RELAYED(name) .lane = LANE_QUICK, .action = (name)
+#define RELAYED(name)                                                                              \
+    .lane = LANE_QUICK, .action = (name),                                                          \
+    .unshared = "an agent answers, on a grant that serves once"
 #define AUDITED(name) RELAYED(name), .audited = true
 #define OF_ALLOC "/v1/client/allocation/{id}/"
 

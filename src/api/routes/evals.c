@@ -17,7 +17,8 @@ static bool get_eval(Call *call, GError **error)
 /* Lists all evaluations, or those of the job that the path or `job` names. */
 static bool list_evals(Call *call, GError **error)
 {
-    static const Listing evals = {"api.eval_list", {&eval_shape}};
+    static const Listing evals = {
+        "api.eval_list", {&eval_shape}, .index_tables = TOPIC_BIT(TOPIC_EVALS)};
     const char *job = call->subject ? call->subject : request_text(call->request, "job", NULL);
     const char *status = request_text(call->request, "status", NULL);
     g_autoptr(Json) options = json_object_new_object();

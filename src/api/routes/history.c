@@ -10,13 +10,15 @@ enum { BATCH_EVENTS = 200 };
 
 static bool list_states(Call *call, GError **error)
 {
-    static const Listing states = {"api.history_list", {&alloc_shape}};
+    static const Listing states = {
+        "api.history_list", {&alloc_shape}, {TOPIC_HISTORY}, TOPIC_BIT(TOPIC_ALLOCS)};
     g_autofree char *id = g_ascii_strdown(call->subject, -1);
     if (!call->namespace)
         return fail(error, ERR_NOT_FOUND, "alloc not found");
     g_autoptr(Json) options = json_object_new_object();
     js_set_string(options, "alloc", id);
     reply_watch(call->reply, TOPIC_ALLOC, id);
+    reply_watch(call->reply, TOPIC_COLLECTED_ALLOCS, NULL);
     return listing_answer(call, &states, options, error);
 }
 
@@ -114,6 +116,7 @@ const Route history_routes[] = {
      stream_events,
      {NEED_ACROSS_NAMESPACES, CAP_READ_JOB},
      .in_mirror = MIRROR_ANSWERS,
+     .unshared = "each subscriber has a cursor of its own",
      .is_held = events_are_ours},
     {0},
 };

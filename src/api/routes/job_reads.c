@@ -16,25 +16,28 @@ static bool list_jobs(Call *call, GError **error)
 
 static bool show(Call *call, bool summary, GError **error)
 {
-    return document_answer(call, "api.job_get",
-                           DB_ARGS(call->namespace, call->subject, DB_BOOL(summary)),
-                           "job not found", error);
+    reply_watch(call->reply, TOPIC_JOB, call->subject);
+    reply_watch(call->reply, TOPIC_ALLOCS_OF_JOB, call->subject);
+    reply_watch(call->reply, TOPIC_EVALS_OF_JOB, call->subject);
+    g_autoptr(Rows) row = db_call(call->db, "api.job_get",
+                                  DB_ARGS(call->namespace, call->subject, DB_BOOL(summary)), error);
+
+    /* A summary counts the job's children too, which may be anywhere in its namespace. */
+    if (row && summary && rows_bool(row, 0, "is_parent")) {
+        reply_watch(call->reply, TOPIC_JOBS_IN_NAMESPACE, call->namespace);
+        reply_watch(call->reply, TOPIC_ALLOCS_IN_NAMESPACE, call->namespace);
+        reply_watch(call->reply, TOPIC_EVALS_IN_NAMESPACE, call->namespace);
+    }
+    return row && document_send(call, row, "job not found", error);
 }
 
 static bool get_job(Call *call, GError **error)
 {
-    reply_watch(call->reply, TOPIC_JOB, call->subject);
-    reply_watch(call->reply, TOPIC_ALLOCS_OF_JOB, call->subject);
-    reply_watch(call->reply, TOPIC_EVALS_OF_JOB, call->subject);
     return show(call, false, error);
 }
 
-/* A summary counts the job's children too, so it watches the whole namespace. */
 static bool get_summary(Call *call, GError **error)
 {
-    reply_watch(call->reply, TOPIC_JOBS_IN_NAMESPACE, call->namespace);
-    reply_watch(call->reply, TOPIC_ALLOCS_IN_NAMESPACE, call->namespace);
-    reply_watch(call->reply, TOPIC_EVALS_IN_NAMESPACE, call->namespace);
     return show(call, true, error);
 }
 

@@ -48,7 +48,10 @@ static bool remove_key(Call *call, GError **error)
 static bool list_keys(Call *call, GError **error)
 {
     reply_watch(call->reply, TOPIC_SIGNING_KEYS, NULL);
-    return document_answer(call, "api.signing_key_list", DB_ARGS("false"), "", error);
+    g_autoptr(Rows) row = db_call(call->db, "api.signing_key_list", DB_ARGS("false"), error);
+    if (row)
+        call->reply->good_until = rows_int(row, 0, "next_turn");
+    return row && document_send(call, row, "", error);
 }
 
 static bool get_jwks(Call *call, GError **error)

@@ -38,14 +38,22 @@ static bool get_leader(Call *call, GError **error)
     return db_perform(call->db, "api.health", DB_NO_ARGS, error);
 }
 
+#define TESTS_CONNECTION "it is asked in order to test a handler's connection to the database"
+
 const Route monitoring_routes[] = {
     {HTTP_GET,
      "/v1/metrics",
      get_metrics,
      {NEED_NOTHING},
      .lane = LANE_QUICK,
+     .unshared = "it reports the worker's counts, which change with no write",
      .in_mirror = MIRROR_ANSWERS},
-    {HTTP_GET, "/v1/agent/health", get_health, {NEED_NOTHING}, .in_mirror = MIRROR_ANSWERS},
-    {HTTP_GET, "/v1/status/leader", get_leader, {NEED_NOTHING}},
+    {HTTP_GET,
+     "/v1/agent/health",
+     get_health,
+     {NEED_NOTHING},
+     .unshared = TESTS_CONNECTION,
+     .in_mirror = MIRROR_ANSWERS},
+    {HTTP_GET, "/v1/status/leader", get_leader, {NEED_NOTHING}, .unshared = TESTS_CONNECTION},
     {0},
 };

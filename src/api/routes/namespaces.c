@@ -1,6 +1,7 @@
 /* The routes that list, read, write and delete namespaces. */
 #include "api/body.h"
 #include "api/paging/listing.h"
+#include "api/store/document.h"
 #include "base/clock.h"
 #include "model/acl/namespace.h"
 #include "model/schema/shapes.h"
@@ -28,16 +29,9 @@ static bool get_namespace(Call *call, GError **error)
 {
     if (!require_name(call, error))
         return false;
-    g_autoptr(Rows) row = db_call(call->db, "api.namespace_get", DB_ARGS(call->subject), error);
-    if (!row)
-        return false;
-
     reply_watch(call->reply, TOPIC_NAMESPACE, call->subject);
-    reply_read_at(call->reply, rows_int(row, 0, "index"));
-    if (!rows_text(row, 0, "body"))
-        return fail(error, ERR_NOT_FOUND, "Namespace not found");
-    reply_json(call->reply, rows_text(row, 0, "body"));
-    return true;
+    return document_answer(call, "api.namespace_get", DB_ARGS(call->subject), "Namespace not found",
+                           error);
 }
 
 /* Frees a name for reuse: archives the records of a deleted namespace that had it, in steps with

@@ -23,7 +23,8 @@ static bool get_node(Call *call, GError **error)
 
 static bool list_its_allocs(Call *call, GError **error)
 {
-    static const Listing allocs = {"api.node_alloc_list", {&alloc_shape}};
+    static const Listing allocs = {
+        "api.node_alloc_list", {&alloc_shape}, .index_tables = TOPIC_BIT(TOPIC_ALLOCS)};
     /* A malformed node id gets an empty list, as in Nomad. */
     g_autoptr(Json) options = json_object_new_object();
     Id id;

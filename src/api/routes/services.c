@@ -11,7 +11,8 @@ static bool list_names(Call *call, GError **error)
 
 static bool list_registrations(Call *call, GError **error)
 {
-    static const Listing registrations = {"api.service_list", {&service_shape}};
+    static const Listing registrations = {
+        "api.service_list", {&service_shape}, .index_tables = TOPIC_BIT(TOPIC_SERVICES)};
     if (request_param(call->request, "choose"))
         return fail(error, ERR_INVALID, "allocd does not support choose");
     g_autoptr(Json) options = json_object_new_object();

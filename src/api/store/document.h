@@ -6,3 +6,7 @@
 G_GNUC_WARN_UNUSED_RESULT
 bool document_answer(Call *call, const char *function, DbArgs args, const char *missing,
                      GError **error);
+
+/* The same, for a handler that has made the call itself. */
+G_GNUC_WARN_UNUSED_RESULT
+bool document_send(Call *call, const Rows *row, const char *missing, GError **error);

@@ -43,5 +43,6 @@ bool lookup_answer(Call *call, Topic kind, const Rows *records, int row, GError 
 
     reply_json(call->reply, body);
     const int64_t written_index = rows_int(records, row, "written_index");
+    call->reply->has_foreign_index = written_index > call->reply->index;
     return notice_import(call, written_index, error) && notice_restore(call, written_index, error);
 }

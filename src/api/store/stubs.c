@@ -86,7 +86,6 @@ bool stubs_send(const List *list, const StubKey *keys, int64_t table_index, Frag
     }
     for (size_t i = 0; i < list->count; i++)
         reply_share(call->reply, stubs[i]);
-    reply_read_at(call->reply, table_index);
-    call->reply->index_table = TOPIC_ALLOCS;
+    reply_read_tables_at(call->reply, TOPIC_BIT(TOPIC_ALLOCS), table_index);
     return true;
 }

@@ -12,9 +12,6 @@ typedef struct {
 /* SHA-256. */
 Digest digest_of(const void *bytes, size_t size);
 
-/* Of an array of GBytes, one after another. */
-Digest digest_of_chunks(const GPtrArray *chunks);
-
 /* A string from g_malloc: `g_autoptr(Secret) token = g_strdup(...)`. */
 typedef char Secret;
 void secret_free(Secret *secret);

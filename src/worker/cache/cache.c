@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* The bytes of an entry's structures, and of each of its topics in the index. */
-enum { ENTRY_OVERHEAD = 768, TOPIC_OVERHEAD = 384 };
+enum { ENTRY_OVERHEAD = 640, TOPIC_OVERHEAD = 256 };
 
 /* A chunk of at least this size counts once, however many replies share it. */
 enum { LARGE_CHUNK = 2048 };
@@ -16,6 +16,7 @@ enum { LARGE_CHUNK = 2048 };
 /* Either a reply, under its cache_key, or the rights of a token. */
 typedef struct {
     LruEntry lru;
+    Watcher watcher;
     bool is_reply;
     Secret *key;
     Reply *reply;
@@ -30,7 +31,7 @@ struct Cache {
     Lru *oversized;      /* entries of over half the bound; they are not counted, see cache_sweep */
     GHashTable *holders; /* a large chunk to how many kept entries hold it */
     TopicIndex *by_topic;
-    GHashTable *table_indexes; /* name to int64_t */
+    int64_t table_indexes[TOPIC_COUNT]; /* as last heard; 0 if unknown */
 };
 
 static guint hash_entry(const void *entry)
@@ -76,7 +77,7 @@ static void free_entry(void *freed, void *data)
 {
     Cache *cache = data;
     Entry *entry = freed;
-    topic_index_remove(cache->by_topic, entry);
+    topic_index_remove(cache->by_topic, &entry->watcher);
     if (entry->set == cache->kept)
         count_bytes(cache, entry, -1);
     g_clear_pointer(&entry->reply, reply_unref);
@@ -89,13 +90,11 @@ Cache *cache_new(size_t most_bytes)
 {
     static const LruType type = {hash_entry, equal_entries, free_entry};
     Cache *cache = g_new(Cache, 1);
-    *cache =
-        (Cache){.most_bytes = most_bytes,
-                .kept = lru_new(&type, most_bytes, cache),
-                .oversized = lru_new(&type, SIZE_MAX, cache),
-                .holders = g_hash_table_new(NULL, NULL),
-                .by_topic = topic_index_new(),
-                .table_indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *cache = (Cache){.most_bytes = most_bytes,
+                     .kept = lru_new(&type, most_bytes, cache),
+                     .oversized = lru_new(&type, SIZE_MAX, cache),
+                     .holders = g_hash_table_new(NULL, NULL),
+                     .by_topic = topic_index_new()};
     return cache;
 }
 
@@ -104,7 +103,6 @@ void cache_free(Cache *cache)
     lru_free(cache->oversized);
     lru_free(cache->kept);
     g_hash_table_unref(cache->holders);
-    g_hash_table_unref(cache->table_indexes);
     topic_index_free(cache->by_topic);
     g_free(cache);
 }
@@ -131,7 +129,8 @@ static void add(Cache *cache, Entry made, GPtrArray *topics)
     entry->set = fits ? cache->kept : cache->oversized;
     if (fits)
         count_bytes(cache, entry, 1);
-    topic_index_add(cache->by_topic, entry, topics);
+    entry->watcher.link.data = entry;
+    topic_index_add(cache->by_topic, &entry->watcher, topics);
     lru_add(entry->set, entry);
 }
 
@@ -152,9 +151,12 @@ void cache_add_rights(Cache *cache, const Secret *token, Rights *rights)
             rights->topics);
 }
 
-char *cache_key(const Rights *rights, const Request *request)
+char *cache_key(const Rights *rights, const Request *request, const RequestPolicy *policy)
 {
-    return g_strconcat(rights->key.hex, request->takes_gzip ? "z" : "-", request->uri, NULL);
+    const char *audience = policy->audience == AUDIENCE_ANYONE      ? ""
+                           : policy->audience == AUDIENCE_ONE_TOKEN ? rights->token_key.hex
+                                                                    : rights->key.hex;
+    return g_strconcat(audience, request->meaning, NULL);
 }
 
 Reply *cache_find_reply(Cache *cache, const char *key)
@@ -167,7 +169,8 @@ void cache_add_reply(Cache *cache, const char *key, Reply *reply)
 {
     if (cache->most_bytes)
         add(cache,
-            (Entry){.is_reply = true,
+            (Entry){.lru.expires_at = reply->good_until,
+                    .is_reply = true,
                     .key = g_strdup(key),
                     .reply = reply_ref(reply),
                     .overhead = reply->overhead},
@@ -176,26 +179,26 @@ void cache_add_reply(Cache *cache, const char *key, Reply *reply)
 
 void cache_evict(Cache *cache, const Changes *changes)
 {
-    g_autoptr(GList) touched = topic_index_find(cache->by_topic, changes);
-    for (const GList *link = touched; link; link = link->next)
-        lru_remove(((const Entry *)link->data)->set, link->data);
+    g_autoptr(GPtrArray) touched = topic_index_find(cache->by_topic, changes);
+    for (guint i = 0; i < touched->len; i++)
+        lru_remove(((const Entry *)touched->pdata[i])->set, touched->pdata[i]);
     if (changes_include(changes, TOPIC_ALL, NULL))
-        g_hash_table_remove_all(cache->table_indexes);
+        memset(cache->table_indexes, 0, sizeof cache->table_indexes);
 
     GHashTableIter each;
     g_hash_table_iter_init(&each, changes->topics);
     for (void *topic, *index; g_hash_table_iter_next(&each, &topic, &index);)
         if (index)
-            g_hash_table_insert(cache->table_indexes, g_strdup(topic),
-                                g_memdup2(index, sizeof(int64_t)));
+            cache->table_indexes[topic_parse(topic)] = *(const int64_t *)index;
 }
 
 int64_t cache_index_of(const Cache *cache, const Reply *reply)
 {
-    const int64_t *latest = reply->index_table ? g_hash_table_lookup(cache->table_indexes,
-                                                                     topic_name(reply->index_table))
-                                               : NULL;
-    return latest ? MAX(*latest, reply->index) : reply->index;
+    int64_t index = reply->index;
+    for (Topic table = TOPIC_ALL; reply->index_tables >> table; table++)
+        if (reply->index_tables & TOPIC_BIT(table))
+            index = MAX(index, cache->table_indexes[table]);
+    return index;
 }
 
 static bool has_no_sender(const void *entry)

@@ -1,8 +1,9 @@
-/* The rights of tokens, and finished replies by rights and URI, within one bound in bytes. An entry
- * lasts until one of its topics changes, or it is the least recently used. On the loop.
+/* The rights of tokens, and finished replies by rights and meaning, within one bound in bytes. An
+ * entry lasts until one of its topics changes, or it is the least recently used. On the loop.
  *
  * What is added must be as new as every change that the cache has been told of. */
 #pragma once
+#include "app/request_policy.h"
 #include "app/rights.h"
 #include "http/reply.h"
 #include "worker/cache/changes.h"
@@ -16,8 +17,9 @@ void cache_free(Cache *cache);
 Rights *cache_find_rights(Cache *cache, const Secret *token);
 void cache_add_rights(Cache *cache, const Secret *token, Rights *rights);
 
-/* The key of the reply to this request, for all callers with equal rights. The caller frees it. */
-char *cache_key(const Rights *rights, const Request *request);
+/* The key of the reply to a shared read, for its whole audience. `rights` may be NULL if that is
+ * anyone. The caller frees it. */
+char *cache_key(const Rights *rights, const Request *request, const RequestPolicy *policy);
 
 /* Borrowed; NULL if there is none. */
 Reply *cache_find_reply(Cache *cache, const char *key);
@@ -26,8 +28,8 @@ void cache_add_reply(Cache *cache, const char *key, Reply *reply);
 /* Drops the entries that the changes touch. */
 void cache_evict(Cache *cache, const Changes *changes);
 
-/* The index to report with a cached reply. A list reports its whole table's, which moves on while
- * the list stays the same. */
+/* The index to report with a reply that still holds. A list reports its whole table's, which moves
+ * on while the list stays the same. */
 int64_t cache_index_of(const Cache *cache, const Reply *reply);
 
 /* A reply that is too large to keep stays only while it is being sent. This drops those that are

@@ -6,106 +6,89 @@ struct ReadBarrier {
     Cache *cache;
     Listener *listener;
     BarrierCallbacks callbacks;
-    GQueue waiting;      /* in the order of their rounds */
-    int ticks;           /* since it was last lifted */
-    GHashTable *leaders; /* a cache key to the read whose handler is making that reply */
+    GQueue waiting; /* in the order of their rounds */
+    int ticks;      /* since it was last lifted */
 };
 
 ReadBarrier *barrier_new(Cache *cache, Listener *listener, BarrierCallbacks callbacks)
 {
     ReadBarrier *barrier = g_new(ReadBarrier, 1);
-    *barrier = (ReadBarrier){cache, listener, callbacks,
-                             .leaders = g_hash_table_new(g_str_hash, g_str_equal)};
+    *barrier = (ReadBarrier){cache, listener, callbacks};
     return barrier;
 }
 
 void barrier_free(ReadBarrier *barrier)
 {
-    g_hash_table_unref(barrier->leaders);
     g_free(barrier);
 }
 
-static void enqueue(GQueue *queue, PendingRead *read)
+static PendingRead *first_waiting(const ReadBarrier *barrier)
 {
-    g_queue_push_tail_link(read->queue = queue, &read->link);
+    const GList *link = barrier->waiting.head;
+    return link ? (PendingRead *)((char *)link - offsetof(PendingRead, link)) : NULL;
 }
 
-static PendingRead *first_of(const GQueue *queue)
-{
-    return queue->head ? (PendingRead *)((char *)queue->head - offsetof(PendingRead, link)) : NULL;
-}
-
-static void dequeue(PendingRead *read)
-{
-    if (read->queue)
-        g_queue_unlink(g_steal_pointer(&read->queue), &read->link);
-}
-
-static void miss(const ReadBarrier *barrier, const PendingRead *read, bool is_caught_up)
+static void miss(const ReadBarrier *barrier, const PendingRead *read, Rights *rights,
+                 bool is_caught_up)
 {
     metric_add(METRIC_CACHE_MISSES, 1);
-    barrier->callbacks.on_miss(read->link.data, is_caught_up);
-}
-
-/* A read follows a leader only once, or steady writes could keep it waiting for ever. */
-static void look_up(ReadBarrier *barrier, PendingRead *read)
-{
-    const Rights *rights = cache_find_rights(barrier->cache, read->request->token);
-    g_autofree char *key = rights ? cache_key(rights, read->request) : NULL;
-    Reply *reply = key ? cache_find_reply(barrier->cache, key) : NULL;
-    if (reply) {
-        g_autoptr(Reply) held = reply_ref(reply);
-        metric_add(METRIC_CACHE_HITS, 1);
-        barrier->callbacks.on_hit(read->link.data, held, cache_index_of(barrier->cache, held));
-        return;
-    }
-
-    PendingRead *leader = key ? g_hash_table_lookup(barrier->leaders, key) : NULL;
-    if (leader && !read->has_followed) {
-        read->has_followed = true;
-        enqueue(&leader->followers, read);
-        return;
-    }
-    if (key && !leader)
-        g_hash_table_insert(barrier->leaders, read->leads = g_steal_pointer(&key), read);
-    miss(barrier, read, rights != NULL);
+    barrier->callbacks.on_miss(read->link.data, rights, is_caught_up);
 }
 
 /* Replies are keyed by rights, so a token with no cached rights always misses. */
-void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool stale)
+static bool find_rights(const ReadBarrier *barrier, const PendingRead *read, Rights **rights)
 {
-    if (!listener_is_hearing(barrier->listener) ||
-        !cache_find_rights(barrier->cache, read->request->token)) {
-        miss(barrier, read, false);
-    } else if (stale) {
-        look_up(barrier, read);
-    } else {
+    if (read->policy->audience == AUDIENCE_ANYONE)
+        return true;
+    return (*rights = cache_find_rights(barrier->cache, read->request->token)) != NULL;
+}
+
+static void look_up(const ReadBarrier *barrier, const PendingRead *read)
+{
+    Rights *rights = NULL;
+    if (!find_rights(barrier, read, &rights)) {
+        miss(barrier, read, NULL, false);
+        return;
+    }
+    g_autofree char *key = cache_key(rights, read->request, read->policy);
+    Reply *reply = cache_find_reply(barrier->cache, key);
+    if (!reply) {
+        miss(barrier, read, rights, true);
+        return;
+    }
+    g_autoptr(Reply) held = reply_ref(reply);
+    metric_add(METRIC_CACHE_HITS, 1);
+    barrier->callbacks.on_hit(read->link.data, held, rights);
+}
+
+void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool needs_catch_up)
+{
+    if (!listener_is_hearing(barrier->listener)) {
+        miss(barrier, read, NULL, false);
+    } else if (needs_catch_up && find_rights(barrier, read, &(Rights *){NULL})) {
         read->round = listener_catch_up(barrier->listener);
-        enqueue(&barrier->waiting, read);
+        g_queue_push_tail_link(&barrier->waiting, &read->link);
+    } else {
+        look_up(barrier, read);
     }
 }
 
 void barrier_leave(ReadBarrier *barrier, PendingRead *read)
 {
-    dequeue(read);
-    if (read->leads)
-        g_hash_table_remove(barrier->leaders, read->leads);
-    g_clear_pointer(&read->leads, g_free);
-    for (PendingRead *next; (next = first_of(&read->followers));) {
-        dequeue(next);
-        look_up(barrier, next);
-    }
+    if (read->round)
+        g_queue_unlink(&barrier->waiting, &read->link);
+    read->round = 0;
 }
 
 void barrier_lift(ReadBarrier *barrier, int64_t round, bool succeeded)
 {
     barrier->ticks = 0;
-    for (PendingRead *next; (next = first_of(&barrier->waiting)) && next->round <= round;) {
-        dequeue(next);
+    for (PendingRead *next; (next = first_waiting(barrier)) && next->round <= round;) {
+        barrier_leave(barrier, next);
         if (succeeded)
             look_up(barrier, next);
         else
-            miss(barrier, next, false);
+            miss(barrier, next, NULL, false);
     }
 }
 

@@ -26,8 +26,8 @@ static bool is_public(const Route *route)
     return route->need.kind == NEED_NOTHING || route->need.kind == NEED_CALLER;
 }
 
-static int status_of(Db *db, const Route *route, const char *method, const char *query,
-                     const char *token)
+static Request *request_for(const Route *route, const char *method, const char *query,
+                            const char *token)
 {
     g_auto(GStrv) parts = g_strsplit_set(route->pattern, "{}", 3);
     g_autofree char *uri = g_strconcat("REQUEST_URI=", parts[0], parts[1] ? ID : "",
@@ -35,8 +35,13 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
     g_autofree char *verb = g_strconcat("REQUEST_METHOD=", method, NULL);
     g_autofree char *header = g_strconcat("HTTP_X_NOMAD_TOKEN=", token, NULL);
     g_autoptr(GBytes) body = g_bytes_new_static("{}", 2);
-    g_autoptr(Request) request = request_new((char *[]){uri, verb, header, NULL}, body, NULL);
+    return request_new((char *[]){uri, verb, header, NULL}, body, NULL);
+}
 
+static int status_of(Db *db, const Route *route, const char *method, const char *query,
+                     const char *token)
+{
+    g_autoptr(Request) request = request_for(route, method, query, token);
     g_autoptr(FragmentCache) store = fragment_cache_new(0);
     g_autoptr(MirrorState) mirror = mirror_state_new();
     const ApiOptions options = {.region = "global", .mirror = mirror, .fragments = store};
@@ -105,6 +110,31 @@ Test(routes, no_read_fails_for_a_management_token)
             if ((route->methods & HTTP_GET) && route->need.kind != NEED_NOTHING)
                 cr_expect_lt(status_of(db, route, "GET", "", SECRET), ERR_INTERNAL, "%s",
                              route->pattern);
+}
+
+Test(routes, each_get_takes_the_common_read_path_or_says_why_not)
+{
+    g_autoptr(MirrorState) mirror = mirror_state_new();
+    const ApiOptions options = {.region = "global", .mirror = mirror};
+    for (const Route *const *table = route_tables; *table; table++) {
+        for (const Route *route = *table; route->pattern; route++) {
+            g_autoptr(Request) request = request_for(route, "GET", "index=5", SECRET);
+            RequestPolicy policy = {0};
+            if (!(route->methods & HTTP_GET))
+                continue;
+            cr_assert(api_classify(&options, request, &policy, NULL));
+            cr_expect_neq(policy.audience != AUDIENCE_NONE, route->unshared != NULL, "%s",
+                          route->pattern);
+
+            /* A node has no rights to key its replies by, and one token's are not another's. */
+            const NeedKind need = route->need.kind;
+            if (need == NEED_NODE_ITSELF || need == NEED_MIGRATE_TOKEN)
+                cr_expect_eq(policy.audience, AUDIENCE_NONE, "%s", route->pattern);
+            if (need == NEED_OWN_TOKEN || need == NEED_OWN_POLICY ||
+                route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS)
+                cr_expect_eq(policy.audience, AUDIENCE_ONE_TOKEN, "%s", route->pattern);
+        }
+    }
 }
 
 Test(routes, the_public_ones_are_these)

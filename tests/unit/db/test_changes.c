@@ -72,18 +72,27 @@ Test(changes, the_counter_can_be_lifted_but_not_lowered)
     EXPECT_TEXT(fixture_value(db, "SELECT state.write_index(7)"), "502");
 }
 
-Test(changes, truncating_touches_everything)
+Test(changes, truncating_touches_its_whole_table)
 {
     g_autoptr(Db) db = fixture_db();
     fixture_execute(db, "TRUNCATE state.evals");
-    EXPECT_NEW_TEXT(since(db, 1), "2 * evals");
+    EXPECT_NEW_TEXT(since(db, 1), "2 evals evals/*");
 }
 
-Test(changes, a_huge_write_touches_everything)
+Test(changes, a_huge_write_touches_its_whole_table)
 {
     g_autoptr(Db) db = fixture_db();
     fixture_execute(db, "INSERT INTO state.namespaces (name) SELECT generate_series(1, 2001)");
-    EXPECT_NEW_TEXT(since(db, 1), "2 *");
+    EXPECT_NEW_TEXT(since(db, 1), "2 namespaces namespaces/*");
+}
+
+Test(changes, too_many_writes_to_one_table_leave_the_topics_of_the_others_exact)
+{
+    g_autoptr(Db) db = fixture_db();
+    fixture_execute(
+        db, "SELECT state.log_change('evals', ARRAY(SELECT 'eval/' || generate_series(1, 1000)))"
+            "  FROM generate_series(1, 101);" ADD("a"));
+    EXPECT_NEW_TEXT(since(db, 1), "2 evals evals/* namespace/a namespaces");
 }
 
 Test(changes, a_step_logs_each_of_its_topics_once)

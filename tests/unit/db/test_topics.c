@@ -58,6 +58,17 @@ Test(topics, c_and_sql_have_the_same_table)
         rows->len, "a name is in one of the tables twice");
 }
 
+Test(topics, a_full_name_tells_its_topic)
+{
+    for (Topic topic = TOPIC_ALL; topic < TOPIC_COUNT; topic++) {
+        g_autofree char *name = topic_format(topic, topic_has_key(topic) ? "*" : NULL);
+        g_autofree char *wildcard = g_strconcat(topic_name(topic_table(topic)), "/*", NULL);
+        cr_expect_eq(topic_parse(name), topic, "%s", name);
+        cr_expect_eq(topic_parse_wildcard(name), TOPIC_NONE, "%s", name);
+        cr_expect_eq(topic_parse_wildcard(wildcard), topic_table(topic), "%s", wildcard);
+    }
+}
+
 Test(topics, functions_name_only_topics_and_tables_that_exist)
 {
     g_autoptr(Db) db = fixture_db();
@@ -68,10 +79,9 @@ Test(topics, functions_name_only_topics_and_tables_that_exist)
         query_sorted(db, "SELECT name FROM state.topics() WHERE key IS NULL"
                          " EXCEPT SELECT name COLLATE \"default\" FROM state.table_indexes"));
     EXPECT_TEXT(query_sorted(db, "SELECT name FROM calls WHERE callee = 'log_topic'"), events);
-    EXPECT_TEXT(
-        query_sorted(
-            db, "SELECT name FROM calls WHERE callee = 'log_change' AND proname <> 'log_' || name"),
-        "");
+    EXPECT_TEXT(query_sorted(db, "SELECT name FROM calls WHERE callee = 'log_change' AND proname "
+                                 "!~ ('^log_.*' || name)"),
+                "");
     EXPECT_TEXT(query_sorted(db, "SELECT name FROM calls WHERE callee = 'table_index'"
                                  " EXCEPT SELECT name FROM state.table_indexes"),
                 "");
@@ -87,7 +97,7 @@ static const struct {
     struct {
         Topic topic;
         const char *key;
-    } logs[8];
+    } logs[9];
 } writes[] = {
     {"INSERT INTO state.namespaces (name) VALUES ('prod')", {{TOPIC_NAMESPACE, "prod"}}},
     {ADD_ALLOC, {ALLOC_TOPICS}},
@@ -117,7 +127,8 @@ static const struct {
     {"DELETE FROM state.namespaces WHERE name = 'prod'",
      {ALLOC_TOPICS{TOPIC_ALLOCS_IN_NAMESPACE, "prod~1"},
       {TOPIC_NAMESPACE, "prod"},
-      {TOPIC_DELETED_NAMESPACES}}},
+      {TOPIC_DELETED_NAMESPACES},
+      {TOPIC_HISTORY}}},
     {"SELECT api.mirror_claim('http://nomad.invalid')", {{TOPIC_MIRROR}, {TOPIC_ALL}}},
     {"INSERT INTO state.nodes (document, secret_digest, sealed_secret)"
      " VALUES ('{\"ID\": \"" NODE "\", \"Status\": \"down\"}', '', '')",

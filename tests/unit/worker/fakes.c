@@ -84,6 +84,7 @@ Request *sample_request(const char *token, const char *uri)
     Request *request =
         request_new((char *[]){method, uri_variable, token_variable, NULL}, NULL, NULL);
     cr_assert_not_null(request);
+    request_narrow(request, (const char *const[]){"pretty", "prefix", NULL});
     return request;
 }
 
@@ -96,6 +97,7 @@ Rights *sample_rights(const char *token, const char *role)
 {
     Rights *rights = g_atomic_rc_box_new(Rights);
     *rights = (Rights){.key = digest_of(role, strlen(role)),
+                       .token_key = digest_of(token ? token : "", token ? strlen(token) : 0),
                        .topics = g_ptr_array_new_with_free_func(g_free),
                        .clear = clear_rights};
     g_ptr_array_add(rights->topics, topic_format(TOPIC_TOKEN, token ? token : ""));
@@ -119,17 +121,28 @@ static void set_value(Rows *rows, int row, int column, char *text)
 
 /* Built as api.changes_since gives it: the counter, then a row for the topic, which has an index
  * only if it is a whole table. */
-Changes *sample_changes(int64_t index, Topic topic, const char *key)
+static Changes *changes_to(int64_t index, char *name, bool is_table)
 {
     g_autoptr(Rows) rows = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
     char names[][6] = {"index", "topic"};
     PGresAttDesc columns[] = {{.name = names[0]}, {.name = names[1]}};
     cr_assert(PQsetResultAttrs(rows, 2, columns));
     g_autofree char *digits = g_strdup_printf("%" G_GINT64_FORMAT, index);
-    g_autofree char *name = topic_format(topic, key);
     set_value(rows, 0, 0, digits);
     set_value(rows, 1, 1, name);
-    if (!key && topic != TOPIC_ALL)
+    if (is_table)
         set_value(rows, 1, 0, digits);
     return changes_new(rows);
+}
+
+Changes *sample_changes(int64_t index, Topic topic, const char *key)
+{
+    g_autofree char *name = topic_format(topic, key);
+    return changes_to(index, name, !key && topic != TOPIC_ALL);
+}
+
+Changes *sample_wildcard(Topic table)
+{
+    g_autofree char *name = g_strconcat(topic_name(table), "/*", NULL);
+    return changes_to(1, name, false);
 }

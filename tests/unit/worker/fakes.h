@@ -31,15 +31,17 @@ void fake_pool_drain(Pool *pool);
 /* Ends the oldest work without starting it, as when it has queued for too long. */
 void fake_pool_time_out(Pool *pool);
 
-/* A GET. `token` is NULL for the anonymous caller. */
+/* A GET, narrowed to `pretty` and `prefix`. `token` is NULL for the anonymous caller. */
 Request *sample_request(const char *token, const char *uri);
 
 /* Rights that watch TOPIC_TOKEN with the token as its key. Those of one role are equal. */
 Rights *sample_rights(const char *token, const char *role);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rights, rights_unref)
 
 /* A finished 200 of about that many bytes, which watches TOPIC_ALLOC with that key. */
 Reply *sample_reply(const char *alloc, size_t size);
 
 /* A write at that index to one topic. `key` is NULL for a topic that has none. */
 Changes *sample_changes(int64_t index, Topic topic, const char *key);
+
+/* A write to too many of a table's topics to name them. */
+Changes *sample_wildcard(Topic table);

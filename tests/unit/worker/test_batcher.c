@@ -9,18 +9,24 @@ typedef struct {
     Subscriber subscriber;
     bool is_admitted;
     Reply *reply; /* NULL until it is delivered */
-    bool overtaken;
+    bool overtaken, was_too_late;
 } Client;
 
 static const RequestPolicy plain_read = {.route = "plain", .lane = LANE_QUICK, .read = true};
 static const RequestPolicy plain_write = {.route = "plain", .lane = LANE_WRITE};
-static const RequestPolicy cached_read = {.route = "cached",
-                                          .lane = LANE_QUICK,
-                                          .read = true,
-                                          .is_cacheable = true,
-                                          .is_caught_up = true};
-static const RequestPolicy batched_read = {
-    .route = "get", .lane = LANE_QUICK, .read = true, .is_batched = true, .is_caught_up = true};
+static const RequestPolicy cached_read = {
+    .route = "cached", .lane = LANE_QUICK, .read = true, .audience = AUDIENCE_EQUAL_RIGHTS};
+static const RequestPolicy caught_up_read = {.route = "cached",
+                                             .lane = LANE_QUICK,
+                                             .read = true,
+                                             .audience = AUDIENCE_EQUAL_RIGHTS,
+                                             .is_caught_up = true};
+static const RequestPolicy batched_read = {.route = "get",
+                                           .lane = LANE_QUICK,
+                                           .read = true,
+                                           .is_batched = true,
+                                           .audience = AUDIENCE_EQUAL_RIGHTS,
+                                           .is_caught_up = true};
 static const RequestPolicy batched_write = {
     .route = "stop", .lane = LANE_WRITE, .is_batched = true};
 
@@ -39,10 +45,11 @@ static void handle(WorkItem *item)
     item->rights =
         item->known ? rights_ref(item->known) : sample_rights(item->request->token, "reader");
     reply_watch(item->reply, TOPIC_ALLOC, path);
+    reply_read_at(item->reply, 1);
     if (g_str_equal(path, "/missing"))
         fail(&item->error, ERR_NOT_FOUND, "alloc not found");
     else if (g_str_equal(path, "/insatiable") ||
-             (g_str_equal(path, "/slow") && item->policy.lane != LANE_SLOW))
+             (g_str_has_prefix(path, "/slow") && item->policy.lane != LANE_SLOW))
         rerun(&item->error, RERUN_IN_SLOW_LANE);
     else
         reply_header(item->reply, "Path", path);
@@ -60,7 +67,8 @@ static void deliver(void *data, const Result *result)
 {
     Client *client = data;
     cr_assert_null(client->reply, "a subscriber has had two results");
-    client->reply = reply_ref(result->reply);
+    client->was_too_late = !result->reply;
+    client->reply = result->reply ? reply_ref(result->reply) : NULL;
     client->overtaken = result->overtaken;
 }
 
@@ -98,8 +106,11 @@ static Client *ask_as(const char *token, const RequestPolicy *policy, const char
     g_ptr_array_add(clients, client);
     client->request = sample_request(token, uri);
     client->subscriber.link.data = client;
+    g_autoptr(Rights) known =
+        policy->is_caught_up ? sample_rights(token, g_str_equal(token, "eve") ? "guest" : "reader")
+                             : NULL;
     client->is_admitted =
-        batcher_subscribe(batcher, &client->subscriber, client->request, policy, waited);
+        batcher_subscribe(batcher, &client->subscriber, client->request, policy, known, waited);
     return client;
 }
 
@@ -128,7 +139,7 @@ static void hear(Topic topic, const char *key)
 static bool is_cached(const Client *client)
 {
     g_autoptr(Rights) rights = sample_rights("ann", "reader");
-    g_autofree char *key = cache_key(rights, client->request);
+    g_autofree char *key = cache_key(rights, client->request, &cached_read);
     return cache_find_reply(cache, key) != NULL;
 }
 
@@ -211,21 +222,76 @@ Test(batcher, rights_that_change_during_a_run_are_not_cached)
     cr_expect_null(cache_find_rights(cache, "ann"));
 }
 
-Test(batcher, a_handler_gets_cached_rights_only_if_it_is_caught_up_and_they_last_until_it_starts)
+Test(batcher, reads_that_are_caught_up_share_a_run_by_their_rights_and_not_their_tokens)
 {
-    ask(&cached_read, "/a");
-    ask(&cached_read, "/b");
+    const Client *ann = ask(&caught_up_read, "/a?index=1");
+    const Client *bob = ask_as("bob", &caught_up_read, "/a?index=2", false);
+    const Client *eve = ask_as("eve", &caught_up_read, "/a?index=1", false);
     fake_pool_drain(&pool);
     cr_expect(had_known_rights);
+    cr_expect_eq(ann->reply, bob->reply);
+    cr_expect_neq(ann->reply, eve->reply);
+    EXPECT_TEXT(batch_sizes->str, "1 1 ");
+}
 
-    ask(&plain_read, "/c");
-    fake_pool_drain(&pool);
-    cr_expect_not(had_known_rights);
+Test(batcher, a_running_execution_serves_a_newcomer_unless_a_change_before_it_overtook_the_run)
+{
+    const Client *first = ask(&caught_up_read, "/a");
+    PoolWork *run = fake_pool_start(&pool);
+    const Client *before_any = ask(&caught_up_read, "/a");
+    hear(TOPIC_ALLOC, "/a");
+    const Client *after = ask(&caught_up_read, "/a");
+    fake_pool_end(run);
+    cr_expect(first->reply && before_any->reply == first->reply);
+    cr_expect(after->was_too_late);
 
-    ask(&cached_read, "/d");
-    hear(TOPIC_TOKEN, "ann");
+    first = ask(&caught_up_read, "/a");
+    run = fake_pool_start(&pool);
+    hear(TOPIC_ALLOC, "/b");
+    const Client *after_another = ask(&caught_up_read, "/a");
+    fake_pool_end(run);
+    cr_expect(first->reply && after_another->reply == first->reply);
+}
+
+Test(batcher, a_failure_does_not_serve_one_who_came_after_any_change)
+{
+    ask(&caught_up_read, "/missing");
+    PoolWork *run = fake_pool_start(&pool);
+    hear(TOPIC_ALLOC, "/b");
+    const Client *after = ask(&caught_up_read, "/missing");
+    fake_pool_end(run);
+    cr_expect(after->was_too_late);
+}
+
+Test(batcher, a_consistent_read_shares_no_run_that_may_go_to_a_replica)
+{
+    RequestPolicy stale = caught_up_read;
+    stale.stale = true;
+    ask(&stale, "/a");
+    ask(&caught_up_read, "/a");
+    cr_expect_eq(pool.queued.length, 2);
+}
+
+Test(batcher, a_token_has_one_slow_read_in_the_lane_and_holds_up_no_other_token)
+{
+    ask(&caught_up_read, "/slow1");
+    Client *leaving = ask(&caught_up_read, "/slow2");
+    const Client *last = ask(&caught_up_read, "/slow3");
+    for (int i = 0; i < 3; i++)
+        fake_pool_end(fake_pool_start(&pool));
+    cr_expect_eq(pool.queued.length, 1);
+    PoolWork *anns = fake_pool_start(&pool);
+
+    const Client *bobs = ask_as("bob", &caught_up_read, "/slow3", false);
+    batcher_unsubscribe(batcher, &leaving->subscriber);
     fake_pool_drain(&pool);
-    cr_expect_not(had_known_rights);
+    cr_expect(bobs->reply && !last->reply);
+
+    g_string_truncate(batch_sizes, 0);
+    fake_pool_end(anns);
+    fake_pool_drain(&pool);
+    cr_expect_not_null(last->reply);
+    EXPECT_TEXT(batch_sizes->str, "1 ");
 }
 
 Test(batcher, a_queued_execution_is_cancelled_when_its_last_subscriber_leaves)

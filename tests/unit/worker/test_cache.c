@@ -173,24 +173,73 @@ Test(cache, the_anonymous_caller_a_blank_token_and_a_replys_key_are_told_apart)
     cr_expect_eq(cache_find_reply(cache, "a"), reply);
 }
 
-Test(cache, a_key_depends_on_the_rights_the_uri_and_the_encoding_and_not_on_the_token)
+static char *key_of(const char *token, const char *role, const char *uri, Audience audience)
 {
-    g_autoptr(Rights) ann = sample_rights("ann", "reader");
-    g_autoptr(Rights) bob = sample_rights("bob", "reader");
-    g_autoptr(Rights) eve = sample_rights("eve", "guest");
-    g_autoptr(Request) anns = sample_request("ann", "/a");
-    g_autoptr(Request) bobs = sample_request("bob", "/a");
-    g_autoptr(Request) pretty = sample_request("ann", "/a?pretty");
-    g_autoptr(Request) gzipped = sample_request("ann", "/a");
-    gzipped->takes_gzip = true;
+    g_autoptr(Rights) rights = sample_rights(token, role);
+    g_autoptr(Request) request = sample_request(token, uri);
+    return cache_key(rights, request, &(RequestPolicy){.audience = audience});
+}
 
-    g_autofree char *key = cache_key(ann, anns);
-    EXPECT_NEW_TEXT(cache_key(bob, bobs), key);
-    char *others[] = {cache_key(eve, anns), cache_key(ann, pretty), cache_key(ann, gzipped)};
+Test(cache, a_key_depends_on_the_rights_and_the_meaning_and_not_on_the_token)
+{
+    const Audience equals = AUDIENCE_EQUAL_RIGHTS;
+    g_autofree char *key = key_of("ann", "reader", "/a?prefix=b&pretty", equals);
+    EXPECT_NEW_TEXT(
+        key_of("bob", "reader", "/%61?index=5&pretty=&x=y&prefix=b&prefix=c&stale", equals), key);
+
+    g_autoptr(Rights) ann = sample_rights("ann", "reader");
+    g_autoptr(Request) gzipped = sample_request("ann", "/a?prefix=b&pretty");
+    gzipped->takes_gzip = true;
+    g_free(gzipped->meaning);
+    request_narrow(gzipped, (const char *const[]){"pretty", "prefix", NULL});
+    char *others[] = {key_of("eve", "guest", "/a?prefix=b&pretty", equals),
+                      key_of("ann", "reader", "/a?prefix=b", equals),
+                      key_of("ann", "reader", "/a?prefix=b%26pretty", equals),
+                      key_of("ann", "reader", "/a%3Fprefix=b&pretty", equals),
+                      cache_key(ann, gzipped, &(RequestPolicy){.audience = equals})};
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
         cr_expect_str_neq(others[i], key);
         g_free(others[i]);
     }
+}
+
+Test(cache, a_personal_key_is_one_tokens_and_a_public_one_is_everyones)
+{
+    g_autofree char *anns = key_of("ann", "reader", "/a", AUDIENCE_ONE_TOKEN);
+    g_autofree char *bobs = key_of("bob", "reader", "/a", AUDIENCE_ONE_TOKEN);
+    cr_expect_str_neq(anns, bobs);
+    g_autofree char *anyones = key_of("ann", "reader", "/a", AUDIENCE_ANYONE);
+    EXPECT_NEW_TEXT(key_of("eve", "guest", "/a", AUDIENCE_ANYONE), anyones);
+}
+
+Test(cache, a_wildcard_evicts_only_what_watches_its_table)
+{
+    add_reply("a", 10);
+    add_rights("ann", 0);
+    g_autoptr(Changes) evals = sample_wildcard(TOPIC_EVALS);
+    cache_evict(cache, evals);
+    cr_expect_not_null(cache_find_reply(cache, "a"));
+
+    g_autoptr(Changes) allocs = sample_wildcard(TOPIC_ALLOCS);
+    cache_evict(cache, allocs);
+    cr_expect_null(cache_find_reply(cache, "a"));
+    cr_expect_not_null(cache_find_rights(cache, "ann"));
+}
+
+Test(cache, a_key_that_is_a_star_is_no_wildcard)
+{
+    add_reply("a", 10);
+    hear(1, TOPIC_ALLOC, "*");
+    hear(2, TOPIC_ALLOCS_OF_JOB, "*");
+    cr_expect_not_null(cache_find_reply(cache, "a"));
+}
+
+Test(cache, a_reply_that_time_changes_ends_then)
+{
+    g_autoptr(Reply) reply = sample_reply("a", 10);
+    reply->good_until = clock_now() - SECOND;
+    cache_add_reply(cache, "a", reply);
+    cr_expect_null(cache_find_reply(cache, "a"));
 }
 
 Test(cache, a_list_reports_its_tables_latest_index_until_everything_changes)
@@ -198,12 +247,14 @@ Test(cache, a_list_reports_its_tables_latest_index_until_everything_changes)
     g_autoptr(Reply) list = sample_reply("a", 10);
     g_autoptr(Reply) get = sample_reply("a", 10);
     list->index = get->index = 5;
-    list->index_table = TOPIC_ALLOCS;
+    list->index_tables = TOPIC_BIT(TOPIC_ALLOCS) | TOPIC_BIT(TOPIC_JOBS);
 
     hear(9, TOPIC_ALLOCS, NULL);
     hear(10, TOPIC_EVALS, NULL);
     cr_expect_eq(cache_index_of(cache, list), 9);
     cr_expect_eq(cache_index_of(cache, get), 5);
-    hear(11, TOPIC_ALL, NULL);
+    hear(11, TOPIC_JOBS, NULL);
+    cr_expect_eq(cache_index_of(cache, list), 11);
+    hear(12, TOPIC_ALL, NULL);
     cr_expect_eq(cache_index_of(cache, list), 5);
 }

@@ -29,7 +29,7 @@ static void expect_a_spare_thread(const Lane *lanes, int count)
 
 Test(lane_shares, work_that_lasts_leaves_a_thread)
 {
-    expect_a_spare_thread((const Lane[]){LANE_BULK, LANE_SCHEDULER, LANE_SLOW}, 3);
+    expect_a_spare_thread((const Lane[]){LANE_BULK, LANE_SCHEDULER, LANE_SLOW, LANE_INQUIRY}, 4);
 }
 
 Test(lane_shares, work_that_waits_for_the_counter_leaves_a_thread)
@@ -40,6 +40,26 @@ Test(lane_shares, work_that_waits_for_the_counter_leaves_a_thread)
 Test(lane_shares, costly_reads_and_small_writes_leave_a_thread)
 {
     expect_a_spare_thread((const Lane[]){LANE_WRITE, LANE_SLOW}, 2);
+}
+
+Test(lane_shares, reads_of_every_kind_leave_a_thread)
+{
+    expect_a_spare_thread((const Lane[]){LANE_QUICK, LANE_SLOW, LANE_INQUIRY}, 3);
+}
+
+Test(lane_shares, whatever_readers_do_quick_reads_and_urgent_work_can_start)
+{
+    for (int threads = FEWEST_THREADS; threads <= MOST_THREADS; threads++) {
+        int running[LANE_COUNT] = {0};
+        for (Lane lane = LANE_SLOW; lane <= LANE_INQUIRY; lane++)
+            while (lane_has_room(lane, running, threads))
+                running[lane]++;
+        cr_assert(lane_has_room(LANE_QUICK, running, threads));
+        while (lane_has_room(LANE_QUICK, running, threads))
+            running[LANE_QUICK]++;
+        for (Lane lane = LANE_SIGNING; lane < LANE_COUNT; lane++)
+            cr_assert(lane_is_urgent(lane) && lane_has_room(lane, running, threads));
+    }
 }
 
 Test(lane_shares, each_lane_can_start_in_the_smallest_pool)

@@ -10,6 +10,8 @@ typedef struct {
     Verdict verdict;
 } Read;
 
+static const RequestPolicy shared = {.audience = AUDIENCE_EQUAL_RIGHTS};
+
 static Listener listener;
 static Cache *cache;
 static ReadBarrier *barrier;
@@ -21,12 +23,12 @@ static void decide(Read *read, Verdict verdict)
     read->verdict = verdict;
 }
 
-static void on_hit(void *read, G_GNUC_UNUSED Reply *reply, G_GNUC_UNUSED int64_t index)
+static void on_hit(void *read, G_GNUC_UNUSED Reply *reply, G_GNUC_UNUSED Rights *rights)
 {
     decide(read, HIT);
 }
 
-static void on_miss(void *read, bool is_caught_up)
+static void on_miss(void *read, G_GNUC_UNUSED Rights *rights, bool is_caught_up)
 {
     decide(read, is_caught_up ? MISS_CAUGHT_UP : MISS_NOT_CAUGHT_UP);
 }
@@ -69,8 +71,8 @@ static Read *arrive_as(const char *token, bool stale)
     Read *read = g_new0(Read, 1);
     g_ptr_array_add(reads, read);
     read->request = sample_request(token, "/a");
-    read->pending = (PendingRead){read->request, {read}};
-    barrier_enter(barrier, &read->pending, stale);
+    read->pending = (PendingRead){read->request, &shared, {read}};
+    barrier_enter(barrier, &read->pending, !stale);
     return read;
 }
 
@@ -82,7 +84,7 @@ static Read *arrive(void)
 static void cache_the_reply(void)
 {
     g_autoptr(Request) request = sample_request("ann", "/a");
-    g_autofree char *key = cache_key(cache_find_rights(cache, "ann"), request);
+    g_autofree char *key = cache_key(cache_find_rights(cache, "ann"), request, &shared);
     g_autoptr(Reply) reply = sample_reply("a", 10);
     cache_add_reply(cache, key, reply);
 }
@@ -180,44 +182,20 @@ Test(read_barrier, a_frozen_listener_holds_a_read_for_three_ticks)
 
 Test(read_barrier, a_read_that_leaves_gets_no_callback)
 {
-    Read *gone = arrive(), *leader = arrive(), *follower = arrive();
+    Read *gone = arrive(), *staying = arrive();
     leave(gone);
     catch_up();
-    leave(follower);
-    leave(leader);
     cr_expect_eq(gone->verdict, WAITING);
-    cr_expect_eq(leader->verdict, MISS_CAUGHT_UP);
-    cr_expect_eq(follower->verdict, WAITING);
+    cr_expect_eq(staying->verdict, MISS_CAUGHT_UP);
 }
 
-Test(read_barrier, reads_with_equal_rights_wait_for_one_reply_and_others_do_not)
+Test(read_barrier, a_cached_reply_serves_only_those_with_equal_rights)
 {
     know_token("bob", "reader");
     know_token("eve", "guest");
-    Read *leader = arrive();
+    cache_the_reply();
     const Read *equal = arrive_as("bob", false), *other = arrive_as("eve", false);
     catch_up();
-    cr_expect_eq(leader->verdict, MISS_CAUGHT_UP);
-    cr_expect_eq(equal->verdict, WAITING);
-    cr_expect_eq(other->verdict, MISS_CAUGHT_UP);
-
-    cache_the_reply();
-    leave(leader);
     cr_expect_eq(equal->verdict, HIT);
-}
-
-Test(read_barrier, a_read_follows_a_leader_only_once)
-{
-    Read *leader = arrive(), *second = arrive(), *third = arrive();
-    catch_up();
-    leave(leader); /* and its reply was not cached */
-    cr_expect_eq(second->verdict, MISS_CAUGHT_UP);
-    cr_expect_eq(third->verdict, MISS_CAUGHT_UP);
-
-    const Read *newcomer = arrive();
-    catch_up();
-    cr_expect_eq(newcomer->verdict, WAITING);
-    cache_the_reply();
-    leave(second);
-    cr_expect_eq(newcomer->verdict, HIT);
+    cr_expect_eq(other->verdict, MISS_CAUGHT_UP);
 }

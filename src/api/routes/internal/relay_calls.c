@@ -144,6 +144,10 @@ const Route relay_call_routes[] = {
      {NEED_NODE_ITSELF},
      .most_body = BODY_MEDIUM,
      .lane = LANE_QUICK},
-    {HTTP_GET, "/v1/internal/node/{id}/predecessor", get_predecessor, {NEED_NODE_ITSELF}},
+    {HTTP_GET,
+     "/v1/internal/node/{id}/predecessor",
+     get_predecessor,
+     {NEED_NODE_ITSELF},
+     .unshared = FOR_ONE_NODE},
     {0},
 };

@@ -102,8 +102,6 @@ static bool note_signed(const Signer *signer, const Json *names, GError **error)
 
 static bool sign(Call *call, GError **error)
 {
-    if (call->policy->lane != LANE_SLOW)
-        return rerun(error, RERUN_IN_SLOW_LANE);
     g_autoptr(Json) body = body_parse(call, &sign_request_shape, error);
     if (!body)
         return false;
@@ -151,7 +149,12 @@ const Route signing_routes[] = {
      sign,
      {NEED_NODE_ITSELF},
      .most_body = BODY_MEDIUM,
+     .lane = LANE_SIGNING,
      .waits = true},
-    {HTTP_GET, "/v1/internal/node/{id}/keys", list_key_ids, {NEED_NODE_ITSELF}},
+    {HTTP_GET,
+     "/v1/internal/node/{id}/keys",
+     list_key_ids,
+     {NEED_NODE_ITSELF},
+     .unshared = FOR_ONE_NODE},
     {0},
 };
