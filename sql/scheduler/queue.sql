@@ -108,7 +108,9 @@ END $$;
 
 CREATE FUNCTION state.set_aside(entry state.eval_queue) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE state.eval_queue SET due_at = NULL
+    -- A new evaluation must make it due again. It may be that of a job in a new namespace of this
+    -- name, while the stop has moved to an archive.
+    UPDATE state.eval_queue SET due_at = NULL, is_asked = false
      WHERE (job_namespace, job_id) = (entry.job_namespace, entry.job_id);
     DELETE FROM state.room_wanted WHERE (job_namespace, job_id) = (entry.job_namespace, entry.job_id);
 END $$;
@@ -117,8 +119,9 @@ COMMENT ON FUNCTION state.set_aside IS
 
 CREATE FUNCTION state.take_up_again(in_namespace text, job text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    -- An entry stays behind when its namespace is archived.
     UPDATE state.eval_queue SET due_at = least(due_at, greatest(now(), not_before))
-     WHERE (job_namespace, job_id) = (in_namespace, job);
+     WHERE job_namespace IN (in_namespace, split_part(in_namespace, '~', 1)) AND job_id = job;
     PERFORM state.log_topic('room'); -- wakes the schedulers
 END $$;
 

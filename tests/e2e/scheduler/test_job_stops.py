@@ -2,13 +2,14 @@
 import random
 from collections import Counter
 
+from acl_records import put_namespace
 from alloc_history import history_of
 from fake_node import add_node, ids, live, place, settle
 from job_runs import allocs_of, fetch, register
 from job_specs import sized
 from polling import wait_until
 from private_schema.counter import STEP_ROWS
-from private_schema.planning import holding_stops
+from private_schema.planning import holding_stops, is_scheduler_idle, queued_jobs
 from replies import ok
 
 LARGE = 2 * STEP_ROWS + 50
@@ -82,6 +83,30 @@ def test_a_large_purge_goes_in_steps_and_spares_the_job_that_takes_its_id(stack)
     node.report("complete", *old)
     wait_until(lambda: len(stored(stack)) == 3)
     assert ids(live(stack)) == ids(new) and summary(stack) == {"Starting": 2}
+
+
+def test_a_purge_that_moves_to_an_archive_holds_up_no_job_of_the_next_namespace(stack):
+    node = add_node(stack)
+    spec = {**sized(30), "Namespace": "prod"}
+    put_namespace(stack, "prod")
+    allocs = place(stack, spec)
+    delete(stack, "?namespace=prod")
+    settle(stack)
+    node.report("complete", *allocs)
+    with holding_stops(stack):
+        delete(stack, "?namespace=prod&purge=true")
+        wait_until(lambda: is_scheduler_idle(stack))
+        ok(stack.delete("/v1/namespace/prod"))
+        put_namespace(stack, "prod")
+        assert len(place(stack, spec)) == 30
+
+        delete(stack, "?namespace=prod")
+        settle(stack)
+        node.report("complete", *allocs_of(stack, namespace="prod"))
+        delete(stack, "?namespace=prod&purge=true")
+        wait_until(lambda: is_scheduler_idle(stack))
+        ok(stack.delete("/v1/namespace/prod"))
+    wait_until(lambda: queued_jobs(stack) == [])
 
 
 def test_no_shutdown_delay_reaches_every_allocation_of_a_large_job_with_its_stop(stack):
