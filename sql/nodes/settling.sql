@@ -6,14 +6,40 @@
 --
 -- A step goes by what is stored, so a node may change its direction between any two.
 
+CREATE FUNCTION state.note_outdated_jobs(nodes uuid[]) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    INSERT INTO state.returned_jobs
+    SELECT node, held.namespace, held.job_id
+      FROM unnest(nodes) AS node,
+           LATERAL (SELECT DISTINCT namespace, job_id, job_copy FROM state.allocs AS a
+                     WHERE node_id = node::text AND state.is_own(a)
+                       AND NOT state.has_finished(client_status)
+                       AND (desired_status = 'run' AND job_type <> 'system') IS TRUE) AS held
+     WHERE (SELECT modify_index FROM state.jobs WHERE (namespace, id) = (held.namespace, held.job_id))
+           > (SELECT modify_index::bigint FROM state.job_copies WHERE id = held.job_copy)
+        ON CONFLICT DO NOTHING;
+END $$;
+COMMENT ON FUNCTION state.note_outdated_jobs IS
+    'For nodes that return before they have lost everything. No plan has updated what they still '
+    'hold while they were down, so the jobs that have a newer version are to be evaluated.';
+
 CREATE FUNCTION state.unsettle_nodes(nodes uuid[], have_returned boolean) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    turned uuid[];
 BEGIN
-    INSERT INTO state.unsettled_nodes AS u (node_id, is_returning, queued_index)
-    SELECT unnest(nodes), have_returned, state.write_index() WHERE nodes <> '{}'
-        ON CONFLICT (node_id) DO UPDATE
-       SET is_returning = excluded.is_returning, queued_index = excluded.queued_index, reached = 0
-     WHERE u.is_returning <> excluded.is_returning;
+    WITH written AS (
+        INSERT INTO state.unsettled_nodes AS u (node_id, is_returning, queued_index)
+        SELECT unnest(nodes), have_returned, state.write_index() WHERE nodes <> '{}'
+            ON CONFLICT (node_id) DO UPDATE
+           SET is_returning = excluded.is_returning, queued_index = excluded.queued_index, reached = 0
+         WHERE u.is_returning <> excluded.is_returning
+        RETURNING node_id)
+    SELECT array_agg(node_id) INTO turned FROM written;
+    IF have_returned AND turned IS NOT NULL THEN
+        PERFORM state.note_outdated_jobs(turned);
+    END IF;
 END $$;
 
 CREATE FUNCTION state.nodes_changed() RETURNS trigger LANGUAGE plpgsql AS $$

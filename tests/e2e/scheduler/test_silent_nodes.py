@@ -10,8 +10,8 @@ from job_specs import sized
 from polling import wait_until
 from private_schema.counter import STEP_ROWS, lock_counter
 from private_schema.nodes import (copy_node, expire_heartbeat, heartbeat_expiry, is_returning,
-                                  is_settling, last_search, never_expire_heartbeat, plant_outage,
-                                  settling_by_hand, take_settling_step)
+                                  is_settling, last_search, mark_nodes_down, never_expire_heartbeat,
+                                  plant_outage, settling_by_hand, take_settling_step)
 from replies import ok
 
 
@@ -143,3 +143,16 @@ def test_a_job_that_changed_while_its_node_was_away_is_brought_up_to_date(stack)
     await_settled(stack)
     assert len(live(stack)) == 59 and set(ids(live(stack))) < set(ids(allocs))
     assert {each["JobVersion"] for each in live(stack)} == {1}
+
+
+@pytest.mark.parametrize("how", ["heartbeat", "registration"])
+def test_an_update_reaches_a_node_that_returns_before_it_has_lost_anything(stack, how):
+    node, allocs = running_on_one_node(stack, 2)
+    with settling_by_hand(stack):
+        mark_nodes_down(stack)
+        expire_heartbeat(stack, node.id, after="-3 s")
+        assert {each["JobVersion"] for each in place(stack, sized(2) | {"Priority": 60})} == {0}
+        make_contact(stack, node, how)
+    await_settled(stack)
+    assert [(each["ID"], each["JobVersion"]) for each in live(stack)] == [
+        (each["ID"], 1) for each in allocs]
