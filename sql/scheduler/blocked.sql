@@ -78,8 +78,11 @@ CREATE FUNCTION state.block_job(entry state.eval_queue, previous uuid, outcome j
                                 OUT blocked uuid)
 LANGUAGE plpgsql AS $$
 BEGIN
+    -- A caller may have stored others, with a desired transition.
     UPDATE state.evals SET document = document || outcome
-     WHERE (namespace, job_id) = (entry.job_namespace, entry.job_id) AND status = 'blocked'
+     WHERE id = (SELECT id FROM state.evals
+                  WHERE (namespace, job_id) = (entry.job_namespace, entry.job_id) AND status = 'blocked'
+                  ORDER BY create_index LIMIT 1)
     RETURNING id INTO blocked;
     IF NOT FOUND THEN
         SELECT state.request_eval(state.job_head(j), 'queued-allocs', outcome || jsonb_build_object(

@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from alloc_records import new_id
 from fake_node import add_node, ids, live, place, settle
 from job_runs import allocs_of, fetch, register
 from job_specs import sized
@@ -248,3 +249,15 @@ def test_usage_follows_ends_losses_returns_and_deletions(stack):
     delete_alloc(stack, allocs[1]["ID"])
     assert len(live(stack)) == 119
     assert recorded_usage(stack)[node.id][:2] == (119, 1190)
+
+
+def test_a_second_blocked_evaluation_from_a_caller_fails_no_plan(stack):
+    add_node(stack, memory=10)
+    alloc, = place(stack, sized(2))
+    ok(stack.put("/v1/allocations/desired-transition", {
+        "Allocs": {alloc["ID"]: {}},
+        "Evals": [{"ID": new_id(), "JobID": "web", "Status": "blocked"}]}))
+    place(stack, sized(3))
+    assert statuses(stack) == ["complete", "blocked", "blocked", "complete"]
+    add_node(stack)
+    assert len(live(stack)) == 3 and set(statuses(stack)) == {"complete"}
