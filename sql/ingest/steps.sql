@@ -237,10 +237,10 @@ BEGIN
             RETURN;
         END IF;
 
-        UPDATE state.counter SET keeps_indexes = true;
+        PERFORM state.keep_indexes(true);
         PERFORM state.record_passing_events(passing);
         PERFORM state.store_allocs(writes, job_writes);
-        UPDATE state.counter SET keeps_indexes = false;
+        PERFORM state.keep_indexes(false);
     END IF;
     RETURN QUERY SELECT w.outcome, count(*) FROM unnest(writes) AS w GROUP BY 1;
 END $$;
@@ -289,11 +289,11 @@ BEGIN
             RETURN;
         END IF;
 
-        UPDATE state.counter SET keeps_indexes = true;
+        PERFORM state.keep_indexes(true);
         INSERT INTO state.services (withdrawn, document) SELECT * FROM unnest(news)
             ON CONFLICT (namespace, id) DO UPDATE
            SET withdrawn = excluded.withdrawn, document = excluded.document;
-        UPDATE state.counter SET keeps_indexes = false;
+        PERFORM state.keep_indexes(false);
     ELSE
         outcomes := ARRAY(SELECT state.service_outcome(s) FROM unnest(given) AS s);
     END IF;

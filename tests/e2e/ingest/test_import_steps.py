@@ -10,7 +10,7 @@ from durations import SECOND
 from event_stream import Subscriber
 from import_samples import get_alloc, import_text, lines, listed
 from private_schema.counter import STEP_ROWS, lock_counter
-from private_schema.ingest import one_step_a_connection, rows_of_each_step
+from private_schema.ingest import counter_scans_of_ingest, one_step_a_connection, rows_of_each_step
 
 THEN = 1523490000 * SECOND + 1
 BULK = "x" * 300_000
@@ -131,3 +131,7 @@ def test_an_import_that_changes_nothing_does_not_wait_for_the_counter(stack):
         assert import_text(stack, lines(*records)) == (
             "3 allocations (0 added, 0 updated, 3 unchanged), "
             "2 services (0 added, 0 updated, 2 unchanged)")
+
+
+def test_a_step_reads_none_of_the_counters_versions_that_a_backup_keeps(stack):
+    assert counter_scans_of_ingest(stack, services_of(allocation()["ID"])[0]) == 0

@@ -1,6 +1,6 @@
 """What an import or a mirror writes."""
 import json
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from private_schema.queries import first
 
@@ -87,3 +87,11 @@ def drop(db, *allocs):
     ids = [each["ID"] for each in allocs]
     while ids:
         del ids[:first(db, "SELECT api.mirror_drop_allocs(%s::uuid[])", ids)]
+
+
+def counter_scans_of_ingest(db, service):
+    """How often a step that stores the service reads every version of the counter's row."""
+    with closing(db.connect()) as connection:
+        connection.sql("SELECT api.ingest_services(%s, 0)",
+                       json.dumps([{"withdrawn": False, "document": service}]))
+        return first(connection, "SELECT pg_stat_get_xact_numscans('state.counter'::regclass)")
