@@ -20,6 +20,7 @@ from polling import wait_until
 from private_schema.access import (delete_namespace, delete_namespace_row, insert_namespace,
                                    rename_namespace, truncate_namespaces)
 from private_schema.allocs import amend_allocs
+from private_schema.counter import STEP_ROWS
 from private_schema.ingest import drop, mirror_namespaces
 from replies import ids_of, names_of, ok, printed
 from sql_cookbook import as_reader
@@ -317,8 +318,8 @@ def test_a_large_history_moves_in_bounded_steps_that_the_workers_finish(stack):
                      + (SELECT count(*) FROM allocd.allocation_history WHERE archive IS NULL)"""
     with closing(stack.connect()) as connection:
         delete_namespace(connection, "prod")
-        # Each of the step's 50 allocations is in both views.
-        assert connection.sql(left) == [(300 + 1100 - 2 * 50,)]
+        # An allocation counts as four rows of a step, and is in both views.
+        assert connection.sql(left) == [(300 + 1100 - 2 * (STEP_ROWS // 4),)]
         connection.commit()
     wait_until(lambda: stack.sql(left) == [(0,)], what="the records to move")
 
