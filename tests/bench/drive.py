@@ -20,7 +20,7 @@ local paths, count = {{}}, 0
 for path in ([[{paths}]]):gmatch("%S+") do paths[#paths + 1] = path end
 math.randomseed({seed})
 function unique(path)
-    return path .. (path:find("?") and "&" or "?") .. "n={seed}-" .. count
+    return path .. (path:find("?") and "&" or "?") .. "version={seed}-" .. count
 end
 function request()
     count = count + 1

@@ -70,7 +70,7 @@ def measure_readers(bench, stack, query):
 
     def read():
         for number in range(READERS):
-            readers.append(SlowReader(stack, f"/v1/allocations?{query(number)}&n={number}"))
+            readers.append(SlowReader(stack, f"/v1/allocations?{query(number)}&version={number}"))
         refused = sum(each.reply.status != 200 for each in readers)
         bench.row("readers that were refused", refused, "")
         whole = stack.get("/v1/allocations?pretty")

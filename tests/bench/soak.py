@@ -32,7 +32,7 @@ def one_round(stack, name):
     ok(stack.put(f"/v1/allocation/{RUNNING}/stop"))
     for read in [f"/v1/allocation/{RUNNING}?", "/v1/allocations?per_page=5&"]:
         for encoding in "gzip", "identity":
-            ok(stack.get(f"{read}n={new_id()}", token=token["SecretID"],
+            ok(stack.get(f"{read}version={new_id()}", token=token["SecretID"],
                          headers={"Accept-Encoding": encoding}))
     ok(stack.delete(f"/v1/acl/token/{token['AccessorID']}"))
     assert stack.get(path, token=None).status == 403

@@ -112,6 +112,7 @@ const Route policy_routes[] = {
      "/v1/acl/policy/{name...}",
      get_policy,
      {NEED_OWN_POLICY},
+     .is_personal = true,
      .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
     {HTTP_WRITE,
      "/v1/acl/policy/{name...}",

@@ -155,6 +155,7 @@ const Route token_routes[] = {
      "/v1/acl/token/{id}",
      get_token,
      {NEED_OWN_TOKEN},
+     .is_personal = true,
      .in_mirror = MIRROR_ANSWERS_OWN_TOKENS},
     {HTTP_WRITE,
      "/v1/acl/token/{id}",

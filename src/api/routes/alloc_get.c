@@ -35,8 +35,9 @@ static bool get_services(Call *call, GError **error)
 
     reply_watch(call->reply, TOPIC_ALLOC, id.text);
     reply_watch(call->reply, TOPIC_SERVICES_OF_ALLOC, id.text);
-    reply_read_tables_at(call->reply, TOPIC_BIT(TOPIC_SERVICES), rows_int(row, 0, "index"));
     const char *body = rows_text(row, 0, "body");
+    reply_read_tables_at(call->reply, body ? TOPIC_BIT(TOPIC_SERVICES) : 0,
+                         rows_int(row, 0, "index"));
     if (!body)
         return fail(error, ERR_NOT_FOUND, "allocation not found");
 

@@ -1,5 +1,4 @@
 """Blocking queries, across two workers."""
-import hashlib
 import os
 import signal
 import time
@@ -12,7 +11,8 @@ from acl_records import READ_DEFAULT, client
 from alloc_records import RUNNING, SHOP, allocation, load, load_samples, services_of
 from blocking_queries import Waiter, WorkerWaiter, park, still_waiting
 from polling import wait_until
-from private_schema.allocs import amend_alloc, delete_alloc, lock_job_copies, truncate_allocs
+from private_schema.allocs import (LIST_CALL, SERVICES_CALL, amend_alloc, delete_alloc,
+                                   lock_job_copies, truncate_allocs)
 from private_schema.counter import forget_all_changes_but_the_last
 from replies import ids_of
 
@@ -40,15 +40,14 @@ def per_worker(stack, folder):
 
 @contextmanager
 def logging_calls(stack):
-    """Gives a function that counts the calls to the database that were made for a token since."""
+    """Gives a function that counts how often a text was in a call to the database since."""
     log = stack.directory / "postgres.log"
     start = log.stat().st_size
     stack.sql("ALTER SYSTEM SET log_statement = 'all'")
     try:
         stack.sql("SELECT pg_reload_conf()")
         wait_until(lambda: stack.sql("SHOW log_statement") == [("all",)])
-        yield lambda token: log.read_bytes()[start:].lower().count(
-            hashlib.sha256(token.encode()).hexdigest().encode())
+        yield lambda text: log.read_bytes()[start:].count(text.encode())
     finally:
         stack.sql("ALTER SYSTEM RESET log_statement")
         stack.sql("SELECT pg_reload_conf()")
@@ -78,21 +77,21 @@ def test_a_write_wakes_the_waiters_of_every_worker(stack, path, write):
 def test_other_writes_wake_nobody(stack):
     """A get that is woken for nothing parks again unseen, so this counts the database's calls."""
     load_samples(stack)
-    tokens = {path: client(stack, READ_DEFAULT).secret
-              for path in [ALLOC, "/v1/allocations", f"{ALLOC}/services"]}
-    waiters = [park(stack, path, token=token) for path, token in tokens.items()]
+    signs = {ALLOC: f"{{{RUNNING}}}", "/v1/allocations": LIST_CALL,
+             f"{ALLOC}/services": SERVICES_CALL}
+    waiters = [park(stack, path, token=client(stack, READ_DEFAULT).secret) for path in signs]
     witness = park(stack, f"/v1/allocation/{SHOP}")
     assert still_waiting(stack, *waiters)
 
-    with logging_calls(stack) as calls_for:
+    with logging_calls(stack) as calls_with:
         stop_by_route(stack, SHOP)
         assert witness.answer().status == 200
         assert still_waiting(stack, *waiters)
-        assert [path for path, token in tokens.items() if calls_for(token)] == []
+        assert [path for path, sign in signs.items() if calls_with(sign)] == []
 
         delete_alloc(stack, RUNNING)
         assert [waiter.answer().status for waiter in waiters] == [404, 200, 404]
-        assert all(calls_for(token) for token in tokens.values())
+        assert [path for path, sign in signs.items() if calls_with(sign)] == list(signs)
 
 
 def test_an_empty_store_blocks_until_its_first_allocation(stack):
@@ -185,7 +184,7 @@ def test_a_commit_between_the_read_and_the_parking_wakes_the_waiter(stack):
     index = stack.get(ALLOC).index
     with closing(stack.connect()) as blocker:
         lock_job_copies(blocker)
-        waiter = Waiter(stack, ALLOC, index)
+        waiter = Waiter(stack, f"{ALLOC}?version=uncached", index)
         wait_until(lambda: stack.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
         edit_by_hand(stack)
         (committed,), = stack.sql("SELECT clock_timestamp()")
@@ -239,7 +238,7 @@ def test_waiters_hold_no_thread_or_connection_and_those_who_leave_are_forgotten(
     index = stack.get(ALLOC).index
     threads, descriptors = per_worker(stack, "task"), sum(per_worker(stack, "fd"))
     count = 900
-    waiters = [Waiter(stack, f"{ALLOC}?n={number}", index) for number in range(count)]
+    waiters = [Waiter(stack, f"{ALLOC}?version={number}", index) for number in range(count)]
     assert still_waiting(stack, *waiters)
 
     assert per_worker(stack, "task") == threads
@@ -254,7 +253,7 @@ def test_waiters_hold_no_thread_or_connection_and_those_who_leave_are_forgotten(
 
 def test_a_client_that_stops_reading_delays_nobody(stack):
     record, = load(stack, [allocation(Extra="x" * 20_000_000)])
-    stalled = [Waiter(stack, f"/v1/allocation/{record['ID']}?n={n}", index=0) for n in range(10)]
+    stalled = [Waiter(stack, f"/v1/allocation/{record['ID']}?version={n}", index=0) for n in range(10)]
     wait_until(lambda: all(waiter.has_answer() for waiter in stalled))
     assert ids_of(stack.get("/v1/allocations")) == [record["ID"]]
     assert stalled[0].answer().json() == record

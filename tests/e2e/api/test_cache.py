@@ -88,7 +88,7 @@ def test_each_form_of_a_list_has_its_own_stubs(stack):
     for number, (with_states, with_resources) in enumerate(
             2 * list(itertools.product([True, False], repeat=2))):
         stubs = ok(stack.get(f"/v1/allocations?task_states={with_states}&resources={with_resources}"
-                             f"&n={number}")).json()
+                             f"&version={number}")).json()
         assert [(each["TaskStates"], each.get("AllocatedResources")) for each in stubs] == \
             2 * [(states if with_states else None, resources if with_resources else None)]
 
@@ -109,7 +109,7 @@ def test_a_get_has_its_own_copy_of_the_job(one_worker):
     records = [allocation() for _ in range(3)]
     records[2]["Job"] = {**records[2]["Job"], "Priority": 70}
     for each in 2 * load(stack, records):
-        assert ok(stack.get(f"/v1/allocation/{each['ID']}?n={new_id()}")).json() == each
+        assert ok(stack.get(f"/v1/allocation/{each['ID']}?version={new_id()}")).json() == each
 
     newer = {**records[0], "ModifyIndex": 11, "Job": {**records[0]["Job"], "Version": 1}}
     assert [ok(stack.get(f"/v1/allocation/{each['ID']}")).json()

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
+from acl_records import READ_DEFAULT, client
 from alloc_records import RUNNING, allocation, load, load_samples, sample
 from blocking_queries import park
 from polling import wait_until
@@ -163,7 +164,8 @@ def test_slow_filters_meet_their_deadline_and_starve_nobody(new_stack):
     in_a_search = "SELECT pid FROM pg_stat_activity WHERE state = 'idle in transaction'" \
                   " AND xact_start < now() - interval '0.2 s'"
     with ThreadPoolExecutor(4) as clients:
-        slow = [clients.submit(stack.get, path(endless, f"n={n}")) for n in range(4)]
+        slow = [clients.submit(stack.get, path(endless, f"version={n}"),
+                               token=client(stack, READ_DEFAULT).secret) for n in range(4)]
         wait_until(lambda: len(stack.sql(in_a_search)) == 2)
         assert ids_of(stack.get(path("Job.Type == service"))) == [record["ID"]]
         assert stack.put(f"/v1/allocation/{record['ID']}/stop").status == 200
@@ -176,12 +178,14 @@ def test_long_conditions_on_columns_starve_nobody(new_stack):
     stack = new_stack(workers=1).start()
     record, = load(stack, [allocation()])
     long = " and ".join(f"JobType != type{n}" for n in range(100))
+    tokens = [client(stack, READ_DEFAULT).secret for _ in range(4)]
     with ThreadPoolExecutor(4) as clients:
         with closing(stack.connect()) as locker:
             lock_allocs(locker)
-            slow = [clients.submit(stack.get, path(long, f"n={n}")) for n in range(4)]
+            slow = [clients.submit(stack.get, path(long, f"version={n}"), token=token)
+                    for n, token in enumerate(tokens)]
             wait_until(lambda: count_waiting_for_allocs(stack) >= 2)
             for n in range(10):
-                assert stack.get(f"/v1/namespaces?n={n}").status == 200
+                assert stack.get(f"/v1/namespaces?version={n}").status == 200
             assert count_waiting_for_allocs(stack) == 2
         assert all(ids_of(each.result()) == [record["ID"]] for each in slow)

@@ -40,7 +40,7 @@ def test_a_full_queue_gives_503_and_empties_when_the_load_drops(new_stack):
         links, watch = {}, select.poll()
         for number in range(2200):
             link = cleanup.enter_context(socket.create_connection(("127.0.0.1", stack.port), 30))
-            link.sendall(f"GET {ALLOC}?n={number} HTTP/1.0\r\n"
+            link.sendall(f"GET {ALLOC}?version={number} HTTP/1.0\r\n"
                          f"X-Nomad-Token: {stack.token}\r\n\r\n".encode())
             links[link.fileno()] = link
             watch.register(link, select.POLLIN)

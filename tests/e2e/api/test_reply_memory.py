@@ -26,7 +26,7 @@ def test_slow_readers_of_pretty_lists_share_their_rows(new_stack):
     stack = one_worker(new_stack, cache=24, beyond=8)
     expected = (json.dumps(ok(stack.get(LIST)).json(), indent=4) + "\n").encode()
     with ExitStack() as cleanup:
-        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?pretty&n={number}")))
+        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?pretty&version={number}")))
                    for number in range(4)]
         packed = ok(stack.get(f"{LIST}?pretty", headers={"Accept-Encoding": "gzip"}))
         assert gzip.decompress(packed.body) == expected
@@ -37,7 +37,7 @@ def test_slow_readers_give_way_and_a_reply_that_cannot_fit_is_refused(new_stack)
     stack = one_worker(new_stack, cache=1, beyond=28)
     whole = ok(stack.get(LIST)).body
     with ExitStack() as cleanup:
-        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?n={number}")))
+        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?version={number}")))
                    for number in range(4)]
         assert [reader.reply.status for reader in readers] == [200] * 4
         assert wait_until(lambda: (held := metrics(stack).get("allocd_reply_bytes", 0)) > 15 * MIB

@@ -80,7 +80,7 @@ def test_stale_reads_leave_a_frozen_replica_and_come_back_when_it_thaws(site, pr
     put_variable(host, "a", v="new")
 
     def read(number):
-        return value(host.get(f"{VARIABLE}?stale&n={number}", timeout=30))
+        return value(host.get(f"{VARIABLE}?stale&version={number}", timeout=30))
 
     with ThreadPoolExecutor(12) as pool:
         assert "old" in set(pool.map(read, range(50)))

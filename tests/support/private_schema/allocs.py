@@ -4,6 +4,9 @@ import json
 from private_schema.faults import checking
 from private_schema.queries import first
 
+# What a woken read of the plain list, and of an allocation's services, calls first.
+LIST_CALL, SERVICES_CALL = "api.alloc_order_since(", "api.alloc_services("
+
 
 def lock_allocs(connection):
     connection.sql("LOCK state.allocs")
