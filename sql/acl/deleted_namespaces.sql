@@ -287,6 +287,7 @@ BEGIN
                                   WHERE alloc_id = ANY (ids) AND namespace <> remade
                                   LIMIT state.step_rows());
     GET DIAGNOSTICS events = ROW_COUNT;
+    PERFORM state.log_topic('history');
 
     -- The allocations go last, since the next step finds its work by them.
     IF greatest(states, events) < state.step_rows() THEN

@@ -115,6 +115,10 @@ END $$;
 COMMENT ON FUNCTION state.topics_by_table IS
     'The topics after that index, with the wildcard in place of those of a table that has too many.';
 
+CREATE VIEW api.counter AS SELECT last_index FROM state.counter;
+COMMENT ON VIEW api.counter IS
+    'For the read barrier, which would pay several times as much for the call of a function.';
+
 CREATE FUNCTION api.changes_since(seen bigint)
 RETURNS TABLE (index bigint, topic text, gap_after bigint) LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$

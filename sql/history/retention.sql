@@ -65,6 +65,7 @@ DECLARE
     passed record;
     hidden record;
     expired record;
+    goes_back boolean;
 BEGIN
     IF NOT pg_try_advisory_xact_lock('state.alloc_history'::regclass::integer, 0) THEN
         more := false;
@@ -72,7 +73,8 @@ BEGIN
     END IF;
     SELECT * INTO STRICT was FROM state.history_horizon;
     -- A clock that had jumped ahead left it there, where it would hide all that is new.
-    IF was.recorded_at > clock_timestamp() THEN
+    goes_back := was.recorded_at > clock_timestamp();
+    IF goes_back THEN
         was.recorded_at := cutoff;
     END IF;
     reached := state.next_horizon(was.recorded_at, cutoff);
@@ -93,7 +95,7 @@ BEGIN
              ORDER BY collected_at LIMIT state.step_rows()) AS oldest;
 
     -- All of the above was read without the counter, which comes before any row.
-    IF expired.count > 0 OR hidden.count > 0 THEN
+    IF expired.count > 0 OR hidden.count > 0 OR goes_back THEN
         PERFORM state.begin_step();
         PERFORM state.log_topic('history');
     END IF;

@@ -1,4 +1,4 @@
--- Roles and their privileges, loaded last. Workers may call the api schema and nothing else; its
+-- Roles and their privileges, loaded last. Workers may use the api schema and nothing else; its
 -- functions run as their owner.
 
 DO $$
@@ -45,6 +45,7 @@ END $$;
 REVOKE ALL ON ALL ROUTINES IN SCHEMA state, api, allocd FROM PUBLIC;
 GRANT USAGE ON SCHEMA api TO allocd_worker;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA api TO allocd_worker;
+GRANT SELECT ON api.counter TO allocd_worker;
 
 -- A view's reader needs the right to run what the view calls.
 GRANT EXECUTE ON FUNCTION state.to_timestamp, state.parse_time, state.client_status,

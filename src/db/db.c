@@ -407,9 +407,8 @@ void db_end(DbTransaction *transaction)
     transaction->open = false;
 }
 
-bool db_send(Db *db, const char *function, DbArgs args, GError **error)
+bool db_send(Db *db, const char *sql, DbArgs args, GError **error)
 {
-    g_autofree char *sql = call_text(function, args);
     return send_statement(db, sql, args, error) &&
            (PQflush(db->link) == 0 || fail_unavailable(db, error));
 }

@@ -68,9 +68,9 @@ G_GNUC_WARN_UNUSED_RESULT bool db_commit(DbTransaction *transaction, GError **er
 void db_end(DbTransaction *transaction);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DbTransaction, db_end)
 
-/* For an event loop, on a connected Db: send a call, then poll whenever the socket is readable. */
+/* For an event loop, on a connected Db: send a query, then poll when the socket is readable. */
 int db_socket(const Db *db);
-G_GNUC_WARN_UNUSED_RESULT bool db_send(Db *db, const char *function, DbArgs args, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool db_send(Db *db, const char *sql, DbArgs args, GError **error);
 
 /* Never blocks. Gives the call's result once it is complete, and sets `notified` if a NOTIFY came.
  * After a failure the socket may be closed already: stop watching it, and free the Db. */

@@ -301,10 +301,16 @@ static uint32_t checksum_of(const GPtrArray *chunks)
     return (uint32_t)sum;
 }
 
+void reply_identify(Reply *reply, const void *bytes, size_t size)
+{
+    reply->checksum = (uint32_t)crc32_z(0, bytes, size);
+    reply->is_identified = true;
+}
+
 void reply_finish(Reply *reply, const Request *request)
 {
     const size_t length = finish_body(reply, request);
-    if (reply->index_kind == INDEX_READ)
+    if (reply->index_kind == INDEX_READ && !(reply->is_identified && reply->status == 200))
         reply->checksum = checksum_of(reply->chunks);
     if (request && g_str_has_prefix(request->path, "/v1/client/")) {
         reply_header(reply, "Vary", "Origin");

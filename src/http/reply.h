@@ -29,7 +29,8 @@ typedef struct {
     /* Its index is an imported record's, which was written here later. A client whose index is
      * higher needs an answer of its own, from a handler that is given that index. */
     bool has_foreign_index;
-    uint32_t checksum; /* of the finished body of a read */
+    uint32_t checksum; /* of the finished body of a read, or of what reply_identify was given */
+    bool is_identified;
 
     /* For the cache. */
     TopicSet index_tables; /* it reports the highest index of these tables, if any */
@@ -64,6 +65,9 @@ void reply_json(Reply *reply, const char *json);
 /* As reply_json, for compact JSON that many replies may hold, and none copies. Takes it.
  * It must come from reply_memory_copy. */
 void reply_share(Reply *reply, GBytes *json);
+
+/* Names bytes that determine the whole body, so that the body need not be summed. */
+void reply_identify(Reply *reply, const void *bytes, size_t size);
 
 /* Bytes that a header cannot carry are percent-encoded. */
 void reply_header(Reply *reply, const char *name, const char *value);

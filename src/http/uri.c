@@ -66,13 +66,13 @@ char *uri_without_doubled_slashes(const char *uri)
 
 bool uri_match(const char *path, const char *pattern, char **subject)
 {
-    const char *open = strchr(pattern, '{');
-    if (!open)
-        return g_str_equal(path, pattern);
+    size_t before = 0;
+    for (; pattern[before] != '{'; before++)
+        if (path[before] != pattern[before] || !path[before])
+            return path[before] == pattern[before];
 
-    const char *suffix = strchr(open, '}') + 1;
-    const size_t before = (size_t)(open - pattern);
-    if (strncmp(path, pattern, before) != 0 || !g_str_has_suffix(path + before, suffix))
+    const char *suffix = strchr(pattern + before, '}') + 1;
+    if (!g_str_has_suffix(path + before, suffix))
         return false;
 
     const size_t length = strlen(path + before) - strlen(suffix);

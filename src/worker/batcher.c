@@ -54,6 +54,11 @@ static const WorkItem *item_of(const void *execution)
     return &((const Execution *)execution)->attempt.item;
 }
 
+static Subscriber *subscriber_of(GList *link)
+{
+    return (Subscriber *)((char *)link - offsetof(Subscriber, link));
+}
+
 static guint hash_execution(const void *execution)
 {
     const char *key = ((const Execution *)execution)->key;
@@ -213,7 +218,7 @@ static void deliver_reply(Execution *execution)
         cache_reply(execution);
     remove_if_there(execution->batcher->shareable, execution);
     for (GList *link; (link = g_queue_pop_head_link(&execution->subscribers));) {
-        Subscriber *subscriber = (Subscriber *)((char *)link - offsetof(Subscriber, link));
+        Subscriber *subscriber = subscriber_of(link);
         const bool serves = !subscriber->is_late || (!is_overtaken && item->reply->status == 200);
         subscriber->execution = NULL;
         execution->batcher->deliver(link->data, serves ? &result : &too_late);
@@ -247,18 +252,37 @@ static void enqueue_in_turn(Execution *execution, Turns *turns)
         enqueue(execution);
 }
 
+/* Has those of other tokens ask again, so that none waits in this token's line. */
+static void send_others_away(Execution *execution)
+{
+    for (GList *link = execution->subscribers.head, *next; link; link = next) {
+        next = link->next;
+        Subscriber *subscriber = subscriber_of(link);
+        if (secret_equal(subscriber->token, item_of(execution)->request->token))
+            continue;
+        g_queue_unlink(&execution->subscribers, link);
+        subscriber->execution = NULL;
+        execution->batcher->deliver(link->data, &(Result){0});
+    }
+}
+
 /* False if its token has too many slow reads waiting. */
 static bool change_lane(Execution *execution)
 {
     const WorkItem *item = item_of(execution);
     Turns *turns = item->policy.lane == LANE_SLOW ? execution->batcher->slow_turns : NULL;
-    if (turns && !turns_has_room(turns, item->request->token))
+    if (turns && !turns_has_room(turns, item->request->token)) {
+        remove_if_there(execution->batcher->shareable, execution);
+        send_others_away(execution);
         return false;
+    }
     execute_reset(&execution->attempt);
     execution->batch = NULL;
     for (GList *link = execution->subscribers.head; link; link = link->next)
-        ((Subscriber *)((char *)link - offsetof(Subscriber, link)))->is_late = false;
+        subscriber_of(link)->is_late = false;
     enqueue_in_turn(execution, turns);
+    if (!execution->batch)
+        send_others_away(execution);
     return true;
 }
 
@@ -404,6 +428,7 @@ bool batcher_subscribe(Batcher *batcher, Subscriber *subscriber, Request *reques
 
     Execution *execution = subscriber->execution =
         equal ? equal : g_memdup2(&wanted, sizeof wanted);
+    subscriber->token = request->token;
     subscriber->is_late = heard_by(execution) && heard_by(execution)->len;
     g_queue_push_tail_link(&execution->subscribers, &subscriber->link);
     if (equal)

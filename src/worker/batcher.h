@@ -17,6 +17,7 @@ typedef struct Execution Execution;
 typedef struct {
     Execution *execution; /* NULL unless it is subscribed */
     GList link;
+    const Secret *token;
     bool is_late; /* it came after a change that the execution may not have seen */
 } Subscriber;
 

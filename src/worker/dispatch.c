@@ -45,7 +45,8 @@ typedef struct {
     RequestState state; /* only move() changes it */
     PendingRead at_barrier;
     Subscriber subscriber;
-    Rights *known; /* its caller's, while it subscribes with them */
+    Rights *known;      /* its caller's, while it subscribes with them */
+    Result unconfirmed; /* whose reply it holds while it learns if it still has those rights */
     Watcher watcher, retrier;
     uv_timer_t *timer; /* a blocking query's deadline or a stream's heartbeat; otherwise NULL */
     Baseline baseline;
@@ -95,6 +96,7 @@ static void end_exchange(Exchange *exchange)
     if (exchange->timer)
         uv_close((uv_handle_t *)exchange->timer, (uv_close_cb)g_free);
     g_clear_pointer(&exchange->known, rights_unref);
+    g_clear_pointer(&exchange->unconfirmed.reply, reply_unref);
     request_unref(exchange->request);
     g_free(exchange);
 }
@@ -368,9 +370,8 @@ static void on_hit(void *data, Reply *reply, Rights *rights)
 }
 
 /* A result that was made for known rights serves only while the caller still has them. */
-static void on_result(void *data, const Result *given)
+static void take_if_allowed(Exchange *exchange, const Result *given)
 {
-    Exchange *exchange = data;
     g_autoptr(Rights) known = g_steal_pointer(&exchange->known);
     Result result = *given;
     if (known)
@@ -380,6 +381,35 @@ static void on_result(void *data, const Result *given)
         seek_result(exchange, false);
     else
         take_result(exchange, &result);
+}
+
+/* A result may show a write that the worker has not heard of, and a revocation may have come before
+ * that write. So the caller's rights are confirmed by a catch-up first. */
+static void on_result(void *data, const Result *result)
+{
+    Exchange *exchange = data;
+    Reply *reply = result->reply;
+    if (!exchange->known || !reply || reply->status != 200 || reply->is_mirrored ||
+        reply->index <= exchange->dispatcher->seen) {
+        take_if_allowed(exchange, result);
+        return;
+    }
+    exchange->unconfirmed = (Result){reply_ref(reply), result->index, .overtaken = true,
+                                     .is_from_replica = result->is_from_replica};
+    barrier_confirm(exchange->dispatcher->barrier, &exchange->at_barrier);
+}
+
+static void on_confirmed(void *data, bool succeeded)
+{
+    Exchange *exchange = data;
+    const Result result = exchange->unconfirmed;
+    g_autoptr(Reply) reply = g_steal_pointer(&exchange->unconfirmed.reply);
+    if (succeeded) {
+        take_if_allowed(exchange, &result);
+    } else {
+        g_clear_pointer(&exchange->known, rights_unref);
+        subscribe(exchange, NULL, false);
+    }
 }
 
 static void begin(Exchange *exchange)
@@ -506,8 +536,8 @@ FastcgiCallbacks dispatcher_callbacks(Dispatcher *dispatcher)
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)
 {
     dispatcher->listener = listener;
-    dispatcher->barrier =
-        barrier_new(dispatcher->cache, listener, (BarrierCallbacks){on_hit, subscribe});
+    dispatcher->barrier = barrier_new(dispatcher->cache, listener,
+                                      (BarrierCallbacks){on_hit, subscribe, on_confirmed});
 }
 
 Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool,

@@ -10,6 +10,7 @@ import loading
 import memory
 import mirroring
 import recovery
+import routes
 import running
 import signing
 import soak
@@ -19,7 +20,7 @@ import waiting_load
 import writes
 from bench import Bench
 
-BENCHMARKS = {"speed": speed.run, "growth": growth.run,
+BENCHMARKS = {"speed": speed.run, "routes": routes.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
               "mirror": mirroring.run, "history": history.run, "recovery": recovery.run,

@@ -41,16 +41,16 @@ class Server:
     def __init__(self, address, token, pid):
         self.address, self.token, self.pid = address, token, pid
         self.port = int(address.rpartition(":")[2])
-        self.runs = 0
+        self.first_token, self.runs = token, 0
 
     @classmethod
     def of(cls, stack):
         return cls(stack.address, stack.token, stack.process.pid)
 
-    def call(self, path, body=None):
+    def call(self, path, body=None, token=None):
         request = urllib.request.Request(
             self.address + path, None if body is None else json.dumps(body).encode(),
-            {"X-Nomad-Token": self.token})
+            {"X-Nomad-Token": token or self.token})
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             self.index = reply.headers["X-Nomad-Index"]
             return json.loads(reply.read() or "null")
@@ -58,9 +58,12 @@ class Server:
     def become_client(self):
         rules = 'namespace "default" { policy = "write" }'
         self.call("/v1/acl/policy/bench", {"Name": "bench", "Rules": rules})
-        made = self.call("/v1/acl/token", {"Type": "client", "Policies": ["bench"]})
-        self.token = made["SecretID"]
+        self.token = self.new_client_token()
         return self
+
+    def new_client_token(self):
+        return self.call("/v1/acl/token", {"Type": "client", "Policies": ["bench"]},
+                         self.first_token)["SecretID"]
 
     def pids(self):
         return [self.pid, *(each.pid for each in processes.descendants(self.pid))]

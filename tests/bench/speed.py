@@ -1,15 +1,11 @@
 """allocd beside Nomad, on the same 10,000 allocations and the same requests."""
 import contextlib
 import json
-import os
 import random
 import shutil
-import socket
 import statistics
 import subprocess
 import tempfile
-import threading
-import time
 from pathlib import Path
 
 import chart
@@ -17,8 +13,9 @@ from drive import Run, Server
 from filtering import BY_JOB
 from polling import wait_until
 from stack import ROOT, free_port
+from watching import (OF_JOB, ROUNDS, cpu_ms_per_followed_stop, cpu_ms_per_write, last_answer_ms,
+                      stopping)
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 FIRST_PAGE = "/v1/allocations?per_page=100"
 
 
@@ -61,81 +58,6 @@ class Contest:
         self.report(what, nomad / ours, least, f"{ours:,.1f} and {nomad:,.1f} {unit}")
 
 
-@contextlib.contextmanager
-def stopping(server, paths):
-    """Sends a stop every 20 ms, without waiting for the last one's answer."""
-    over, links = threading.Event(), []
-
-    def send():
-        began = time.monotonic()
-        while not over.wait(began + len(links) / 50 - time.monotonic()):
-            links.append(ask(server, "PUT", paths[(server.runs * 150 + len(links)) % len(paths)]))
-
-    sender = threading.Thread(target=send)
-    sender.start()
-    try:
-        yield
-    finally:
-        over.set()
-        sender.join()
-    collect(links)
-
-
-def ask(server, method, path):
-    link = socket.create_connection(("127.0.0.1", server.port), timeout=120)
-    link.sendall(f"{method} {path} HTTP/1.0\r\nX-Nomad-Token: {server.token}\r\n"
-                 "Content-Length: 0\r\n\r\n".encode())
-    return link
-
-
-def collect(links):
-    for link in links:
-        with link:
-            assert (head := link.recv(4096))[8:12] == b" 200", head[:300]
-
-
-def park(server, paths):
-    before, links = server.descriptors(), []
-    for path in paths:
-        links.append(ask(server, "GET", f"{path}&wait=5m"))
-        if len(links) % 500 == 0:
-            wait_until(lambda: server.descriptors() - before >= len(links) * 0.9, timeout=120)
-    server.settle()
-    return links
-
-
-def last_answer_ms(server, path):
-    times = []
-    for _ in range(ROUNDS):
-        server.call(path)
-        links = park(server, [f"{path}?index={server.index}"] * 10_000)
-        began = time.monotonic()
-        server.call(f"{path}/stop", {})
-        for link in links:
-            assert link.recv(12).endswith(b" 200")
-        times.append((time.monotonic() - began) * 1000)
-        for link in links:
-            link.close()
-        server.settle()
-    return statistics.median(times)
-
-
-def cpu_ms_per_write(server, stubs, writes):
-    """Two waiters on each job's list. A write wakes all of Nomad's, so it can take only one."""
-    server.call(FIRST_PAGE)
-    links = park(server, [f"{path}&index={server.index}" for path in BY_JOB * 2])
-    before = server.cpu_seconds()
-    for stub in list({stub["JobID"]: stub for stub in stubs}.values())[:writes]:
-        server.call(f"/v1/allocation/{stub['ID']}/stop", {})
-        woken = links[int(stub["JobID"][4:])]
-        assert woken.recv(12).endswith(b" 200")
-    server.settle()
-    used = server.cpu_seconds() - before
-    for link in links:
-        link.close()
-    return used * 1000 / writes
-
-
 def file_rate(body):
     """nginx alone, with one allocation as a file: the most that anything behind it could reach."""
     with tempfile.TemporaryDirectory(prefix="allocd-bench-") as home:
@@ -162,6 +84,7 @@ def reads(contest, stubs):
     race("get, cold cache", 1, ids, order="never twice")
     ours.drive(ids, seconds=8, order="in turn")
     race("get, random ids", 3, ids)
+    race("get with index=1", 3, [f"{path}?index=1" for path in ids])
     race("get, one connection", 1, ids, connections=1)
     ours.drive(ids, seconds=8, order="in turn", gzip=True)
     race("get with gzip", 10, ids, gzip=True)
@@ -170,10 +93,15 @@ def reads(contest, stubs):
     ours.drive(prefixes, seconds=8, order="in turn")
     race("prefix", 1, prefixes)
     race("first page of 100", 3, [FIRST_PAGE])
+    race("first page with index=1", 4, [f"{FIRST_PAGE}&index=1"])
+    race("a job's allocations, random jobs", 2, OF_JOB)
+    services = [f"{path}/services" for path in ids]
+    ours.drive(services, seconds=4, order="in turn")
+    race("an allocation's services", 1, services)
     race("pages from random deep tokens", 20, deep_pages(stubs))
     race("JobID filter, random jobs", 50, BY_JOB, seconds=4)
     race("whole list, 2 connections", 4, ["/v1/allocations"], connections=2)
-    contest.cost("memory after these reads (PSS)", 1, "MB", Server.pss_mb)
+    contest.cost("memory after these reads (PSS)", 2, "MB", Server.pss_mb)
 
 
 def writes(contest, stubs):
@@ -182,7 +110,11 @@ def writes(contest, stubs):
     contest.cost("1,000 filtered waiters, CPU a write", 20, "ms",
                  lambda server: cpu_ms_per_write(server, stubs, 100 if server is ours else 1))
     contest.cost("10,000 waiters, last answer", 3, "ms",
-                 lambda server: last_answer_ms(server, ids[0]))
+                 lambda server: last_answer_ms(server, ids[0], 10_000))
+    contest.cost("3,000 with a token each, last answer", 2, "ms", lambda server: last_answer_ms(
+        server, ids[1], 3000, [server.new_client_token() for _ in range(3000)]))
+    contest.cost("2,000 job watchers, CPU a stop", 5, "ms",
+                 lambda server: cpu_ms_per_followed_stop(server, stops))
     ours.drive(ids, seconds=8, order="in turn")
     beside = {"beside": lambda server: stopping(server, stops), "same": False}
     race("get beside 50 stops a second", 3, ids, **beside)

@@ -86,6 +86,7 @@ bool stubs_send(const List *list, const StubKey *keys, int64_t table_index, Frag
     }
     for (size_t i = 0; i < list->count; i++)
         reply_share(call->reply, stubs[i]);
+    reply_identify(call->reply, keys, list->count * sizeof *keys);
     reply_read_tables_at(call->reply, TOPIC_BIT(TOPIC_ALLOCS), table_index);
     return true;
 }

@@ -11,6 +11,11 @@ enum { POLL_MS = 1000, RETRY_MS = 200, SILENCE_MS = 3000 };
  * short burst is still answered at once, and a read at the barrier never waits for this. */
 enum { PACE_MS = 20, BURST = 5 };
 
+/* Most catch-ups find nothing. While no write is known of, they ask the second, which is cheaper.
+ */
+static const char what_changed[] = "SELECT * FROM api.changes_since($1)";
+static const char is_unchanged[] = "SELECT FROM api.counter WHERE last_index = $1";
+
 struct Listener {
     DbOptions database;
     ListenerCallbacks callbacks;
@@ -32,7 +37,9 @@ struct Listener {
     uv_poll_t *poll;  /* NULL unless connected */
     int64_t asked_at; /* 0 unless a question is out */
     int64_t answered_at;
+    const char *question; /* the last that was asked */
     bool ask_again;
+    bool expects_changes;
 };
 
 static void start_connecting(uv_timer_t *timer);
@@ -69,7 +76,10 @@ static void ask(Listener *listener)
     listener->asked_at = clock_steady();
     uv_timer_stop(&listener->pacing);
     listener->rounds++;
-    if (!db_send(listener->db, "api.changes_since", DB_ARGS(DB_INT(listener->seen)), &error))
+    listener->question =
+        listener->expects_changes || listener->seen < 0 ? what_changed : is_unchanged;
+    listener->expects_changes = false;
+    if (!db_send(listener->db, listener->question, DB_ARGS(DB_INT(listener->seen)), &error))
         start_over(listener, error->message);
 }
 
@@ -82,6 +92,13 @@ static void take_answer(Listener *listener, const Rows *rows)
     listener->asked_at = 0;
 
     const int64_t round = listener->rounds;
+    if (listener->question == is_unchanged) {
+        if (rows_count(rows))
+            listener->callbacks.on_caught_up(listener->callbacks.data, round, true);
+        else
+            listener->ask_again = listener->expects_changes = true;
+        return;
+    }
     g_autoptr(Changes) changes = changes_new(rows);
     if (changes->index < listener->highest) {
         start_over(listener, "the database's index has gone back");
@@ -160,6 +177,7 @@ static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
         start_over(listener, error ? error->message : uv_strerror(status));
         return;
     }
+    listener->expects_changes |= notified;
     if (rows)
         take_answer(listener, rows);
     if (listener->ask_again && listener->poll)
@@ -168,9 +186,11 @@ static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
         on_notified(listener);
 }
 
+/* Only the full question notices a restore. */
 static void on_tick(uv_timer_t *timer)
 {
     Listener *listener = timer->data;
+    listener->expects_changes = true;
     if (listener->asked_at && clock_steady() - listener->asked_at > listener->database.timeout)
         start_over(listener, "no answer in time");
     else
@@ -193,15 +213,25 @@ static bool skip_lost_indexes(Db *db, int64_t highest, GError **error)
     return true;
 }
 
+/* Preparing a statement would block the loop, so each is run once here. The counter's table has one
+ * live row, but may have many dead ones, which only its index skips. */
+static bool prepare_questions(Db *db, GError **error)
+{
+    if (!db_execute(db, "SET enable_seqscan = off", error))
+        return false;
+    g_autoptr(Rows) first = db_query(db, what_changed, DB_ARGS("-1"), error);
+    g_autoptr(Rows) second = first ? db_query(db, is_unchanged, DB_ARGS("-1"), error) : NULL;
+    return second != NULL;
+}
+
 /* Off the loop, since connecting blocks. */
 static void connect_and_listen(uv_work_t *work)
 {
     Listener *listener = work->data;
     listener->db = db_new(listener->database);
-    /* The last call prepares its statement, which would block the loop. */
     if (!db_execute(listener->db, "LISTEN allocd", &listener->failure) ||
         !skip_lost_indexes(listener->db, listener->highest, &listener->failure) ||
-        !db_perform(listener->db, "api.changes_since", DB_ARGS("-1"), &listener->failure))
+        !prepare_questions(listener->db, &listener->failure))
         g_clear_pointer(&listener->db, db_free);
 }
 

@@ -61,13 +61,27 @@ static void look_up(const ReadBarrier *barrier, const PendingRead *read)
     barrier->callbacks.on_hit(read->link.data, held, rights);
 }
 
+static void await_catch_up(ReadBarrier *barrier, PendingRead *read, bool has_result)
+{
+    read->has_result = has_result;
+    read->round = listener_catch_up(barrier->listener);
+    g_queue_push_tail_link(&barrier->waiting, &read->link);
+}
+
+void barrier_confirm(ReadBarrier *barrier, PendingRead *read)
+{
+    if (listener_is_hearing(barrier->listener))
+        await_catch_up(barrier, read, true);
+    else
+        barrier->callbacks.on_confirmed(read->link.data, false);
+}
+
 void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool needs_catch_up)
 {
     if (!listener_is_hearing(barrier->listener)) {
         miss(barrier, read, NULL, false);
     } else if (needs_catch_up && find_rights(barrier, read, &(Rights *){NULL})) {
-        read->round = listener_catch_up(barrier->listener);
-        g_queue_push_tail_link(&barrier->waiting, &read->link);
+        await_catch_up(barrier, read, false);
     } else {
         look_up(barrier, read);
     }
@@ -85,7 +99,9 @@ void barrier_lift(ReadBarrier *barrier, int64_t round, bool succeeded)
     barrier->ticks = 0;
     for (PendingRead *next; (next = first_waiting(barrier)) && next->round <= round;) {
         barrier_leave(barrier, next);
-        if (succeeded)
+        if (next->has_result)
+            barrier->callbacks.on_confirmed(next->link.data, succeeded);
+        else if (succeeded)
             look_up(barrier, next);
         else
             miss(barrier, next, NULL, false);

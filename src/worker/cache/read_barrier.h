@@ -15,6 +15,7 @@ typedef struct {
     const RequestPolicy *policy;
     GList link;
     int64_t round; /* the catch-up that it waits for; 0 unless it waits */
+    bool has_result;
 } PendingRead;
 
 /* Each read gets one of these, with its `link.data`, unless it leaves first. `rights` are its
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     void (*on_hit)(void *read, Reply *reply, Rights *rights);
     void (*on_miss)(void *read, Rights *rights, bool is_caught_up);
+    void (*on_confirmed)(void *read, bool succeeded); /* for barrier_confirm alone */
 } BarrierCallbacks;
 
 ReadBarrier *barrier_new(Cache *cache, Listener *listener, BarrierCallbacks callbacks);
@@ -30,6 +32,9 @@ void barrier_free(ReadBarrier *barrier);
 /* A read needs no catch-up if it is `stale`, or if it has been through one. A callback may come
  * before this returns. */
 void barrier_enter(ReadBarrier *barrier, PendingRead *read, bool needs_catch_up);
+
+/* Waits for a catch-up, and looks nothing up: the read has its result. */
+void barrier_confirm(ReadBarrier *barrier, PendingRead *read);
 
 /* Does nothing unless it waits. */
 void barrier_leave(ReadBarrier *barrier, PendingRead *read);

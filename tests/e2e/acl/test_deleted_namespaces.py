@@ -24,7 +24,7 @@ from private_schema.counter import STEP_ROWS
 from private_schema.ingest import drop, mirror_namespaces
 from replies import ids_of, names_of, ok, printed
 from sql_cookbook import as_reader
-from stack import ROOT
+from route_table import get_routes
 from streams import of_files
 
 PROD = "/v1/namespace/prod"
@@ -80,13 +80,8 @@ def plant(stack, node):
 
 
 def read_routes():
-    """The patterns in the route tables, so that a new route is walked without being listed here."""
-    text = "".join(path.read_text() for path in (ROOT / "src/api").rglob("*.c"))
-    text = text.replace('OF_ALLOC "', '"/v1/client/allocation/{id}/')
-    found = set(re.findall(r'\{\s*HTTP_GET[A-Z_ |]*,\s*"(/v1/[^"]*)"', text))
-    assert len(found) > 40
-    return sorted(each for each in found
-                  if not re.match("/v1/(internal|acl|event|operator|metrics)", each))
+    return [each for each in get_routes()
+            if not re.match("/v1/(internal|acl|event|operator|metrics)|/.well-known", each)]
 
 
 def every_read(old):

@@ -253,7 +253,8 @@ def test_waiters_hold_no_thread_or_connection_and_those_who_leave_are_forgotten(
 
 def test_a_client_that_stops_reading_delays_nobody(stack):
     record, = load(stack, [allocation(Extra="x" * 20_000_000)])
-    stalled = [Waiter(stack, f"/v1/allocation/{record['ID']}?version={n}", index=0) for n in range(10)]
+    stalled = [Waiter(stack, f"/v1/allocation/{record['ID']}?version={n}", index=0)
+               for n in range(10)]
     wait_until(lambda: all(waiter.has_answer() for waiter in stalled))
     assert ids_of(stack.get("/v1/allocations")) == [record["ID"]]
     assert stalled[0].answer().json() == record

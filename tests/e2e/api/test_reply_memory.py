@@ -26,8 +26,8 @@ def test_slow_readers_of_pretty_lists_share_their_rows(new_stack):
     stack = one_worker(new_stack, cache=24, beyond=8)
     expected = (json.dumps(ok(stack.get(LIST)).json(), indent=4) + "\n").encode()
     with ExitStack() as cleanup:
-        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?pretty&version={number}")))
-                   for number in range(4)]
+        readers = [cleanup.enter_context(closing(SlowReader(stack, f"{LIST}?pretty&version={n}")))
+                   for n in range(4)]
         packed = ok(stack.get(f"{LIST}?pretty", headers={"Accept-Encoding": "gzip"}))
         assert gzip.decompress(packed.body) == expected
         assert all(reader.rest() == expected for reader in readers)

@@ -168,7 +168,7 @@ Test(db, polling_gives_a_notification_that_came_with_a_result)
 {
     g_autoptr(Db) db = fixture_connect();
     fixture_execute(db, "LISTEN hint");
-    cr_assert(db_send(db, "pg_notify", DB_ARGS("hint", ""), NULL));
+    cr_assert(db_send(db, "SELECT pg_notify($1, $2)", DB_ARGS("hint", ""), NULL));
 
     g_autoptr(Rows) rows = NULL;
     bool notified = false;

@@ -294,6 +294,18 @@ Test(batcher, a_token_has_one_slow_read_in_the_lane_and_holds_up_no_other_token)
     EXPECT_TEXT(batch_sizes->str, "1 ");
 }
 
+Test(batcher, a_read_does_not_follow_a_shared_run_into_another_tokens_line)
+{
+    ask(&caught_up_read, "/slow1");
+    const Client *anns = ask(&caught_up_read, "/slow2");
+    const Client *bobs = ask_as("bob", &caught_up_read, "/slow2", false);
+    for (int i = 0; i < 2; i++)
+        fake_pool_end(fake_pool_start(&pool));
+    cr_expect(bobs->was_too_late && !anns->was_too_late);
+    fake_pool_drain(&pool);
+    cr_expect_not_null(anns->reply);
+}
+
 Test(batcher, a_queued_execution_is_cancelled_when_its_last_subscriber_leaves)
 {
     Client *first = ask(&plain_read, "/a"), *second = ask(&plain_read, "/a");
