@@ -15,7 +15,7 @@ CREATE TABLE state.unsettled_nodes (
 );
 CREATE INDEX unsettled_nodes_in_order ON state.unsettled_nodes (is_returning DESC, queued_index);
 
--- Jobs that have got an allocation back, and are to be evaluated once its node is ready.
+-- Jobs to evaluate once a node is ready again: they have got an allocation back, or were updated.
 CREATE TABLE state.returned_jobs (
     node_id       uuid NOT NULL REFERENCES state.nodes ON DELETE CASCADE,
     job_namespace text COLLATE "C" NOT NULL,
