@@ -26,6 +26,16 @@ static void watch(const Caller *caller, Topic topic, const char *key)
     g_ptr_array_add(caller->rights.topics, topic_format(topic, key));
 }
 
+static Rows *fetch_access_facts(const Call *call, const char *token, const Question *question,
+                                GError **error)
+{
+    const Digest digest = token ? digest_of(token, strlen(token)) : (Digest){""};
+    return db_call(call->db, "api.access_facts",
+                   DB_ARGS(token ? digest.hex : NULL, question->object_kind, question->object_id,
+                           DB_BOOL(question->with_namespaces)),
+                   error);
+}
+
 /* `claims` gets those of a workload's identity, if the token is one. */
 static Rows *fetch_facts(const Call *call, const char *token, const Question *question,
                          Json **claims, GError **error)
@@ -41,16 +51,12 @@ static Rows *fetch_facts(const Call *call, const char *token, const Question *qu
                     DB_BOOL(question->with_namespaces), question->object_kind, question->object_id),
             error);
     }
-    const Digest digest = token ? digest_of(token, strlen(token)) : (Digest){""};
-    return db_call(call->db, "api.access_facts",
-                   DB_ARGS(token ? digest.hex : NULL, question->object_kind, question->object_id,
-                           DB_BOOL(question->with_namespaces)),
-                   error);
+    return fetch_access_facts(call, token, question, error);
 }
 
 Rows *caller_ask(const Call *call, const Question *question, GError **error)
 {
-    return fetch_facts(call, NULL, question, NULL, error);
+    return fetch_access_facts(call, NULL, question, error);
 }
 
 /* A digest of the key and of one more thing that replies rest on. */
