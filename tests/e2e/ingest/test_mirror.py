@@ -152,9 +152,13 @@ def test_converges_after_a_kill_and_a_burst_past_the_event_buffer(stack, real, m
     for number in range(120):
         real.register("burst", count=0, meta={"number": str(number)})
 
-    with closing(open_stream(real, "/v1/event/stream?index=1")) as stream:
-        oldest = next(batch for line in stream if (batch := json.loads(line)))
-    assert oldest["Index"] > real.allocs(ended["JobID"])[0]["ModifyIndex"]
+    def oldest_batch():
+        """None if Nomad, which is still writing, drops it from its buffer meanwhile."""
+        with closing(open_stream(real, "/v1/event/stream?index=1")) as stream:
+            line = next(each for each in stream if each.strip() != b"{}")
+        return None if line.startswith(b"event dropped") else json.loads(line)
+
+    assert wait_until(oldest_batch)["Index"] > real.allocs(ended["JobID"])[0]["ModifyIndex"]
     assert reads(stack) != reads(real)
     new_mirror()
     await_equal(stack, real)
