@@ -285,6 +285,18 @@ def test_nginx_gives_its_own_errors_in_plain_text(stack, start, status, phrase):
     assert phrase in body
 
 
+def test_a_refusal_reaches_a_client_that_is_still_sending(stack):
+    with closing(socket.create_connection(("127.0.0.1", stack.port), timeout=30)) as link:
+        link.sendall(b"GET /%zz HTTP/1.1\r\n")
+        reply = link.makefile(newline="")
+        assert reply.readline().startswith("HTTP/1.1 400 ")
+        assert "malformed" in reply.read()
+
+        # After a reset, which loopback delivers within the call that causes it, these would fail.
+        link.sendall(b"Host: x\r\n")
+        link.sendall(b"\r\n")
+
+
 def test_an_unreachable_worker_is_a_plain_503(fresh_stack):
     (fresh_stack.runtime_directory / "fastcgi.sock").unlink()
 
