@@ -252,13 +252,13 @@ COMMENT ON FUNCTION state.parts_at IS
     'SQL for the parts at these paths, of an allocation''s row or else of `document`, as '
     'src/model/filter/projection.h reads them. The query must get the paths as the named parameter.';
 
--- The answer is one row, since a row costs more to send than its parts do to find. The parts are
--- taken in the innermost query, so that a plan with a sort does not sort whole documents.
+-- The answer is one row, since a row costs more to send than its parts do to find. They are named
+-- in the innermost ORDER BY, or a plan with a sort would sort whole documents and take them after.
 CREATE FUNCTION api.alloc_scan(r api.list_range, namespaces text[], condition jsonb,
                                most_rows integer, alloc_paths jsonb, job_paths jsonb,
                                OUT index bigint, OUT keys text, OUT last_index bigint,
                                OUT alloc_parts text, OUT job_parts text)
-LANGUAGE plpgsql STABLE SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET jit = off SET random_page_cost = 1.1 AS $$
 BEGIN
     index := state.table_index('allocs');
     EXECUTE format($query$
@@ -275,7 +275,7 @@ BEGIN
                   FROM (SELECT create_index, id, stub_digest, job_copy, %s AS parts
                           FROM %s
                          WHERE state.in_range($1, $2, namespace, create_index, id) AND %s
-                         ORDER BY %s LIMIT $4) AS a) AS scanned
+                         ORDER BY %s, parts LIMIT $4) AS a) AS scanned
     $query$, state.parts_at(job_paths, '$6', false), state.parts_at(alloc_paths, '$5', true),
              state.range_source(r), state.alloc_condition(condition), state.range_order(r))
     INTO keys, last_index, alloc_parts, job_parts
