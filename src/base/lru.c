@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+enum { MOST_IDLE_AT_ONCE = 4096 };
+
 struct Lru {
     const LruType *type;
     void *data;
@@ -49,16 +51,22 @@ void *lru_find(Lru *lru, const void *wanted)
     return entry;
 }
 
+static void pass_over_oldest(Lru *lru, int64_t now)
+{
+    LruEntry *oldest = lru->queue.tail->data;
+    oldest->was_used = false;
+    oldest->queued_at = now;
+    g_queue_push_head_link(&lru->queue, g_queue_pop_tail_link(&lru->queue));
+}
+
 static void make_room(Lru *lru, size_t cost)
 {
     while (lru->cost + cost > lru->most_cost && lru->queue.tail) {
         LruEntry *oldest = lru->queue.tail->data;
-        if (oldest->was_used) {
-            oldest->was_used = false;
-            g_queue_push_head_link(&lru->queue, g_queue_pop_tail_link(&lru->queue));
-        } else {
+        if (oldest->was_used)
+            pass_over_oldest(lru, clock_steady());
+        else
             drop(lru, oldest);
-        }
     }
 }
 
@@ -72,6 +80,7 @@ void lru_add(Lru *lru, void *entry)
     }
     make_room(lru, added->cost);
     added->was_used = false;
+    added->queued_at = clock_steady();
     added->link = (GList){.data = added};
     g_hash_table_add(lru->entries, added);
     g_queue_push_head_link(&lru->queue, &added->link);
@@ -91,6 +100,19 @@ void lru_remove_if(Lru *lru, bool (*should_go)(const void *entry))
         next = link->next;
         if (should_go(link->data))
             drop(lru, link->data);
+    }
+}
+
+void lru_remove_idle(Lru *lru, int64_t now, int64_t idle, bool (*may_go)(const void *entry))
+{
+    for (int seen = 0; seen < MOST_IDLE_AT_ONCE && lru->queue.tail; seen++) {
+        LruEntry *oldest = lru->queue.tail->data;
+        if (now - oldest->queued_at < idle)
+            return;
+        if (oldest->was_used || !may_go(oldest))
+            pass_over_oldest(lru, now);
+        else
+            drop(lru, oldest);
     }
 }
 

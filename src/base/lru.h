@@ -14,6 +14,7 @@ typedef struct {
     GList link; /* private */
     size_t cost;
     int64_t expires_at; /* by clock_now; 0 for never */
+    int64_t queued_at;  /* private */
     bool was_used;      /* private */
 } LruEntry;
 
@@ -40,6 +41,10 @@ void lru_add(Lru *lru, void *entry);
 /* Frees the entry with the key of `wanted`, if there is one. */
 void lru_remove(Lru *lru, const void *wanted);
 void lru_remove_if(Lru *lru, bool (*should_go)(const void *entry));
+
+/* Frees the entries that `may_go` and that nothing has found for one to two times `idle`. Call it
+ * often, with clock_steady as `now`: each call looks at a bounded number. */
+void lru_remove_idle(Lru *lru, int64_t now, int64_t idle, bool (*may_go)(const void *entry));
 
 /* Counts a cost that several entries share; a negative one gives it back. The next lru_add makes
  * room for it. `free` may call this, and no other function of the set. */

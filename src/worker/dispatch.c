@@ -439,6 +439,7 @@ static void on_tick(uv_timer_t *tick)
     if (listener_is_hearing(dispatcher->listener))
         wake_touched(dispatcher->to_retry, NULL);
     cache_sweep(dispatcher->cache);
+    cache_drop_idle(dispatcher->cache, clock_steady());
 }
 
 static void on_shortage(void *data)

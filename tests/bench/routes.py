@@ -132,8 +132,7 @@ def run(bench):
         ours = Server.of(stack)
         for number in range(JOBS):
             ours.call("/v1/jobs", {"Job": job(number, fleet.nodes[number % NODES].id)})
-        wait_until(lambda: fleet.count_heard("running") + fleet.count_heard("healthy") >= COUNT,
-                   timeout=300)
+        wait_until(lambda: fleet.count_heard("healthy") >= COUNT, timeout=300)
         stack.sql("VACUUM ANALYZE")
         with bench.nomad() as nomad:
             race_routes(bench, [ours, Server(*nomad, bench.nomad_pid)])

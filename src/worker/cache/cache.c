@@ -1,5 +1,6 @@
 #include "worker/cache/cache.h"
 
+#include "base/clock.h"
 #include "base/lru.h"
 #include "base/metrics.h"
 #include "http/reply_memory.h"
@@ -12,6 +13,9 @@ enum { ENTRY_OVERHEAD = 640, TOPIC_OVERHEAD = 256 };
 
 /* A chunk of at least this size counts once, however many replies share it. */
 enum { LARGE_CHUNK = 2048 };
+
+/* A reply that is asked for less often costs more memory than making it again costs time. */
+#define IDLE_TIME MINUTE
 
 /* Either a reply, under its cache_key, or the rights of a token. */
 typedef struct {
@@ -210,4 +214,15 @@ static bool has_no_sender(const void *entry)
 void cache_sweep(Cache *cache)
 {
     lru_remove_if(cache->oversized, has_no_sender);
+}
+
+/* Rights stay: when many waiters wake together, they share a run only if theirs are known. */
+static bool holds_reply(const void *entry)
+{
+    return ((const Entry *)entry)->is_reply;
+}
+
+void cache_drop_idle(Cache *cache, int64_t now)
+{
+    lru_remove_idle(cache->kept, now, IDLE_TIME, holds_reply);
 }

@@ -1,5 +1,5 @@
 /* The rights of tokens, and finished replies by rights and meaning, within one bound in bytes. An
- * entry lasts until one of its topics changes, or it is the least recently used. On the loop.
+ * entry lasts until one of its topics changes, or it goes unused. On the loop.
  *
  * What is added must be as new as every change that the cache has been told of. */
 #pragma once
@@ -35,3 +35,7 @@ int64_t cache_index_of(const Cache *cache, const Reply *reply);
 /* A reply that is too large to keep stays only while it is being sent. This drops those that are
  * not. */
 void cache_sweep(Cache *cache);
+
+/* Drops the replies that nobody has asked for in a minute or two. Call it several times a second,
+ * with clock_steady. */
+void cache_drop_idle(Cache *cache, int64_t now);

@@ -67,6 +67,25 @@ Test(cache, a_change_to_everything_evicts_everything)
     cr_expect_null(cache_find_rights(cache, NULL));
 }
 
+Test(cache, a_reply_that_nobody_asks_for_is_dropped_and_rights_stay)
+{
+    add_reply("idle", 10);
+    add_reply("asked for", 10);
+    add_rights("ann", 0);
+    const int64_t start = clock_steady();
+    cache_drop_idle(cache, start + 50 * SECOND);
+    cr_expect_not_null(cache_find_reply(cache, "asked for"));
+
+    cache_drop_idle(cache, start + 70 * SECOND);
+    cr_expect_null(cache_find_reply(cache, "idle"));
+    cr_expect_not_null(cache_find_reply(cache, "asked for"));
+
+    cache_drop_idle(cache, start + 140 * SECOND);
+    cache_drop_idle(cache, start + 210 * SECOND);
+    cr_expect_null(cache_find_reply(cache, "asked for"));
+    cr_expect_not_null(cache_find_rights(cache, "ann"));
+}
+
 Test(cache, the_least_recently_used_entry_makes_room)
 {
     add_reply("a", REPLY_BYTES);
