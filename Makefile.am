@@ -22,6 +22,7 @@ embedded =
 include src/base/local.mk
 include src/model/local.mk
 include src/http/local.mk
+include src/nomad/local.mk
 include src/db/local.mk
 include src/app/local.mk
 include src/worker/local.mk

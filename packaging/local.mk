@@ -9,16 +9,17 @@ sysusers_DATA = packaging/systemd/allocd.conf
 # include against its own directory, so those get their full paths.
 relocate = $(SED) -E \
 	-e 's|/usr/bin/allocd|$(bindir)/allocd|; s|/etc/allocd|$(pkgsysconfdir)|' \
-	-e 's|^( *include )([a-z]+-tls)\*?\.conf;|\1$(pkgsysconfdir)/nginx/\2.conf;|' \
+	-e 's|^( *include )([a-z]+-[a-z]+)\*?\.conf;|\1$(pkgsysconfdir)/nginx/\2.conf;|' \
 	-e 's|^( *include )([a-z]+\.conf;)|\1$(pkgdatadir)/nginx/\2|'
 
 units = allocd.socket allocd-worker@.service allocd-agent.service allocd-mirror.service \
 	allocd-errorlog.socket allocd-errorlog.service
 doc_folders = docs/using docs/operating docs/developing
-site_files = nginx/http.conf nginx/node.conf nginx/site.conf
+site_files = nginx/http.conf nginx/node.conf nginx/nomad.conf nginx/site.conf
 
 # The operator edits these, so one that exists is neither replaced nor, once changed, removed.
-configuration = packaging/allocd.conf nginx/server.conf nginx/node-tls.conf nginx/nomad-tls.conf
+configuration = packaging/allocd.conf nginx/server.conf nginx/node-tls.conf nginx/nomad-tls.conf \
+	nginx/nomad-limits.conf
 
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(unitdir)' '$(DESTDIR)$(pkgdatadir)/nginx' \

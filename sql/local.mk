@@ -21,7 +21,8 @@ embedded += \
 	sql/migrations/0020_job_removal.sql \
 	sql/migrations/0021_node_steps.sql \
 	sql/migrations/0022_import_steps.sql \
-	sql/migrations/0023_job_templates.sql
+	sql/migrations/0023_job_templates.sql \
+	sql/migrations/0024_mirror.sql
 
 # In the order in which they load.
 embedded += \
@@ -85,7 +86,13 @@ embedded += \
 	sql/history/state_repair.sql \
 	sql/history/event_stream.sql \
 	sql/history/retention.sql \
-	sql/ingest/mirror.sql \
+	sql/mirror/claim.sql \
+	sql/mirror/progress.sql \
+	sql/mirror/gaps.sql \
+	sql/mirror/namespaces.sql \
+	sql/mirror/events.sql \
+	sql/mirror/records.sql \
+	sql/mirror/reads.sql \
 	sql/ops/metrics.sql \
 	sql/acl/deleted_namespaces.sql \
 	sql/public/views.sql \

@@ -24,7 +24,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     slot integer;
 BEGIN
-    IF NOT allowed AND NOT entry ? 'AccessorID' THEN
+    IF allowed IS NOT TRUE AND NOT entry ? 'AccessorID' THEN
         slot := nextval('state.audit_ring');
         DELETE FROM state.audit WHERE ring_slot = slot;
     END IF;
@@ -55,6 +55,17 @@ BEGIN
     UPDATE state.audit SET outcome = left(result, 512)
      WHERE id = row_id AND outcome IN ('forwarded', 'awaiting its token');
 END $$;
+
+CREATE FUNCTION state.note_nomads_answers(statuses jsonb) RETURNS void LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE state.audit
+       SET allowed = value::integer < 300, outcome = format('Nomad answered %s', value),
+           ring_slot = CASE WHEN value::integer >= 300 THEN ring_slot END
+      FROM jsonb_each(statuses) WHERE id = key::bigint AND allowed IS NULL;
+END $$;
+COMMENT ON FUNCTION state.note_nomads_answers IS
+    'Concludes the rows of forwarded requests. `statuses` has Nomad''s, by the id of the row.';
 
 CREATE FUNCTION state.prune_audit(cutoff timestamptz, OUT deleted integer) LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off AS $$

@@ -29,7 +29,10 @@ END $$;
 CREATE FUNCTION api.namespace_get(wanted text, OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    SELECT n.modify_index, state.namespace_json(n) INTO index, body
+    SELECT coalesce((n.document#>'{Verbatim,ModifyIndex}')::bigint,
+                    least(n.modify_index, state.table_index('namespaces'))),
+           state.namespace_json(n)
+      INTO index, body
       FROM state.namespaces AS n
      WHERE n.name = wanted;
     index := coalesce(index, state.table_index('namespaces'));

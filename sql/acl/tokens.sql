@@ -145,3 +145,8 @@ CREATE OR REPLACE FUNCTION allocd.reset_acl_bootstrap() RETURNS void
 LANGUAGE sql AS $$ DELETE FROM state.bootstrap $$;
 COMMENT ON FUNCTION allocd.reset_acl_bootstrap IS
     'Lets `nomad acl bootstrap` run once more, for when every management token is lost.';
+
+CREATE FUNCTION api.token_is_ours(digest text, OUT ours boolean) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    ours := EXISTS (SELECT FROM state.tokens WHERE secret_digest = decode(digest, 'hex'));
+END $$;

@@ -20,7 +20,9 @@ BEGIN
 END $$;
 
 CREATE FUNCTION state.is_of_purged_job(a state.allocs) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT state.is_own(a) AND state.job_create_index(a.namespace, a.job_id) > a.create_index IS TRUE
+    SELECT CASE WHEN state.is_own(a) THEN state.job_create_index(a.namespace, a.job_id)
+                WHEN state.is_mirror() THEN state.mirrored_job_index(a.namespace, a.job_id)
+           END > a.create_index IS TRUE
 $$;
 COMMENT ON FUNCTION state.is_of_purged_job IS 'Whether its job was purged, and another has the id now.';
 

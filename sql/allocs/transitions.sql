@@ -98,6 +98,10 @@ RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     made uuid;
 BEGIN
+    IF state.is_mirror() THEN
+        PERFORM state.fail(409, 'this database mirrors Nomad, and only Nomad can stop an allocation: '
+                                'use `nomad alloc stop`');
+    END IF;
     SELECT eval_id INTO made FROM state.stop_allocs(jsonb_build_array(jsonb_build_object(
         'Action', 'stop', 'AllocID', id, 'Source', 'sql:' || session_user,
         'Namespace', (SELECT namespace FROM state.allocs AS a WHERE a.id = stop_allocation.id),

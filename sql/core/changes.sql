@@ -4,11 +4,13 @@
 CREATE FUNCTION state.table_index(table_name text) RETURNS bigint LANGUAGE plpgsql STABLE
 SET enable_seqscan = off AS $$
 BEGIN
-    RETURN (SELECT last_index FROM state.table_indexes WHERE name = table_name
-             ORDER BY last_index DESC LIMIT 1);
+    RETURN coalesce((SELECT greatest(index, 0) FROM state.mirror_tables WHERE name = table_name),
+                    (SELECT last_index FROM state.table_indexes WHERE name = table_name
+                      ORDER BY last_index DESC LIMIT 1));
 END $$;
 COMMENT ON FUNCTION state.table_index IS
-    'The index of the last write to a table. Like the counter, it is read from the top of its key.';
+    'The index of the last write to a table. Like the counter, it is read from the top of its key. '
+    'In a mirror it is Nomad''s, for the tables that are copied.';
 
 CREATE FUNCTION state.log_change(table_name text, topics text[]) RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off AS $$

@@ -45,6 +45,19 @@ LANGUAGE sql IMMUTABLE AS $$
                             AND rpad(replace(prefix, '-', ''), 32, 'f')::uuid END
 $$;
 
+CREATE FUNCTION state.as_id_prefix(prefix text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    digits text := lower(replace(prefix, '-', ''));
+BEGIN
+    IF digits !~ '^([0-9a-f]{2}){0,16}$' THEN
+        PERFORM state.fail(400, 'prefix must be an even number of hexadecimal digits');
+    END IF;
+    RETURN concat_ws('-', substr(digits, 1, 8), nullif(substr(digits, 9, 4), ''),
+                     nullif(substr(digits, 13, 4), ''), nullif(substr(digits, 17, 4), ''),
+                     nullif(substr(digits, 21), ''));
+END $$;
+COMMENT ON FUNCTION state.as_id_prefix IS 'The prefix as the text of an id begins, with its hyphens.';
+
 CREATE FUNCTION api.search(namespaces text[], prefix text, context text, with_nodes boolean,
                            OUT index bigint, OUT body json)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$

@@ -6,7 +6,7 @@
 --   * A whole table. Its name is the table's, and it is logged with every other topic of that table.
 --   * A part of a table. `key` is an expression over the table's columns, and the table's triggers
 --     log '<name>/<key>' for each row that is written, with both its old and its new values.
---     Where the key is NULL they log nothing.
+--     Where the key is NULL they log nothing. api.mirror_store logs them for mirrored records.
 --   * An event that no trigger sees. It has no key, and a function logs it with state.log_topic.
 --
 -- Each table also has a wildcard, '<table>/*', which stands for all of its topics.
@@ -24,6 +24,11 @@ LANGUAGE sql IMMUTABLE AS $$
                CASE WHEN TG_OP = 'DELETE' OR written_index = state.write_index()
                          AND document->'AllocModifyIndex' = to_jsonb(modify_index) THEN node_id END$key$),
            ('collected',           'allocs',       NULL), -- a row left state.collected_allocs, or moved
+
+           ('deployments',           'deployments', NULL), -- only a mirror has these
+           ('deployment',            'deployments', 'id'),
+           ('deployments/namespace', 'deployments', 'nomad_namespace'),
+           ('deployments/job',       'deployments', 'job_id'),
 
            ('evals',               'evals',        NULL),
            ('eval',                'evals',        'id'),
@@ -62,5 +67,6 @@ LANGUAGE sql IMMUTABLE AS $$
            ('variable',            'variables',    'namespace || ''/'' || path'),
            ('variables/namespace', 'variables',    'namespace'),
 
-           ('mirror',              'mirror',       NULL) -- it began, or follows another Nomad
+           ('events',              'events',       NULL), -- a mirror has stored some of Nomad's
+           ('mirror',              'mirror',       NULL)  -- what api.mirror_state gives has changed
 $$;

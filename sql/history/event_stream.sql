@@ -55,6 +55,12 @@ COMMENT ON FUNCTION api.events_start IS
     'The cursor from which a subscriber gets the events of `from_index` on; for 0, only new ones. '
     'A cursor is the id of a state, or of the last one that retention has passed.';
 
+CREATE FUNCTION state.event_text(alloc uuid, job text, deployment text, namespace text, index bigint,
+                                 type text, payload text) RETURNS text LANGUAGE sql STABLE
+RETURN format('{"FilterKeys":[%s,%s],"Index":%s,"Key":"%s","Namespace":%s,"Payload":{"Allocation":',
+              to_json(job), to_json(deployment), index, alloc, to_json(namespace))
+       || payload || format('},"Topic":"Allocation","Type":"%s"}', type);
+
 CREATE FUNCTION api.events_after(after bigint, from_index bigint, namespaces text[], keys text[],
                                  most_rows integer)
 RETURNS TABLE (cursor bigint, index bigint, event text) LANGUAGE plpgsql STABLE
@@ -72,12 +78,10 @@ BEGIN
            CASE WHEN s.index >= from_index AND state.in_namespaces(namespaces, s.namespace)
                      AND (keys IS NULL OR keys && ARRAY[s.alloc_id::text, s.job_id COLLATE "default",
                                                         nullif(s.deployment_id, '')])
-                THEN format('{"FilterKeys":[%s,%s],"Index":%s,"Key":"%s","Namespace":%s,'
-                            '"Payload":{"Allocation":', to_json(s.job_id), to_json(s.deployment_id),
-                            s.index, s.alloc_id, to_json(s.namespace))
-                     || CASE WHEN s.is_keyframe THEN state.whole_text(s.document, s.details, s.task_states)
-                             ELSE state.whole_state(s.alloc_id, s.id) END
-                     || format('},"Topic":"Allocation","Type":"%s"}', s.event) END
+                THEN state.event_text(
+                         s.alloc_id, s.job_id, s.deployment_id, s.namespace, s.index, s.event::text,
+                         CASE WHEN s.is_keyframe THEN state.whole_text(s.document, s.details, s.task_states)
+                              ELSE state.whole_state(s.alloc_id, s.id) END) END
       FROM (SELECT * FROM state.alloc_states WHERE id > after ORDER BY id LIMIT most_rows) AS s
      ORDER BY s.id;
 END $$;

@@ -2,8 +2,8 @@
 -- allow.
 --
 -- States and task events are pruned by moving state.history_horizon, which every reader obeys. They
--- leave the disk with their partition (partitions.sql). Collected allocations and audit rows are
--- deleted.
+-- leave the disk with their partition (partitions.sql). Collected allocations, audit rows, and a
+-- mirror's events and versions of jobs are deleted.
 
 CREATE FUNCTION api.settings_claim(own jsonb) RETURNS TABLE (setting text, longest bigint)
 LANGUAGE plpgsql AS $$
@@ -66,6 +66,7 @@ DECLARE
     hidden record;
     expired record;
     goes_back boolean;
+    last_event bigint := state.last_expired_event(cutoff);
 BEGIN
     IF NOT pg_try_advisory_xact_lock('state.alloc_history'::regclass::integer, 0) THEN
         more := false;
@@ -95,9 +96,10 @@ BEGIN
              ORDER BY collected_at LIMIT state.step_rows()) AS oldest;
 
     -- All of the above was read without the counter, which comes before any row.
-    IF expired.count > 0 OR hidden.count > 0 OR goes_back THEN
+    IF expired.count > 0 OR hidden.count > 0 OR goes_back OR last_event IS NOT NULL THEN
         PERFORM state.begin_step();
         PERFORM state.log_topic('history');
+        PERFORM state.forget_events(last_event);
     END IF;
     UPDATE state.history_horizon
        SET id = greatest(id, passed.id, hidden.id, expired.id),
@@ -110,8 +112,8 @@ BEGIN
     states := hidden.count + collected_allocs;
     audit_rows := state.prune_audit(cutoff);
 
-    more := reached < cutoff OR state.prune_batch() IN (passed.count, audit_rows)
-            OR expired.count = state.step_rows();
+    more := state.prune_batch() IN (state.prune_job_versions(cutoff), passed.count, audit_rows)
+            OR reached < cutoff OR last_event IS NOT NULL OR expired.count = state.step_rows();
     PERFORM state.commit_upkeep_locally();
 END $$;
 COMMENT ON FUNCTION api.history_prune IS

@@ -1,11 +1,23 @@
 -- Adding up the workers' metrics and printing them in Prometheus's text format, and the probes of a
 -- worker's health.
 
-CREATE FUNCTION api.metrics_add(reporter uuid, gained jsonb, readings jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION state.add_to_counters(gained jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO state.counters AS c SELECT key, value::numeric FROM jsonb_each(gained) ORDER BY key
         ON CONFLICT (series) DO UPDATE SET value = c.value + excluded.value WHERE excluded.value <> 0;
+END $$;
+
+CREATE FUNCTION api.forwarded(gained jsonb, statuses jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM state.add_to_counters(gained);
+    PERFORM state.note_nomads_answers(statuses);
+END $$;
+COMMENT ON FUNCTION api.forwarded IS 'Records what nginx has told of the requests that went to Nomad.';
+
+CREATE FUNCTION api.metrics_add(reporter uuid, gained jsonb, readings jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM state.add_to_counters(gained);
     DELETE FROM state.gauges WHERE at < now() - interval '15 s';
     INSERT INTO state.gauges VALUES (reporter, now(), readings)
         ON CONFLICT (worker) DO UPDATE SET at = excluded.at, series = excluded.series;
@@ -27,6 +39,8 @@ CREATE FUNCTION state.metric_series() RETURNS TABLE (series text, value numeric)
      UNION ALL
     SELECT 'allocd_mirror_lag_seconds', extract(epoch FROM clock_timestamp() - contact_at) FROM state.mirror
      UNION ALL
+    SELECT 'allocd_history_gaps_total', (SELECT count(*) FROM state.history_gaps) FROM state.mirror
+     UNION ALL
     SELECT 'allocd_identity_nearest_expiry_seconds', round((min(expires_at) - state.now_ns()) / 1e9, 3)
       FROM state.identity_expiries HAVING count(*) > 0
 $$;
@@ -35,6 +49,7 @@ CREATE FUNCTION api.metrics_text(OUT body text) LANGUAGE sql AS $$
     SELECT string_agg(format(E'# HELP %1$s %2$s\n# TYPE %1$s %3$s\n%4$s', family, help, kind, lines), '')
       FROM (VALUES
         ('allocd_requests_total', 'counter', 'Requests answered, by route and class of status.'),
+        ('allocd_forwarded_total', 'counter', 'Those of the requests that went to a mirrored Nomad.'),
         ('allocd_request_seconds', 'histogram', 'Time to answer a request that did not wait.'),
         ('allocd_database_call_seconds', 'histogram', 'Time that a call to the database took.'),
         ('allocd_cache_hits_total', 'counter', 'Reads answered from the cache.'),
@@ -48,6 +63,7 @@ CREATE FUNCTION api.metrics_text(OUT body text) LANGUAGE sql AS $$
         ('allocd_signature_checks_total', 'counter', 'Signatures of workload identities checked.'),
         ('allocd_identity_nearest_expiry_seconds', 'gauge', 'Time until a live identity expires.'),
         ('allocd_mirror_lag_seconds', 'gauge', 'Time since the mirror was known to be up to date.'),
+        ('allocd_history_gaps_total', 'counter', 'Spans in which the mirror may have missed states.'),
         ('allocd_notification_queue_ratio', 'gauge', 'How full the queue behind NOTIFY is.')
       ) AS known (family, kind, help)
       JOIN (SELECT regexp_replace(split_part(series, '{', 1), '_(bucket|sum|count)$', '') AS family,

@@ -54,5 +54,6 @@ GRANT EXECUTE ON FUNCTION state.to_timestamp, state.parse_time, state.client_sta
 
 GRANT USAGE ON SCHEMA allocd TO allocd_reader;
 GRANT SELECT ON allocd.allocations, allocd.allocation_history, allocd.task_states, allocd.task_events,
-                allocd.services, allocd.nodes, allocd.audit TO allocd_reader;
+                allocd.services, allocd.nodes, allocd.audit, allocd.job_versions, allocd.history_gaps
+   TO allocd_reader;
 GRANT EXECUTE ON FUNCTION allocd.allocations_at TO allocd_reader;

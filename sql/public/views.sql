@@ -42,6 +42,7 @@ SELECT id, at, accessor_id, token_name, source, action, split_part(namespace, '~
 
 COMMENT ON VIEW allocd.audit IS
     'Each stop, restart, signal, gc, exec and snapshot, allowed or refused.';
+COMMENT ON COLUMN allocd.audit.allowed IS 'NULL if it went to a mirrored Nomad, whose answer is unknown.';
 COMMENT ON COLUMN allocd.audit.source IS 'The client''s address, or the role that called from SQL.';
 COMMENT ON COLUMN allocd.audit.detail IS 'The command of an exec, or the name of a signal.';
 
@@ -99,7 +100,32 @@ SELECT id, document->>'Name' AS name, status, document->>'Datacenter' AS datacen
        (document#>>'{NodeResources,Cpu,CpuShares}')::bigint AS cpu_mhz,
        (document#>>'{NodeResources,Memory,MemoryMB}')::bigint AS memory_mb,
        to_timestamp((document->>'StatusUpdatedAt')::bigint) AS status_changed_at
-  FROM state.nodes;
+  FROM (SELECT id, status, document FROM state.nodes
+         UNION ALL
+        SELECT id::uuid, document->>'Status', document FROM state.mirrored_records
+         WHERE kind = 'nodes') AS n;
 
-COMMENT ON VIEW allocd.nodes IS 'The nodes of allocd''s own agents. A mirror has none.';
-COMMENT ON COLUMN allocd.nodes.status IS 'ready or down.';
+COMMENT ON VIEW allocd.nodes IS 'The nodes of allocd''s own agents, or those of the mirrored Nomad.';
+COMMENT ON COLUMN allocd.nodes.status IS 'ready or down; in a mirror, any of Nomad''s.';
+
+CREATE OR REPLACE VIEW allocd.job_versions AS
+SELECT nomad_namespace AS namespace, job_id, version,
+       state.to_timestamp((document->>'SubmitTime')::bigint) AS submitted_at, replaced_at, create_index,
+       document AS job
+  FROM state.mirrored_job_versions;
+
+COMMENT ON VIEW allocd.job_versions IS 'Each version of a job that the mirror has seen.';
+COMMENT ON COLUMN allocd.job_versions.replaced_at IS
+    'When the mirror saw it replaced or gone; NULL for the present one.';
+COMMENT ON COLUMN allocd.job_versions.create_index IS
+    'Tells a job from a purged one that had its id.';
+
+CREATE OR REPLACE VIEW allocd.history_gaps AS
+SELECT id, started_at, ended_at, after_index, last_index, nomad_namespace AS namespace, cause
+  FROM state.history_gaps;
+
+COMMENT ON VIEW allocd.history_gaps IS 'The spans in which the mirror may have missed states.';
+COMMENT ON COLUMN allocd.history_gaps.ended_at IS 'infinity while it lasts.';
+COMMENT ON COLUMN allocd.history_gaps.after_index IS
+    'The span in Nomad''s indexes: after this one, and up to last_index.';
+COMMENT ON COLUMN allocd.history_gaps.namespace IS 'NULL for all.';

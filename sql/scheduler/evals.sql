@@ -26,11 +26,12 @@ RETURN (SELECT jsonb_object_agg(key, coalesce(eval->key, value))
                             "Status": "", "StatusDescription": "", "TriggeredBy": "", "Type": "",
                             "WaitUntil": null}'));
 
-CREATE FUNCTION state.related_evals(origin state.evals) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION state.related_evals(origin jsonb, in_namespace text, is_mirrored boolean)
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     most CONSTANT integer := 250;
-    reached jsonb[] := ARRAY[origin.document];
-    seen text[] := ARRAY[origin.id::text];
+    reached jsonb[] := ARRAY[origin];
+    seen text[] := ARRAY[origin->>'ID'];
     place integer := 1;
     link text;
 BEGIN
@@ -39,8 +40,12 @@ BEGIN
                                     reached[place]->>'BlockedEval'] LOOP
             CONTINUE WHEN coalesce(link, '') = '' OR link = ANY (seen);
             seen := seen || link;
-            reached := reached || ARRAY(SELECT state.eval_stub(document) FROM state.evals
-                                         WHERE id = link::uuid AND namespace = origin.namespace);
+            reached := reached || ARRAY(
+                SELECT state.eval_stub(document) FROM state.evals
+                 WHERE NOT is_mirrored AND id = link::uuid AND namespace = in_namespace
+                 UNION ALL
+                SELECT state.eval_stub(document) FROM state.mirrored_records
+                 WHERE is_mirrored AND (kind, id, nomad_namespace) = ('evals', link, in_namespace));
         END LOOP;
         place := place + 1;
     END LOOP;
@@ -60,7 +65,7 @@ BEGIN
     missing_index := state.table_index('evals');
     SELECT * INTO eval FROM state.evals WHERE id = eval_id AND namespace = in_namespace;
     IF FOUND AND with_related THEN
-        related := state.related_evals(eval);
+        related := state.related_evals(eval.document, eval.namespace, false);
     END IF;
     index := eval.modify_index;
     written_index := eval.modify_index;

@@ -36,6 +36,8 @@ typedef struct {
     DeferredCheck deferred; /* what the handler has yet to check */
     int64_t as_of;          /* the index at which authorize() found something not to exist; or 0 */
 
+    TopicSet further_tables; /* of a mirror: that it must hold too, though they may lag a moment */
+
     AuditEntry audit; /* what the handler has noted so far; see auth/audit.h */
     bool is_audited;  /* its row is written */
 } Call;

@@ -12,12 +12,12 @@ liballocd_a_SOURCES += \
 	src/api/auth/need.h \
 	src/api/auth/nomad_tokens.c \
 	src/api/auth/nomad_tokens.h \
-	src/api/background/collection.c \
-	src/api/background/collection.h \
 	src/api/background/attempt.c \
 	src/api/background/attempt.h \
 	src/api/background/claim.c \
 	src/api/background/claim.h \
+	src/api/background/collection.c \
+	src/api/background/collection.h \
 	src/api/background/maintenance.c \
 	src/api/background/maintenance.h \
 	src/api/background/metrics_report.c \
@@ -68,6 +68,8 @@ liballocd_a_SOURCES += \
 	src/api/routes/job_reads.c \
 	src/api/routes/job_writes.c \
 	src/api/routes/keyring.c \
+	src/api/routes/mirror/events.c \
+	src/api/routes/mirror/records.c \
 	src/api/routes/monitoring.c \
 	src/api/routes/namespaces.c \
 	src/api/routes/nodes.c \
@@ -86,8 +88,12 @@ liballocd_a_SOURCES += \
 	src/api/store/alloc_order.h \
 	src/api/store/alloc_scan.c \
 	src/api/store/alloc_scan.h \
+	src/api/store/coverage.c \
+	src/api/store/coverage.h \
 	src/api/store/document.c \
 	src/api/store/document.h \
+	src/api/store/event_stream.c \
+	src/api/store/event_stream.h \
 	src/api/store/fragment_cache.c \
 	src/api/store/fragment_cache.h \
 	src/api/store/lookup.c \

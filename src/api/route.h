@@ -5,6 +5,7 @@
 /* What becomes of a route in a database that mirrors Nomad. */
 typedef enum {
     MIRROR_FORWARDS,
+    MIRROR_COPIES, /* the copy answers if it surely can, and otherwise Nomad */
     MIRROR_ANSWERS,
     MIRROR_ANSWERS_OWN_TOKENS, /* and forwards for Nomad's */
 } InMirror;
@@ -23,12 +24,12 @@ typedef struct {
      * watches, its path, `read_parameters` and the caller's Acl. Otherwise this says why it cannot.
      */
     const char *unshared;
-    bool is_personal; /* its answer also rests on which token asks */
 
     BatchHandler for_batch; /* in place of `handler` */
     bool takes_turns;       /* see RequestPolicy */
 
     InMirror in_mirror;
+    Topic rests_on; /* the table of Nomad's that a mirror reads for it, if any */
     bool (*is_held)(
         const Request *request); /* whether a mirror can answer this one; NULL for all */
 

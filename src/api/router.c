@@ -7,6 +7,7 @@
 #include "api/proxy/to_nomad.h"
 #include "api/routes/tables.h"
 #include "api/routes/unsupported.h"
+#include "api/store/coverage.h"
 #include "base/text.h"
 #include "http/uri.h"
 #include "model/identity/signed_token.h"
@@ -54,28 +55,40 @@ static size_t precision(const char *pattern)
     return strchr(pattern, '{') ? strcspn(pattern, "{") + strlen(strchr(pattern, '}')) : SIZE_MAX;
 }
 
-static const Route *find_route(const Request *request, GError **error)
-{
-    if (!unsupported_check(request, error))
-        return NULL;
+typedef struct {
+    const Route *route; /* NULL if the best pattern is for other methods */
+    size_t precision;
+} Match;
 
-    const Route *found = NULL;
-    size_t matched = 0;
-    for (const Route *const *table = route_tables; *table; table++) {
-        for (const Route *route = *table; route->pattern; route++) {
+/* Of two that tie, the later wins. */
+static void search_tables(const Route *const *tables, const Request *request, Match *best)
+{
+    for (; *tables; tables++) {
+        for (const Route *route = *tables; route->pattern; route++) {
             if (!uri_match(request->path, route->pattern, NULL) ||
-                precision(route->pattern) < matched)
+                precision(route->pattern) < best->precision)
                 continue;
-            if (precision(route->pattern) > matched)
-                found = NULL;
-            matched = precision(route->pattern);
+            if (precision(route->pattern) > best->precision)
+                *best = (Match){NULL, precision(route->pattern)};
             if (route->methods & request->method)
-                found = route;
+                best->route = route;
         }
     }
-    if (found)
-        return found;
-    if (matched)
+}
+
+static const Route *find_route(const Request *request, bool is_mirror, GError **error)
+{
+    const bool is_deployments = g_str_has_prefix(request->path, "/v1/deployment");
+    if (!(is_mirror && is_deployments) && !unsupported_check(request, error))
+        return NULL;
+
+    Match best = {0};
+    search_tables(route_tables, request, &best);
+    if (is_mirror)
+        search_tables(mirror_route_tables, request, &best);
+    if (best.route)
+        return best.route;
+    if (best.precision)
         fail(error, ERR_METHOD, "Invalid method");
     else
         unsupported_path(request, error);
@@ -84,20 +97,29 @@ static const Route *find_route(const Request *request, GError **error)
 
 static bool check_region(const ApiOptions *options, const Request *request, GError **error)
 {
-    const char *region = request_text(request, "region", options->region);
-    if (g_str_equal(region, options->region))
+    const char *region = request_text(request, "region", NULL);
+    g_autofree char *nomads = region ? mirror_state_region(options->mirror) : NULL;
+    if (!region || g_str_equal(region, nomads ? nomads : options->region))
         return true;
     g_autofree char *excerpt = text_excerpt(region);
     return fail(error, ERR_INVALID, "No path to region %s", excerpt);
 }
 
-/* Only Nomad can check its workloads' identities, or reach its other regions. */
-static bool is_nomads(const ApiOptions *options, const Route *route, const Request *request)
+/* In a mirror. Only Nomad can check its workloads' identities, or reach its other regions. */
+static bool is_nomads(const ApiOptions *options, const Route *route, const Request *request,
+                      TokenIssuer issuer)
 {
-    return mirror_state_is_mirror(options->mirror) &&
-           (!route || route->in_mirror == MIRROR_FORWARDS ||
-            (route->is_held && !route->is_held(request)) || token_is_jwt(request->token) ||
-            !check_region(options, request, NULL));
+    return !route || route->in_mirror == MIRROR_FORWARDS ||
+           (route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS &&
+            (issuer == ISSUER_NOMAD || !request->token)) ||
+           (route->is_held && !route->is_held(request)) || token_is_jwt(request->token) ||
+           !check_region(options, request, NULL);
+}
+
+/* Whether Nomad would give what allocd does. It has no collected allocations. */
+static bool nomad_has_it_too(const Route *route, const Request *request)
+{
+    return route->in_mirror != MIRROR_ANSWERS && !request_param(request, "collected");
 }
 
 void api_hear(const void *options, int64_t index, bool anything_changed)
@@ -105,26 +127,30 @@ void api_hear(const void *options, int64_t index, bool anything_changed)
     alloc_order_hear(((const ApiOptions *)options)->order, index, anything_changed);
 }
 
-int64_t api_lag(const void *options)
+MirrorStatus api_mirror_status(const void *options)
 {
-    return mirror_state_lag(((const ApiOptions *)options)->mirror);
+    return mirror_state_status(((const ApiOptions *)options)->mirror);
 }
 
 static Audience audience_of(const Route *route, const Request *request)
 {
+    const NeedKind need = route->need.kind;
     if (request->method != HTTP_GET || route->unshared)
         return AUDIENCE_NONE;
-    if (route->need.kind == NEED_NOTHING)
+    if (need == NEED_NOTHING)
         return AUDIENCE_ANYONE;
-    return route->is_personal ? AUDIENCE_ONE_TOKEN : AUDIENCE_EQUAL_RIGHTS;
+    const bool is_personal = need == NEED_OWN_TOKEN || need == NEED_OWN_POLICY ||
+                             route->in_mirror == MIRROR_ANSWERS_OWN_TOKENS;
+    return is_personal ? AUDIENCE_ONE_TOKEN : AUDIENCE_EQUAL_RIGHTS;
 }
 
-bool api_classify(const void *options, const Request *request, RequestPolicy *policy,
-                  GError **error)
+bool api_classify(const void *data, const Request *request, RequestPolicy *policy, GError **error)
 {
     static const Route redirection = {.pattern = "", .handler = redirect, .need = {NEED_NOTHING}};
     static const Route unknown = {.pattern = ""};
     static const Route preflight = {.pattern = "", .handler = allow_origin, .need = {NEED_NOTHING}};
+    const ApiOptions *options = data;
+    const bool is_mirror = mirror_state_is_mirror(options->mirror);
     policy->lane = LANE_QUICK;
     g_autofree char *elsewhere = better_uri(request);
     if (elsewhere) {
@@ -132,23 +158,26 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
         return true;
     }
 
-    if (request->method == HTTP_OPTIONS &&
-        !mirror_state_is_mirror(((const ApiOptions *)options)->mirror) &&
+    if (request->method == HTTP_OPTIONS && !is_mirror &&
         g_str_has_prefix(request->path, "/v1/client/")) {
         policy->route = &preflight;
         return true;
     }
     g_autoptr(GError) unrouted = NULL;
-    const Route *route = policy->route = find_route(request, &unrouted);
+    const Route *route = policy->route = find_route(request, is_mirror, &unrouted);
     policy->name = route ? route->pattern : NULL;
-    if (is_nomads(options, route, request)) {
+    const TokenIssuer issuer =
+        is_mirror ? mirror_state_issuer(options->mirror, request->token) : ISSUER_ALLOCD;
+    if (is_mirror && is_nomads(options, route, request, issuer)) {
         policy->route = route ? route : &unknown;
         policy->lane = LANE_FORWARD;
-        policy->is_forwarded = true;
+        policy->is_forwarded = policy->may_forward = true;
         return true;
     }
     if (!route)
         return fail(error, error_status(unrouted), "%s", unrouted->message);
+    policy->may_forward = issuer != ISSUER_ALLOCD && nomad_has_it_too(route, request);
+    policy->mirrored_tables = is_mirror && route->rests_on ? TOPIC_BIT(route->rests_on) : 0;
     policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
     policy->is_batched = route->for_batch != NULL;
     policy->takes_turns = route->takes_turns;
@@ -245,6 +274,7 @@ void api_run(const void *options, WorkItem *const *items, size_t count, Db *db)
     for (size_t i = 0; i < count; i++)
         if (!calls[i].error)
             authorize_confirm(&calls[i], &calls[i].error);
+    coverage_check(calls, count);
     audit_failures(calls, count, db);
     for (size_t i = 0; i < count; i++)
         end_call(&calls[i], items[i]);

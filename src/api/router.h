@@ -10,4 +10,4 @@ bool api_classify(const void *options, const Request *request, RequestPolicy *po
 void api_run(const void *options, WorkItem *const *items, size_t count, Db *db);
 
 void api_hear(const void *options, int64_t index, bool anything_changed);
-int64_t api_lag(const void *options);
+MirrorStatus api_mirror_status(const void *options);

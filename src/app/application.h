@@ -1,5 +1,6 @@
 /* What a worker serves. The worker knows no route, and the application knows no waiting. */
 #pragma once
+#include "app/mirror_status.h"
 #include "app/periodic_work.h"
 #include "app/work_item.h"
 
@@ -15,11 +16,17 @@ typedef struct {
 
     DbCheck check; /* of each new connection, once its schema is known to be right */
 
-    int64_t (*lag)(const void *data); /* on the loop: how far behind a mirror is, in nanoseconds */
+    MirrorStatus (*mirror_status)(const void *data); /* on the loop */
 
     const PeriodicWork *periodic_work; /* ends with a zeroed entry */
 
     /* On the loop: the worker has followed the database up to this index of the counter. A request
      * whose policy `is_caught_up` runs only after every write before it was told. May be NULL. */
     void (*hear)(const void *data, int64_t index, bool anything_changed);
+
+    /* On the loop: a finished reply that hands a request whose policy `may_forward` on to Nomad.
+     * NULL if it must stay here, or unless this `is_last_resort`, if a handler should look at it
+     * first. `wait_left` is in nanoseconds, and 0 for a request that has not waited here. */
+    Reply *(*forward)(const void *data, const Request *request, const RequestPolicy *policy,
+                      int64_t wait_left, bool is_last_resort);
 } Application;

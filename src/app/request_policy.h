@@ -1,6 +1,7 @@
 /* How a request is to be served: what can be known from its URI alone, before its handler runs. */
 #pragma once
 #include "app/lane.h"
+#include "base/topic.h"
 #include "http/request.h"
 
 /* Who gets the same reply to a read with the same meaning. A read with an audience is "shared": it
@@ -24,10 +25,14 @@ typedef struct {
     bool is_batched;   /* requests of its route that queue together are run as one batch */
     bool takes_turns;  /* a batched write, of which each token has one in the queue at a time */
     bool stale;
-    bool is_forwarded; /* to another server */
-    bool read;         /* has no effect, so it may be run again, or once for many callers */
-    int64_t index;     /* a read waits while its index is at most this; 0 for no waiting */
-    int64_t wait;      /* for at most this many nanoseconds, jitter included */
+    bool read;     /* has no effect, so it may be run again, or once for many callers */
+    int64_t index; /* a read waits while its index is at most this; 0 for no waiting */
+    int64_t wait;  /* for at most this many nanoseconds, jitter included */
+
+    /* Only in a mirror. */
+    bool may_forward;         /* Nomad can answer it too */
+    bool is_forwarded;        /* only Nomad can */
+    TopicSet mirrored_tables; /* Nomad's, whose copies it reads */
 
     /* Only for a stream. */
     bool is_under_way; /* its head has been sent */

@@ -19,6 +19,11 @@ static const struct {
     [TOPIC_ALLOCS_ASSIGNED] = {"allocs/assigned", TOPIC_ALLOCS, true},
     [TOPIC_COLLECTED_ALLOCS] = {"collected", TOPIC_ALLOCS},
 
+    [TOPIC_DEPLOYMENTS] = {"deployments", TOPIC_DEPLOYMENTS},
+    [TOPIC_DEPLOYMENT] = {"deployment", TOPIC_DEPLOYMENTS, true},
+    [TOPIC_DEPLOYMENTS_IN_NAMESPACE] = {"deployments/namespace", TOPIC_DEPLOYMENTS, true},
+    [TOPIC_DEPLOYMENTS_OF_JOB] = {"deployments/job", TOPIC_DEPLOYMENTS, true},
+
     [TOPIC_EVALS] = {"evals", TOPIC_EVALS},
     [TOPIC_EVAL] = {"eval", TOPIC_EVALS, true},
     [TOPIC_EVALS_IN_NAMESPACE] = {"evals/namespace", TOPIC_EVALS, true},
@@ -56,6 +61,7 @@ static const struct {
     [TOPIC_VARIABLE] = {"variable", TOPIC_VARIABLES, true},
     [TOPIC_VARIABLES_IN_NAMESPACE] = {"variables/namespace", TOPIC_VARIABLES, true},
 
+    [TOPIC_EVENTS] = {"events", TOPIC_EVENTS},
     [TOPIC_MIRROR] = {"mirror", TOPIC_MIRROR},
 };
 

@@ -17,6 +17,11 @@ typedef enum {
     TOPIC_ALLOCS_ASSIGNED, /* to a node: only what the server changes or removes */
     TOPIC_COLLECTED_ALLOCS,
 
+    TOPIC_DEPLOYMENTS,
+    TOPIC_DEPLOYMENT,
+    TOPIC_DEPLOYMENTS_IN_NAMESPACE,
+    TOPIC_DEPLOYMENTS_OF_JOB,
+
     TOPIC_EVALS,
     TOPIC_EVAL,
     TOPIC_EVALS_IN_NAMESPACE,
@@ -54,7 +59,8 @@ typedef enum {
     TOPIC_VARIABLE, /* its key is "<namespace>/<path>" */
     TOPIC_VARIABLES_IN_NAMESPACE,
 
-    TOPIC_MIRROR, /* the database has become a mirror, or follows another Nomad */
+    TOPIC_EVENTS, /* a mirror has stored some of Nomad's */
+    TOPIC_MIRROR, /* a mirror has begun, ended or moved, or another process runs it */
 
     TOPIC_COUNT
 } Topic;

@@ -1,7 +1,9 @@
 /* nginx quotes the whole URI in each line of its error log, and has no setting against that. So it
- * sends those lines here, by syslog's protocol, and this command prints them without the query. */
+ * sends those lines here, by syslog's protocol, and this command prints them without the query.
+ * In a mirror it also hears how forwarded requests ended; see forwarded.h. */
 #include "base/os/unix_socket.h"
 #include "cli/command.h"
+#include "cli/forwarded.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -29,6 +31,7 @@ static bool errorlog(const Settings *settings, GError **error)
     if (socket < 0 && (socket = unix_socket_listen(path, SOCK_DGRAM, error)) < 0)
         return false;
 
+    Forwarded *forwarded = forwarded_new(settings_text(settings, "database"));
     for (char line[MOST_LINE_BYTES + 1];;) {
         poll(&(struct pollfd){socket, POLLIN}, 1, -1);
         const ssize_t size = recv(socket, line, MOST_LINE_BYTES, 0);
@@ -36,7 +39,9 @@ static bool errorlog(const Settings *settings, GError **error)
             return fail_errno(error, "cannot read nginx's log");
         if (size > 0) {
             line[size] = '\0';
-            print_without_query(line);
+            const char *tag = strstr(line, "nginx: ");
+            if (!tag || !forwarded_take(forwarded, tag + strlen("nginx: ")))
+                print_without_query(line);
         }
     }
 }
@@ -44,9 +49,12 @@ static bool errorlog(const Settings *settings, GError **error)
 const Command errorlog_command = {
     .usage = {.name = "errorlog",
               .summary = "Print nginx's error log without query strings",
-              .settings = (const Setting[]){{"log-socket", SETTING_TEXT, "PATH",
-                                             "The unix socket that nginx logs to, unless one is "
-                                             "passed in"},
-                                            {0}}},
+              .settings =
+                  (const Setting[]){{"log-socket", SETTING_TEXT, "PATH",
+                                     "The unix socket that nginx logs to, unless one is "
+                                     "passed in"},
+                                    {"database", SETTING_TEXT, "STRING",
+                                     "In a mirror: where to record how forwarded requests ended"},
+                                    {0}}},
     .run = errorlog,
 };

@@ -22,6 +22,8 @@ liballocd_a_SOURCES += \
 	src/cli/dev/workspace.c \
 	src/cli/dev/workspace.h \
 	src/cli/errorlog.c \
+	src/cli/forwarded.c \
+	src/cli/forwarded.h \
 	src/cli/import.c \
 	src/cli/keygen.c \
 	src/cli/migrate.c \

@@ -3,6 +3,7 @@
 #include "cli/nomad_tls.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 static Cancel *stopping;
 
@@ -11,8 +12,22 @@ static void on_stop_signal(G_GNUC_UNUSED int number)
     cancel_raise(stopping);
 }
 
+static bool stop_mirroring(const Settings *settings, GError **error)
+{
+    if (settings_operands(settings)[0] || settings_switch(settings, "once"))
+        return fail_usage(error, "--stop takes neither an address nor --once");
+    g_autofree char *address = mirror_stop(settings_text(settings, "database"), error);
+    if (address)
+        printf("This database no longer mirrors %s. Its allocations stay as imports, with their "
+               "history.\n",
+               address);
+    return address != NULL;
+}
+
 static bool mirror(const Settings *settings, GError **error)
 {
+    if (settings_switch(settings, "stop"))
+        return stop_mirroring(settings, error);
     const char *const *operands = settings_operands(settings);
     const char *address = operands[0] ? operands[0] : settings_text(settings, "mirror");
     if (!address || (operands[0] && operands[1]))
@@ -37,6 +52,7 @@ static const Setting mirror_settings[] = {
     {"mirror-token", SETTING_TEXT, "SECRET",
      "A Nomad token with read-job in the namespaces to mirror"},
     {"once", SETTING_SWITCH, NULL, "Copy what there is, and exit"},
+    {"stop", SETTING_SWITCH, NULL, "Make the database an ordinary one again, and exit"},
     {0},
 };
 

@@ -1,5 +1,6 @@
 #include "api/background/maintenance.h"
 #include "api/background/scheduler.h"
+#include "api/proxy/to_nomad.h"
 #include "api/router.h"
 #include "base/clock.h"
 #include "base/config/key_values.h"
@@ -51,6 +52,9 @@ static bool serve(const Settings *settings, GError **error)
     const char *issuer = settings_text(settings, "oidc-issuer");
     if (issuer && !client_check_address(issuer, error))
         return fail_within(error, "oidc-issuer");
+    const char *nomad = settings_text(settings, "mirror");
+    if (nomad && !client_check_address(nomad, error))
+        return fail_within(error, "mirror");
     g_autoptr(Json) claims = key_values_parse(settings_text(settings, "vault-claims"), NULL, error);
     if (!claims)
         return fail_within(error, "vault-claims");
@@ -61,7 +65,7 @@ static bool serve(const Settings *settings, GError **error)
     /* The order keeps to its share by itself. */
     reply_memory_set_bound(7 * eighth_of_cache, (size_t)settings_number(settings, "reply-memory")
                                                     << 20);
-    g_autoptr(MirrorState) mirror = mirror_state_new();
+    g_autoptr(MirrorState) mirror = mirror_state_new(nomad);
     g_autoptr(Scheduler) scheduler = scheduler_new();
     g_autoptr(Memo) verified_identities = memo_new(MEMO_ENTRIES, MEMO_BYTES);
     g_autoptr(Memo) nomad_tokens = memo_new(MEMO_ENTRIES, MEMO_BYTES);
@@ -91,8 +95,9 @@ static bool serve(const Settings *settings, GError **error)
     if (socket < 0)
         return false;
 
-    const Application application = {&api,    api_classify,     api_run, maintenance_check,
-                                     api_lag, maintenance_work, api_hear};
+    const Application application = {
+        &api,     api_classify,    api_run, maintenance_check, api_mirror_status, maintenance_work,
+        api_hear, to_nomad_at_once};
     const WorkerOptions options = {
         .socket = socket,
         .listen_database = settings_text(settings, "listen-database"),
@@ -131,6 +136,8 @@ const Command serve_command = {
                  {"database-timeout", SETTING_DURATION, "TIME",
                   "How long to wait for the database's answer", "10s", 5 * SECOND, MINUTE},
                  {"region", SETTING_TEXT, "NAME", "The region that this allocd is", "global"},
+                 {"mirror", SETTING_TEXT, "URL",
+                  "The Nomad to forward to, if the database is down when the worker starts"},
                  {"token-min-ttl", SETTING_DURATION, "TIME",
                   "The shortest life of a token that expires", "1m", SECOND, CENTURY},
                  {"token-max-ttl", SETTING_DURATION, "TIME",

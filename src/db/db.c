@@ -22,10 +22,11 @@ struct Db {
     DbOptions options;
     PGconn *link;
     DbTransaction transaction;
-    GHashTable *prepared; /* a statement's text to its name */
-    bool awaiting;        /* a statement is sent and its end not yet seen */
-    Rows *result;         /* of that statement, so far */
-    bool unreplicated;    /* it committed, but the server gave up waiting for its standby */
+    GHashTable *prepared;   /* a statement's text to its name */
+    bool awaiting;          /* a statement is sent and its end not yet seen */
+    Rows *result;           /* of that statement, so far */
+    PGnotify *notification; /* the last that was handed out */
+    bool unreplicated;      /* it committed, but the server gave up waiting for its standby */
 };
 
 Db *db_new(DbOptions options)
@@ -47,6 +48,7 @@ static void disconnect(Db *db)
 void db_free(Db *db)
 {
     disconnect(db);
+    PQfreemem(db->notification);
     g_free(db);
 }
 
@@ -413,11 +415,17 @@ bool db_send(Db *db, const char *sql, DbArgs args, GError **error)
            (PQflush(db->link) == 0 || fail_unavailable(db, error));
 }
 
-bool db_poll(Db *db, Rows **rows, bool *notified, GError **error)
+bool db_poll(Db *db, Rows **rows, GError **error)
 {
-    if (!receive(db, error))
-        return false;
-    for (PGnotify *notice; (notice = PQnotifies(db->link)); PQfreemem(notice))
-        *notified = true;
-    return db->awaiting || !db->result || (*rows = take_result(db, error)) != NULL;
+    return receive(db, error) &&
+           (db->awaiting || !db->result || (*rows = take_result(db, error)) != NULL);
+}
+
+bool db_next_notification(Db *db, Notification *next)
+{
+    PQfreemem(db->notification);
+    const PGnotify *taken = db->notification = db->link ? PQnotifies(db->link) : NULL;
+    if (taken)
+        *next = (Notification){taken->relname, taken->extra, taken->be_pid};
+    return taken != NULL;
 }

@@ -72,6 +72,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DbTransaction, db_end)
 int db_socket(const Db *db);
 G_GNUC_WARN_UNUSED_RESULT bool db_send(Db *db, const char *sql, DbArgs args, GError **error);
 
-/* Never blocks. Gives the call's result once it is complete, and sets `notified` if a NOTIFY came.
- * After a failure the socket may be closed already: stop watching it, and free the Db. */
-G_GNUC_WARN_UNUSED_RESULT bool db_poll(Db *db, Rows **rows, bool *notified, GError **error);
+/* Never blocks. Gives the call's result once it is complete. After a failure the socket may be
+ * closed already: stop watching it, and free the Db. */
+G_GNUC_WARN_UNUSED_RESULT bool db_poll(Db *db, Rows **rows, GError **error);
+
+typedef struct {
+    const char *channel, *payload;
+    int sender; /* the process id of its backend */
+} Notification;
+
+/* The next NOTIFY that a poll or a call has taken in, valid until this is called again. */
+bool db_next_notification(Db *db, Notification *next);

@@ -334,7 +334,8 @@ size_t reply_stamp(const Reply *reply, Stamp stamp, char lines[STAMP_SIZE])
     if (reply->index_kind == INDEX_WRITTEN)
         return (size_t)g_snprintf(lines, STAMP_SIZE, "X-Nomad-Index: %" PRId64 "\r\n", stamp.index);
     return (size_t)g_snprintf(lines, STAMP_SIZE,
-                              "X-Nomad-Index: %" PRId64 "\r\nX-Nomad-Knownleader: true\r\n"
+                              "X-Nomad-Index: %" PRId64 "\r\nX-Nomad-Knownleader: %s\r\n"
                               "X-Nomad-Lastcontact: %" PRId64 "\r\n",
-                              stamp.index, stamp.lag / MILLISECOND);
+                              stamp.index, stamp.is_leaderless ? "false" : "true",
+                              stamp.lag / MILLISECOND);
 }

@@ -22,9 +22,11 @@ typedef struct {
     size_t overhead;          /* what the reply memory counts for it besides its chunks */
     IndexKind index_kind;
     int64_t index;
-    bool unseen;       /* the client cannot have had this answer, whatever its index says */
-    bool is_mirrored;  /* its index is Nomad's, which knows nothing of the counter's gaps */
-    GPtrArray *topics; /* the full names of those that could change this answer */
+    bool unseen;         /* the client cannot have had this answer, whatever its index says */
+    bool is_mirrored;    /* its index is Nomad's, which knows nothing of the counter's gaps */
+    bool is_partial;     /* the mirror does not hold all that it rests on */
+    bool is_handed_over; /* nginx takes the request to Nomad, and reports how that ends */
+    GPtrArray *topics;   /* the full names of those that could change this answer */
 
     /* Its index is an imported record's, which was written here later. A client whose index is
      * higher needs an answer of its own, from a handler that is given that index. */
@@ -45,7 +47,8 @@ typedef struct {
 /* What a reply's head says of the moment at which it is sent. */
 typedef struct {
     int64_t index;
-    int64_t lag; /* of a mirror, in nanoseconds */
+    int64_t lag;        /* of a mirror, in nanoseconds */
+    bool is_leaderless; /* the mirror cannot tell that it is up to date */
 } Stamp;
 
 enum { STAMP_SIZE = 128 };

@@ -176,6 +176,13 @@ bool request_bool(const Request *request, const char *name, bool *value, GError 
                 (int)strlen(excerpt) - 2, excerpt + 1);
 }
 
+bool request_is_same_origin(const Request *request)
+{
+    const char *host = request->origin ? strstr(request->origin, "://") : NULL;
+    return !request->origin ||
+           (host && request->host && !g_ascii_strcasecmp(host + strlen("://"), request->host));
+}
+
 size_t request_tree_limit(const Request *request)
 {
     const size_t size = request->body ? MIN(g_bytes_get_size(request->body), BODY_LARGE) : 0;

@@ -59,6 +59,9 @@ const char *request_text(const Request *request, const char *name, const char *f
 G_GNUC_WARN_UNUSED_RESULT
 bool request_bool(const Request *request, const char *name, bool *value, GError **error);
 
+/* Whether it has no Origin, or one that is the host that it asks. */
+bool request_is_same_origin(const Request *request);
+
 /* How many bytes the trees that are made of the body may take together. */
 size_t request_tree_limit(const Request *request);
 

@@ -9,16 +9,38 @@ liballocd_a_SOURCES += \
 	src/ingest/merge.h \
 	src/ingest/merge_step.c \
 	src/ingest/merge_step.h \
+	src/ingest/mirror/answerer.c \
+	src/ingest/mirror/answerer.h \
+	src/ingest/mirror/cluster.c \
+	src/ingest/mirror/cluster.h \
+	src/ingest/mirror/copy.c \
+	src/ingest/mirror/copy.h \
 	src/ingest/mirror/events.c \
 	src/ingest/mirror/events.h \
 	src/ingest/mirror/feed.c \
 	src/ingest/mirror/feed.h \
+	src/ingest/mirror/fetch.c \
+	src/ingest/mirror/fetch.h \
+	src/ingest/mirror/follower.c \
+	src/ingest/mirror/follower.h \
 	src/ingest/mirror/mirror.c \
 	src/ingest/mirror/mirror.h \
 	src/ingest/mirror/nomad.c \
 	src/ingest/mirror/nomad.h \
+	src/ingest/mirror/plans.c \
+	src/ingest/mirror/plans.h \
+	src/ingest/mirror/progress.c \
+	src/ingest/mirror/progress.h \
+	src/ingest/mirror/readable.c \
+	src/ingest/mirror/readable.h \
 	src/ingest/mirror/reconcile.c \
 	src/ingest/mirror/reconcile.h \
+	src/ingest/mirror/store.c \
+	src/ingest/mirror/store.h \
+	src/ingest/mirror/survey.c \
+	src/ingest/mirror/survey.h \
+	src/ingest/mirror/tables.c \
+	src/ingest/mirror/tables.h \
 	src/ingest/record_source.c \
 	src/ingest/record_source.h \
 	src/ingest/sorter.c \

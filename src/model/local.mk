@@ -116,6 +116,7 @@ liballocd_a_SOURCES += \
 	src/model/schema/shapes_access.c \
 	src/model/schema/shapes_actions.c \
 	src/model/schema/shapes_alloc.c \
+	src/model/schema/shapes_deployment.c \
 	src/model/schema/shapes_eval.c \
 	src/model/schema/shapes_identity.c \
 	src/model/schema/shapes_job.c \

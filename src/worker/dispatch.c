@@ -7,9 +7,15 @@
 #include "worker/cache/topic_index.h"
 #include "worker/execute.h"
 #include "worker/fastcgi/body_budget.h"
+#include "worker/mirror_barrier.h"
 #include "worker/request_state.h"
 
 enum { HEARTBEAT_MS = 10000, TICK_MS = 250 };
+
+/* In a mirror: how long a read that Nomad cannot answer waits for the copy, and how long a blocking
+ * query whose reply has changed waits for its index to follow. */
+#define PATIENCE_WITH_COPY (3 * SECOND)
+enum { PATIENCE_WITH_INDEX_MS = 2000 };
 
 struct Dispatcher {
     uv_loop_t *loop;
@@ -19,6 +25,8 @@ struct Dispatcher {
     Batcher *batcher;
     Cache *cache;
     ReadBarrier *barrier;
+    MirrorBarrier *mirror_barrier;
+    GQueue forwardable; /* the requests that Nomad could answer too */
     TopicIndex *watchers;
     TopicIndex *to_retry; /* the parked requests whose last run met an outage */
     BodyBudget *body_budget;
@@ -32,6 +40,7 @@ struct Dispatcher {
 typedef struct {
     uint32_t checksum;   /* of the first reply */
     bool is_index_ahead; /* the client gave an index that no write had reached */
+    bool awaits_index;   /* a mirror's reply has changed, and its index has not */
 } Baseline;
 
 /* A request, from its arrival until the last of its reply is handed to the connection. */
@@ -50,6 +59,11 @@ typedef struct {
     Watcher watcher, retrier;
     uv_timer_t *timer; /* a blocking query's deadline or a stream's heartbeat; otherwise NULL */
     Baseline baseline;
+
+    /* Only in a mirror. */
+    MirroredRead at_mirror_barrier;
+    GList among_forwardable; /* its `data` is NULL unless it is one */
+    enum { COPY_UNCHECKED, COPY_UP_TO_DATE, COPY_IN_DOUBT } copy;
 } Exchange;
 
 static const char *waiter_key(const Exchange *exchange)
@@ -93,6 +107,9 @@ static void end_exchange(Exchange *exchange)
     move(exchange, REQUEST_DONE);
     batcher_unsubscribe(exchange->dispatcher->batcher, &exchange->subscriber);
     barrier_leave(exchange->dispatcher->barrier, &exchange->at_barrier);
+    mirror_barrier_leave(&exchange->at_mirror_barrier);
+    if (exchange->among_forwardable.data)
+        g_queue_unlink(&exchange->dispatcher->forwardable, &exchange->among_forwardable);
     if (exchange->timer)
         uv_close((uv_handle_t *)exchange->timer, (uv_close_cb)g_free);
     g_clear_pointer(&exchange->known, rights_unref);
@@ -101,14 +118,55 @@ static void end_exchange(Exchange *exchange)
     g_free(exchange);
 }
 
-static void finish(Exchange *exchange, Reply *reply, int64_t index)
+static MirrorStatus mirror_status(const Dispatcher *dispatcher)
+{
+    return dispatcher->application->mirror_status(dispatcher->application->data);
+}
+
+/* Hands the request on to Nomad, and ends it; false if it stays here. A stream that is under way
+ * can only be ended, and its client then asks again. */
+static bool forward(Exchange *exchange, bool is_last_resort)
 {
     const Application *application = exchange->dispatcher->application;
+    const RequestPolicy *policy = &exchange->policy;
+    if (!policy->may_forward || exchange->state == REQUEST_STREAM_SENDING ||
+        exchange->state == REQUEST_STREAM_SENDING_WOKEN)
+        return false;
+    const int64_t wait_left = request_state_is_waiting(exchange->state)
+                                  ? MAX(exchange->began_at + policy->wait - clock_steady(), 1)
+                                  : 0;
+    g_autoptr(Reply) reply = application->forward(application->data, exchange->request, policy,
+                                                  wait_left, is_last_resort);
+    if (!reply)
+        return false;
+    if (policy->is_under_way)
+        connection_end(exchange->connection);
+    else
+        connection_reply(exchange->connection, reply, (Stamp){0});
+    end_exchange(exchange);
+    return true;
+}
+
+static Stamp stamp_of(const Exchange *exchange, int64_t index)
+{
+    const MirrorStatus mirror = mirror_status(exchange->dispatcher);
+    if (exchange->copy == COPY_UP_TO_DATE && !request_state_is_waiting(exchange->state))
+        return (Stamp){index};
+    return (Stamp){index, mirror.lag, mirror.is_behind || exchange->copy == COPY_IN_DOUBT};
+}
+
+/* In a mirror Nomad has the last word on a miss, a refusal or a failure. */
+static void finish(Exchange *exchange, Reply *reply, int64_t index)
+{
     const bool has_waited = request_state_is_waiting(exchange->state);
-    metric_request(exchange->policy.name, reply->status,
-                   has_waited ? -1 : clock_steady() - exchange->began_at);
-    connection_reply(exchange->connection, reply,
-                     (Stamp){index, application->lag(application->data)});
+    const bool is_doubtful =
+        reply->status >= (has_waited ? ERR_INTERNAL : ERR_INVALID) && reply->status != ERR_TOO_MANY;
+    if (is_doubtful && forward(exchange, true))
+        return;
+    if (!reply->is_handed_over)
+        metric_request(exchange->policy.name, reply->status,
+                       has_waited ? -1 : clock_steady() - exchange->began_at);
+    connection_reply(exchange->connection, reply, stamp_of(exchange, index));
     end_exchange(exchange);
 }
 
@@ -163,13 +221,13 @@ static void seek_result(Exchange *exchange, bool needs_catch_up)
         subscribe(exchange, NULL, false);
 }
 
-/* A change wakes a waiter after a catch-up, so only its first and its last run need another. Once
+/* A change wakes a waiter after a catch-up, so of its later runs only the last needs another. Once
  * it has waited it reads from the primary, where that change is. */
 static void run(Exchange *exchange, RequestState next)
 {
     move(exchange, next);
-    exchange->policy.stale &= next == REQUEST_FIRST_RUN;
-    seek_result(exchange, next != REQUEST_RECHECKING && !exchange->policy.stale);
+    exchange->policy.stale = false;
+    seek_result(exchange, next != REQUEST_RECHECKING);
 }
 
 /* Moves the request to a state in which a change to its reply or to its rights wakes it. */
@@ -251,8 +309,22 @@ static bool should_wait(const Exchange *exchange, const Result *result)
     const Reply *reply = result->reply;
     const bool is_same = exchange->baseline.checksum == reply->checksum;
     if (was_seen(result, policy))
-        return is_same || exchange->baseline.is_index_ahead;
+        return is_same || exchange->baseline.is_index_ahead || reply->is_mirrored;
     return is_same && reply->index_kind == INDEX_READ && reply->status == ERR_NOT_FOUND;
+}
+
+/* A mirror may store a record before it can raise the table's index, and Nomad's clients pass over
+ * a reply whose index has not risen. It is raised soon, unless the change was a deletion that the
+ * mirror found late. */
+static void await_index(Exchange *exchange, const Result *result)
+{
+    Baseline *baseline = &exchange->baseline;
+    const int64_t left = exchange->began_at + exchange->policy.wait - clock_steady();
+    if (baseline->awaits_index || baseline->checksum == result->reply->checksum ||
+        exchange->policy.index != result->index || left < PATIENCE_WITH_INDEX_MS * MILLISECOND)
+        return;
+    baseline->awaits_index = true;
+    set_timer(exchange, on_deadline, PATIENCE_WITH_INDEX_MS, TICK_MS);
 }
 
 static void wait_for_change(Exchange *exchange, const Result *result)
@@ -262,7 +334,10 @@ static void wait_for_change(Exchange *exchange, const Result *result)
     if (exchange->state == REQUEST_FIRST_RUN) {
         const int64_t latest = MAX(exchange->dispatcher->seen, result->index);
         exchange->baseline = (Baseline){result->reply->checksum, exchange->policy.index > latest};
+        exchange->copy = COPY_UNCHECKED;
     }
+    if (result->reply->is_mirrored)
+        await_index(exchange, result);
     ensure_deadline(exchange);
     if (result->overtaken)
         run(exchange, REQUEST_RECHECKING);
@@ -333,6 +408,9 @@ static int64_t index_after_loss(const Exchange *exchange, const Result *result)
 static void answer_or_wait(Exchange *exchange, const Result *result)
 {
     Reply *reply = result->reply;
+    if ((exchange->copy == COPY_IN_DOUBT || reply->is_partial || reply->status >= ERR_INTERNAL) &&
+        !reply->is_handed_over && forward(exchange, true))
+        return;
     const int64_t after_loss = index_after_loss(exchange, result);
     if (reply->goes_on || exchange->state == REQUEST_STREAM_RUNNING)
         stream(exchange, result);
@@ -412,10 +490,69 @@ static void on_confirmed(void *data, bool succeeded)
     }
 }
 
+static void on_mirror_verdict(void *data, bool is_up_to_date)
+{
+    Exchange *exchange = data;
+    exchange->copy = is_up_to_date ? COPY_UP_TO_DATE : COPY_IN_DOUBT;
+    if (is_up_to_date || !forward(exchange, false))
+        seek_result(exchange, !exchange->policy.stale);
+}
+
+/* A stream starts where the copy is, and misses nothing after that, so it asks nothing. */
+static void check_copy(Exchange *exchange)
+{
+    const RequestPolicy *policy = &exchange->policy;
+    if (mirror_status(exchange->dispatcher).is_behind) {
+        on_mirror_verdict(exchange, false);
+    } else if (policy->stale || !policy->audience) {
+        seek_result(exchange, false);
+    } else {
+        exchange->at_mirror_barrier =
+            (MirroredRead){policy->mirrored_tables,
+                           policy->may_forward ? 0 : clock_steady() + PATIENCE_WITH_COPY,
+                           {exchange}};
+        mirror_barrier_enter(exchange->dispatcher->mirror_barrier, &exchange->at_mirror_barrier);
+    }
+}
+
 static void begin(Exchange *exchange)
 {
+    Dispatcher *dispatcher = exchange->dispatcher;
     connection_hold(exchange->connection, exchange);
-    run(exchange, REQUEST_FIRST_RUN);
+    move(exchange, REQUEST_FIRST_RUN);
+    if (exchange->policy.may_forward) {
+        const bool is_cut_off = listener_hears_nothing(dispatcher->listener);
+        if ((is_cut_off || exchange->policy.is_forwarded) && forward(exchange, is_cut_off))
+            return;
+        exchange->among_forwardable.data = exchange;
+        g_queue_push_tail_link(&dispatcher->forwardable, &exchange->among_forwardable);
+    }
+    if (exchange->policy.mirrored_tables)
+        check_copy(exchange);
+    else
+        seek_result(exchange, !exchange->policy.stale);
+}
+
+/* Nothing would wake a waiter while the mirror is behind, nor end a run on a frozen database.
+ * Ending one request may end others, so each is taken from the queue's head. */
+static void rescue_stranded(Dispatcher *dispatcher)
+{
+    GQueue *queue = &dispatcher->forwardable;
+    const bool is_cut_off = listener_hears_nothing(dispatcher->listener);
+    if (!queue->length || (!is_cut_off && !mirror_status(dispatcher).is_behind))
+        return;
+    for (guint left = queue->length; left > 0 && queue->length; left--) {
+        Exchange *exchange = queue->head->data;
+        g_queue_push_tail_link(queue, g_queue_pop_head_link(queue));
+        if (is_cut_off || request_state_is_waiting(exchange->state))
+            forward(exchange, true);
+    }
+}
+
+void dispatcher_hear_mirror(Dispatcher *dispatcher, const Notification *answer)
+{
+    if (answer->sender == mirror_status(dispatcher).answerer)
+        mirror_barrier_hear(dispatcher->mirror_barrier, answer->payload);
 }
 
 /* Waking one may end it, but no other. */
@@ -436,6 +573,7 @@ static void on_tick(uv_timer_t *tick)
     Dispatcher *dispatcher = tick->data;
     barrier_tick(dispatcher->barrier);
     batcher_tick(dispatcher->batcher);
+    rescue_stranded(dispatcher);
     if (listener_is_hearing(dispatcher->listener))
         wake_touched(dispatcher->to_retry, NULL);
     cache_sweep(dispatcher->cache);
@@ -525,6 +663,7 @@ void dispatcher_drain(Dispatcher *dispatcher)
     dispatcher->is_draining = true;
     uv_close((uv_handle_t *)&dispatcher->tick, NULL);
     body_budget_close(dispatcher->body_budget);
+    mirror_barrier_close(dispatcher->mirror_barrier);
     dispatcher_caught_up(dispatcher, INT64_MAX, false);
     wake_touched(dispatcher->watchers, NULL);
 }
@@ -539,6 +678,7 @@ void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener)
     dispatcher->listener = listener;
     dispatcher->barrier = barrier_new(dispatcher->cache, listener,
                                       (BarrierCallbacks){on_hit, subscribe, on_confirmed});
+    dispatcher->mirror_barrier = mirror_barrier_new(dispatcher->loop, listener, on_mirror_verdict);
 }
 
 Dispatcher *dispatcher_new(uv_loop_t *loop, const Application *application, Pool *pool,
@@ -566,6 +706,7 @@ void dispatcher_free(Dispatcher *dispatcher)
 {
     batcher_free(dispatcher->batcher);
     barrier_free(dispatcher->barrier);
+    mirror_barrier_free(dispatcher->mirror_barrier);
     cache_free(dispatcher->cache);
     topic_index_free(dispatcher->watchers);
     topic_index_free(dispatcher->to_retry);

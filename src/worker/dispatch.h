@@ -24,7 +24,8 @@ FastcgiCallbacks dispatcher_callbacks(Dispatcher *dispatcher);
 /* Sets the listener that reads ask for catch-ups. Call it before the first request. */
 void dispatcher_set_listener(Dispatcher *dispatcher, Listener *listener);
 
-/* For the listener's on_changes and on_caught_up. */
+/* For the listener's callbacks. */
+void dispatcher_hear_mirror(Dispatcher *dispatcher, const Notification *answer);
 void dispatcher_wake(Dispatcher *dispatcher, Changes *changes);
 void dispatcher_caught_up(Dispatcher *dispatcher, int64_t round, bool succeeded);
 

@@ -23,6 +23,8 @@ liballocd_a_SOURCES += \
 	src/worker/fastcgi/writer.h \
 	src/worker/lane_shares.c \
 	src/worker/lane_shares.h \
+	src/worker/mirror_barrier.c \
+	src/worker/mirror_barrier.h \
 	src/worker/periodic.c \
 	src/worker/periodic.h \
 	src/worker/request_state.c \

@@ -56,6 +56,11 @@ static void on_caught_up(void *data, int64_t round, bool succeeded)
     dispatcher_caught_up(((Worker *)data)->dispatcher, round, succeeded);
 }
 
+static void on_mirror_answer(void *data, const Notification *answer)
+{
+    dispatcher_hear_mirror(((Worker *)data)->dispatcher, answer);
+}
+
 static void on_drained(void *data)
 {
     Worker *worker = data;
@@ -132,8 +137,8 @@ bool worker_run(const Application *application, const WorkerOptions *options, GE
     worker.dispatcher = dispatcher_new(loop, application, worker.pool, options->limits);
     worker.server =
         fastcgi_server_new(loop, options->socket, dispatcher_callbacks(worker.dispatcher));
-    worker.listener =
-        listener_new(loop, direct, (ListenerCallbacks){&worker, on_changes, on_caught_up});
+    worker.listener = listener_new(
+        loop, direct, (ListenerCallbacks){&worker, on_changes, on_caught_up, on_mirror_answer});
     dispatcher_set_listener(worker.dispatcher, worker.listener);
 
     uv_poll_init(loop, &worker.stop_signals, stop_signals);

@@ -14,7 +14,7 @@ from polling import wait_until
 from postgres_servers import address
 from private_schema.allocs import delete_alloc
 from private_schema.counter import make_index_gap
-from private_schema.ingest import insert_mirror
+from private_schema.ingest import fill_mirror_tables, insert_mirror
 from replies import ok
 
 # What to read, and the first schema version that holds it.
@@ -81,4 +81,5 @@ def full_server(site, read):
     make_index_gap(server)
     # Each test deletes it from its copy before a worker can take that for a mirror.
     insert_mirror(server, "unused")
+    fill_mirror_tables(server)
     return server, answers

@@ -1,6 +1,7 @@
 """`allocd mirror`, and the comparison of what it serves with what Nomad does."""
 import contextlib
 import re
+import signal
 import subprocess
 
 from polling import wait_until
@@ -9,6 +10,7 @@ from stack import BINARY, ROOT, clean_environment
 # What docs/operating/mirror.md gives as the least policy.
 LEAST_POLICY = re.search(r"```hcl\n(.*?)```", (ROOT / "docs/operating/mirror.md").read_text(),
                          re.S)[1]
+UP_TO_DATE = "the mirror is up to date"
 
 
 class Mirror:
@@ -29,6 +31,14 @@ class Mirror:
         wait_until(has_it, what=f"the mirror to log {text!r}")
         return self
 
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -43,30 +53,56 @@ class Mirror:
                 self.kill()
 
 
-def reads(server):
-    """All that a mirror holds, by path."""
+def cleaned(value):
+    """Without the differences that docs/using/differences.md lists."""
+    if isinstance(value, list):
+        return [cleaned(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if "ServiceName" in str(value.get("Services")) and "Namespace" in value:
+        value["Services"].sort(key=lambda service: service["ServiceName"])
+    if isinstance(value.get("Job"), dict) and "ClientStatus" in value:
+        value["Job"]["Payload"] = bool(value["Job"]["Payload"])
+    return {key: cleaned(each) for key, each in value.items()
+            if key not in ("SignedIdentities", "MigrateDisablePlacement")}
+
+
+def reads(server, **options):
+    """All that a mirror holds, with its indexes and page tokens, by path."""
     found = {}
 
     def read(path):
-        reply = server.get(path)
-        found[path] = reply.json() if reply.status == 200 else reply.status
-        return found[path] if reply.status == 200 else []
+        reply = server.get(f"/v1/{path}", **options)
+        body = cleaned(reply.json()) if reply.status == 200 else None
+        if path.startswith("services") and body:
+            body.sort(key=lambda each: each["Namespace"])
+        found[path] = [reply.status, reply.headers["X-Nomad-Index"],
+                       reply.headers["X-Nomad-NextToken"], body]
+        return body or []
 
-    read("/v1/namespaces")
-    stubs = read("/v1/allocations?namespace=*")
-    for stub in stubs + read("/v1/allocations?namespace=*&resources=true"):
-        stub["DesiredTransition"].setdefault("MigrateDisablePlacement", None)  # 1.6 has none
-    for stub in stubs:
-        read(f"/v1/allocation/{stub['ID']}")
-        read(f"/v1/allocation/{stub['ID']}/services?namespace={stub['Namespace']}")
-        if isinstance(whole := found[f"/v1/allocation/{stub['ID']}"], dict):
-            whole.pop("SignedIdentities", None)  # credentials, which allocd does not store
-    for names in read("/v1/services?namespace=*"):
+    for namespace in read("namespaces"):
+        read(f"namespace/{namespace['Name']}")
+    for table, extra in [("allocations", "resources=true"), ("jobs", "meta=true"),
+                         ("nodes", "resources=true&os=true"), ("evaluations", "status=complete"),
+                         ("deployments", "reverse=true")]:
+        read(table)
+        read(f"{table}?namespace=*&{extra}")
+        read(f"{table}?namespace=*&per_page=1")
+    for table, parts in [
+            ("allocation", ["{}/services"]),
+            ("job", ["{}/summary", "{}/allocations", "{}/evaluations", "{}/deployments",
+                     "{}/deployment"]),
+            ("node", ["{}/allocations"]), ("evaluation", ["{}/allocations"]),
+            ("deployment", ["allocations/{}"])]:
+        for record in read(f"{table}s?namespace=*"):
+            query = f"?namespace={record.get('Namespace', '')}&related=true"
+            read(f"{table}s{query}&prefix={record['ID'][:8]}")
+            for part in "{}", *parts:
+                read(f"{table}/{part.format(record['ID'])}{query}")
+    for names in read("services?namespace=*"):
         for service in names["Services"]:
-            read(f"/v1/service/{service['ServiceName']}?namespace={names['Namespace']}")
-        names["Services"].sort(key=lambda service: service["ServiceName"])
-    if isinstance(names := found["/v1/services?namespace=*"], list):
-        names.sort(key=lambda each: each["Namespace"])
+            if "/" not in service["ServiceName"]:
+                read(f"service/{service['ServiceName']}?namespace={names['Namespace']}")
     return found
 
 
@@ -79,9 +115,23 @@ def differences(ours, theirs, place=""):
     return [] if ours == theirs else [f"{place}: {ours!r:.200} for {theirs!r:.200}"]
 
 
-def await_equal(stack, nomad, timeout=10):
-    """The default is too short for the timed reconciliation to be what does it."""
+def await_equal(stack, nomad, timeout=30):
+    """With allocd's own token, so that Nomad answers none of it. It waits for Nomad to rest."""
     with contextlib.suppress(TimeoutError):
         return wait_until(lambda: reads(stack) == reads(nomad), timeout)
     found = differences(reads(stack), reads(nomad))
-    assert not found, "\n".join(found)
+    assert not found, "\n".join(found[:20])
+
+
+def held(stack):
+    return {row[0] for row in stack.sql("SELECT id::text FROM allocd.allocations")}
+
+
+def gaps(stack):
+    return stack.sql("SELECT cause, namespace, ended_at < 'infinity' FROM allocd.history_gaps"
+                     " ORDER BY id")
+
+
+def forwarded(proxy, token):
+    """The paths that Nomad was asked with a caller's token, but for the check of that token."""
+    return [path for path, seen in proxy.seen if seen == token and "/v1/acl/" not in path]

@@ -2,10 +2,15 @@
 import os
 import subprocess
 
+import pytest
+
 from peer_releases import find_release
 from stack import clean_environment
 
 VERSIONS = ["1.6.3", "1.11.3"]
+
+# For a test of the mirror that does not depend on Nomad's release.
+newest_only = pytest.mark.parametrize("version", VERSIONS[-1:])
 
 
 def environment():

@@ -24,8 +24,9 @@ class NomadServer:
     """A Nomad server and client, with ACLs."""
     request, get, put, delete = Stack.request, Stack.get, Stack.put, Stack.delete
 
-    def __init__(self, home, version, binary):
-        self.home, self.version, self.binary = home, version, binary
+    def __init__(self, home, version, binary, *flags):
+        """`flags` are those of tests/tools/reference-nomad."""
+        self.home, self.version, self.binary, self.flags = home, version, binary, flags
         self.port = three_free_ports()
         self.address = f"http://127.0.0.1:{self.port}"
         self.token = self.process = None
@@ -39,15 +40,21 @@ class NomadServer:
     def start(self):
         with (self.home / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [ROOT / "tests/tools/reference-nomad", self.home, str(self.port), "--acl"],
+                [ROOT / "tests/tools/reference-nomad", self.home, str(self.port), "--acl",
+                 *self.flags],
                 env={**clean_environment(), "NOMAD_VERSION": self.version,
                      "NOMAD_PREFIX": os.path.dirname(os.path.dirname(self.binary))},
                 stdout=log, stderr=log)
         self.token = self.token or wait_until(lambda: self.answer("PUT", "/v1/acl/bootstrap"), 60,
                                               "Nomad's leader")["SecretID"]
-        wait_until(lambda: [node for node in self.answer("GET", "/v1/nodes") or []
-                            if node["Status"] == "ready"], 90, "Nomad's node")
+        wait_until(self.is_ready, 90, "Nomad's node")
         return self
+
+    def is_ready(self):
+        nodes = self.answer("GET", "/v1/nodes")
+        if "--server-only" in self.flags:
+            return nodes is not None
+        return any(node["Status"] == "ready" for node in nodes or [])
 
     def stop(self):
         self.process.terminate()
@@ -71,18 +78,19 @@ class NomadServer:
     def allocs(self, job, namespace="default"):
         return json_of(self.get(f"/v1/job/{job}/allocations?namespace={namespace}"))
 
-    def register(self, name, namespace="default", count=1, meta=None):
+    def register(self, name, namespace="default", count=1, meta=None, update=None, service=None,
+                 script="echo hello; exec sleep 600", **members):
         ok(self.put("/v1/jobs", {"Job": {
-            "ID": name, "Namespace": namespace, "Datacenters": ["*"], "Meta": meta,
+            "ID": name, "Namespace": namespace, "Datacenters": ["*"], "Meta": meta, **members,
             "TaskGroups": [{
-                "Name": "web", "Count": count, "Update": {"MaxParallel": 0},
+                "Name": "web", "Count": count,
+                "Update": None if "Type" in members else update or {"MaxParallel": 0},
                 "EphemeralDisk": {"SizeMB": 10},
                 "Networks": [{"DynamicPorts": [{"Label": "http"}]}],
-                "Services": [{"Name": name, "Provider": "nomad", "PortLabel": "http"}],
+                "Services": [{"Name": service or name, "Provider": "nomad", "PortLabel": "http"}],
                 "Tasks": [{"Name": "app", "Driver": "raw_exec",
                            "LogConfig": {"MaxFiles": 1, "MaxFileSizeMB": 1},
-                           "Config": {"command": "/bin/sh",
-                                      "args": ["-c", "echo hello; exec sleep 600"]}}]}]}}))
+                           "Config": {"command": "/bin/sh", "args": ["-c", script]}}]}]}}))
 
     def run(self, namespace="default"):
         """The stub of a new job's running allocation."""
@@ -95,6 +103,10 @@ class NomadServer:
         ok(self.delete(f"/v1/job/{job}?namespace={namespace}"))
         wait_until(lambda: all(alloc["ClientStatus"] not in ("pending", "running")
                                for alloc in self.allocs(job, namespace)), 60, f"{job} to end")
+
+    def collect(self, path):
+        """Has Nomad collect what has finished, until the record at that path is gone."""
+        wait_until(lambda: self.put("/v1/system/gc") and self.get(path).status == 404)
 
     def policy(self, rules):
         name = f"policy-{uuid.uuid4().hex[:8]}"

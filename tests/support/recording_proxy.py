@@ -21,6 +21,10 @@ class ProxiedRequest(socketserver.BaseRequestHandler):
                 received += more
             head, body = received.split(b"\r\n\r\n", 1)
             path = head.split()[1].decode()
+            proxy.heads.append(head.decode())
+            if not path.startswith(proxy.prefix):
+                return
+            head, path = head.replace(proxy.prefix.encode(), b"", 1), path[len(proxy.prefix):]
             token = re.search(rb"(?im)^X-Nomad-Token: *(\S+)", head)
             proxy.seen.append((path, token and token[1].decode()))
             if status := proxy.refuse(path):
@@ -40,15 +44,17 @@ class ProxiedRequest(socketserver.BaseRequestHandler):
 
 class RecordingProxy(socketserver.ThreadingTCPServer):
     """Passes requests on to Nomad, and notes the path and token of each in `seen`. `refuse` may
-    give a status for a path, which is then the answer."""
+    give a status for a path, which is then the answer. Like an ingress, it may serve Nomad below a
+    `prefix`."""
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, nomad, tls=None):
+    def __init__(self, nomad, tls=None, prefix=""):
         super().__init__(("127.0.0.1", 0), ProxiedRequest)
         self.target, self.tls, self.seen = nomad.port, tls, []
+        self.prefix, self.heads = prefix, []
         self.refuse = lambda path: None
-        self.address = f"http{'s' if tls else ''}://127.0.0.1:{self.server_address[1]}"
+        self.address = f"http{'s' if tls else ''}://127.0.0.1:{self.server_address[1]}{prefix}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):

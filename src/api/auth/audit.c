@@ -24,13 +24,22 @@ char *audit_text(Call *call)
     return g_strdup(js_text(json));
 }
 
-int64_t audit_write(Call *call, bool allowed, const char *outcome, GError **error)
+static int64_t write_row(Call *call, const char *allowed, const char *outcome, GError **error)
 {
     g_autofree char *entry = audit_text(call);
-    g_autoptr(Rows) row =
-        db_call(call->db, "api.audit", DB_ARGS(entry, DB_BOOL(allowed), outcome), error);
+    g_autoptr(Rows) row = db_call(call->db, "api.audit", DB_ARGS(entry, allowed, outcome), error);
     call->is_audited = row != NULL;
     return row ? rows_int(row, 0, "id") : 0;
+}
+
+int64_t audit_write(Call *call, bool allowed, const char *outcome, GError **error)
+{
+    return write_row(call, DB_BOOL(allowed), outcome, error);
+}
+
+int64_t audit_write_unknown(Call *call, const char *outcome, GError **error)
+{
+    return write_row(call, NULL, outcome, error);
 }
 
 void audit_failure(Call *call, const GError *failure)

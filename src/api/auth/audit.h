@@ -14,5 +14,9 @@ char *audit_text(Call *call);
 G_GNUC_WARN_UNUSED_RESULT
 int64_t audit_write(Call *call, bool allowed, const char *outcome, GError **error);
 
+/* Likewise, for a call that another server will allow or refuse. */
+G_GNUC_WARN_UNUSED_RESULT
+int64_t audit_write_unknown(Call *call, const char *outcome, GError **error);
+
 /* For a call that has failed without writing its row. */
 void audit_failure(Call *call, const GError *failure);

@@ -317,7 +317,7 @@ void authorize_release(Call *call)
 {
     /* An object or namespace that was made after `as_of` is missing from the reply, so the
      * reply's index must not be later than that. */
-    if (call->as_of && call->reply->index_kind == INDEX_READ)
+    if (call->as_of && call->reply->index_kind == INDEX_READ && !call->reply->is_mirrored)
         call->reply->index = MIN(call->reply->index, call->as_of);
 
     if (call->caller)

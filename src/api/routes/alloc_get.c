@@ -47,11 +47,13 @@ static bool get_services(Call *call, GError **error)
 
 const Route alloc_routes[] = {
     {HTTP_GET, "/v1/allocation/{id}", .for_batch = get_allocs,
-     .need = {NEED_ON_FOUND_ALLOC, CAP_READ_JOB, .conceals = true}, .in_mirror = MIRROR_ANSWERS},
+     .need = {NEED_ON_FOUND_ALLOC, CAP_READ_JOB, .conceals = true}, .in_mirror = MIRROR_COPIES,
+     .rests_on = TOPIC_ALLOCS},
     {HTTP_GET,
      "/v1/allocation/{id}/services",
      get_services,
      {NEED_IN_NAMESPACE, CAP_READ_JOB},
-     .in_mirror = MIRROR_ANSWERS},
+     .in_mirror = MIRROR_COPIES,
+     .rests_on = TOPIC_SERVICES},
     {0},
 };

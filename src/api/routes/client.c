@@ -99,13 +99,6 @@ static bool send_signal(Call *call, GError **error)
     return body && relay_with_options(call, body, js_string(body, "Task"), error);
 }
 
-static bool is_same_origin(const Request *request)
-{
-    const char *host = request->origin ? strstr(request->origin, "://") : NULL;
-    return !request->origin ||
-           (host && request->host && !g_ascii_strcasecmp(host + strlen("://"), request->host));
-}
-
 static void note_exec(Call *call)
 {
     audit_note(&call->audit.task, request_param(call->request, "task"));
@@ -121,7 +114,7 @@ static bool check_exec(const Call *call, bool *awaits_token, GError **error)
         return fail_within(error, "ws_handshake value is not a boolean");
     if (!request->wants_websocket)
         return fail(error, ERR_INVALID, "exec needs a WebSocket upgrade");
-    return is_same_origin(request) || fail(error, ERR_DENIED, "request origin not allowed");
+    return request_is_same_origin(request) || fail(error, ERR_DENIED, "request origin not allowed");
 }
 
 static bool exec(Call *call, GError **error)

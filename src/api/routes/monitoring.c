@@ -1,10 +1,18 @@
 /* The routes that monitoring asks: metrics, health and the leader. */
 #include "api/background/metrics_report.h"
 #include "api/route.h"
+#include "base/clock.h"
+
+#define MOST_HEALTHY_LAG (15 * SECOND)
+
+static bool is_for_prometheus(const Request *request)
+{
+    return g_str_equal(request_text(request, "format", ""), "prometheus");
+}
 
 static bool get_metrics(Call *call, GError **error)
 {
-    if (!g_str_equal(request_text(call->request, "format", ""), "prometheus"))
+    if (!is_for_prometheus(call->request))
         return fail(error, ERR_INVALID,
                     "allocd does not support metrics in any format but ?format=prometheus");
     g_autoptr(Rows) row = metrics_report(call->db, error)
@@ -19,11 +27,14 @@ static bool get_metrics(Call *call, GError **error)
 
 static bool get_health(Call *call, G_GNUC_UNUSED GError **error)
 {
-    const bool is_well = db_perform(call->db, "api.health", DB_NO_ARGS, NULL);
-    call->reply->status = is_well ? 200 : ERR_INTERNAL;
-    reply_json(call->reply,
-               is_well ? "{\"server\":{\"message\":\"ok\",\"ok\":true}}"
-                       : "{\"server\":{\"message\":\"database unavailable\",\"ok\":false}}");
+    const char *fault =
+        !db_perform(call->db, "api.health", DB_NO_ARGS, NULL)               ? "database unavailable"
+        : mirror_state_status(call->options->mirror).lag > MOST_HEALTHY_LAG ? "the mirror lags"
+                                                                            : NULL;
+    g_autofree char *body = g_strdup_printf("{\"server\":{\"message\":\"%s\",\"ok\":%s}}",
+                                            fault ? fault : "ok", fault ? "false" : "true");
+    call->reply->status = fault ? ERR_INTERNAL : 200;
+    reply_json(call->reply, body);
     return true;
 }
 
@@ -47,7 +58,8 @@ const Route monitoring_routes[] = {
      {NEED_NOTHING},
      .lane = LANE_QUICK,
      .unshared = "it reports the worker's counts, which change with no write",
-     .in_mirror = MIRROR_ANSWERS},
+     .in_mirror = MIRROR_ANSWERS,
+     .is_held = is_for_prometheus},
     {HTTP_GET,
      "/v1/agent/health",
      get_health,

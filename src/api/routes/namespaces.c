@@ -71,7 +71,12 @@ static bool delete_namespace(Call *call, GError **error)
 }
 
 const Route namespace_routes[] = {
-    {HTTP_GET, "/v1/namespaces", list_namespaces, {NEED_CALLER}, .in_mirror = MIRROR_ANSWERS},
+    {HTTP_GET,
+     "/v1/namespaces",
+     list_namespaces,
+     {NEED_CALLER},
+     .in_mirror = MIRROR_COPIES,
+     .rests_on = TOPIC_NAMESPACES},
     {HTTP_WRITE,
      "/v1/namespace",
      put_namespace,
@@ -82,7 +87,8 @@ const Route namespace_routes[] = {
      "/v1/namespace/{name...}",
      get_namespace,
      {NEED_OWN_NAMESPACE},
-     .in_mirror = MIRROR_ANSWERS},
+     .in_mirror = MIRROR_COPIES,
+     .rests_on = TOPIC_NAMESPACES},
     {HTTP_WRITE,
      "/v1/namespace/{name...}",
      put_namespace,

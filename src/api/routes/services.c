@@ -21,16 +21,24 @@ static bool list_registrations(Call *call, GError **error)
     return listing_answer(call, &registrations, options, error);
 }
 
+static bool lists_all(const Request *request)
+{
+    return !request_param(request, "choose");
+}
+
 const Route service_routes[] = {
     {HTTP_GET,
      "/v1/services",
      list_names,
      {NEED_ACROSS_NAMESPACES, CAP_READ_JOB | CAP_AS_WORKLOAD},
-     .in_mirror = MIRROR_ANSWERS},
+     .in_mirror = MIRROR_COPIES,
+     .rests_on = TOPIC_SERVICES},
     {HTTP_GET,
      "/v1/service/{name}",
      list_registrations,
      {NEED_ACROSS_NAMESPACES, CAP_READ_JOB | CAP_AS_WORKLOAD},
-     .in_mirror = MIRROR_ANSWERS},
+     .in_mirror = MIRROR_COPIES,
+     .rests_on = TOPIC_SERVICES,
+     .is_held = lists_all},
     {0},
 };

@@ -7,3 +7,5 @@ const Route *const route_tables[] = {
     service_routes,    system_routes,     token_routes,       policy_routes,  namespace_routes,
     stop_routes,       node_alloc_routes, node_report_routes, NULL,
 };
+
+const Route *const mirror_route_tables[] = {mirrored_record_routes, mirrored_event_routes, NULL};

@@ -11,3 +11,7 @@ extern const Route alloc_list_routes[], alloc_routes[], history_routes[], monito
 
 /* All of those; ends with NULL. */
 extern const Route *const route_tables[];
+
+/* In a mirror these are searched too, and win a tie. */
+extern const Route mirrored_record_routes[], mirrored_event_routes[];
+extern const Route *const mirror_route_tables[];

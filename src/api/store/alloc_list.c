@@ -197,31 +197,48 @@ static bool read_form(const Request *request, FragmentForm *form, GError **error
     return true;
 }
 
-bool alloc_list_answer(Call *call, const char *member, const char *value, GError **error)
+static bool send_list(List *list, FragmentForm form, const char *member, const char *value,
+                      GError **error)
 {
-    g_auto(List) list = {0};
-    FragmentForm form = FRAGMENT_TASK_STATES;
-    if (!read_form(call->request, &form, error) || !list_open(&list, call, &allocs, error) ||
-        !request_bool(call->request, "collected", &list.cursor.with_collected, error) ||
-        (list.cursor.loose_token && !seek_loose_token(&list, error)))
-        return false;
-
+    const Call *call = list->call;
     bool is_exact = true;
     g_autoptr(Json) condition =
-        list.filter ? filter_condition(list.filter, alloc_columns, &is_exact) : NULL;
-    if (condition && count_terms(condition) > QUICK_TERMS && !list_allow_long_search(&list, error))
+        list->filter ? filter_condition(list->filter, alloc_columns, &is_exact) : NULL;
+    if (condition && count_terms(condition) > QUICK_TERMS && !list_allow_long_search(list, error))
         return false;
     if (member)
         condition = also_equal(condition, member, value);
-    if (!g_strcmp0(member, "JobID") && !keep_to_current_job(&list, value, condition, error))
+    if (!g_strcmp0(member, "JobID") && !keep_to_current_job(list, value, condition, error))
         return false;
 
     if (!watch_narrowly(call->reply, condition))
         list_watch(call, TOPIC_ALLOCS_IN_NAMESPACE);
-    if (list.cursor.with_collected)
+    if (list->cursor.with_collected)
         reply_watch(call->reply, TOPIC_COLLECTED_ALLOCS, NULL);
 
     const char *text = condition ? js_text(condition) : NULL;
-    return is_exact ? send_by_columns(&list, text, form, error)
-                    : alloc_scan_send(&list, text, form, error);
+    return is_exact ? send_by_columns(list, text, form, error)
+                    : alloc_scan_send(list, text, form, error);
+}
+
+bool alloc_list_answer(Call *call, const char *member, const char *value, GError **error)
+{
+    g_auto(List) list = {0};
+    FragmentForm form = FRAGMENT_TASK_STATES;
+    return read_form(call->request, &form, error) && list_open(&list, call, &allocs, error) &&
+           request_bool(call->request, "collected", &list.cursor.with_collected, error) &&
+           (!list.cursor.loose_token || seek_loose_token(&list, error)) &&
+           send_list(&list, form, member, value, error);
+}
+
+bool alloc_list_answer_whole(Call *call, const char *member, const char *value, GError **error)
+{
+    static const ListKind unpaged = {.order = LIST_UNPAGED};
+    g_auto(List) list = {0};
+    if (!list_open(&list, call, &unpaged, error) ||
+        !cursor_open(&list.cursor, "", false, "", error))
+        return false;
+    list.cursor.by_id = true;
+    return request_bool(call->request, "collected", &list.cursor.with_collected, error) &&
+           send_list(&list, FRAGMENT_TASK_STATES, member, value, error);
 }

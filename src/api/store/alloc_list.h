@@ -11,3 +11,8 @@ extern const char *const alloc_columns[];
 /* Lists those whose `member`, one of the above, has this value; or all, if it is NULL. */
 G_GNUC_WARN_UNUSED_RESULT
 bool alloc_list_answer(Call *call, const char *member, const char *value, GError **error);
+
+/* The same as Nomad gives it: all of them, by id, whatever the request says of pages and filters.
+ */
+G_GNUC_WARN_UNUSED_RESULT
+bool alloc_list_answer_whole(Call *call, const char *member, const char *value, GError **error);

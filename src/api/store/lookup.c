@@ -15,14 +15,12 @@ static bool notice_import(Call *call, int64_t written_index, GError **error)
 
 /* A restore may take an imported record back from one of Nomad's indexes to an earlier one, and the
  * later need not lie in a gap. So a client that is ahead of the record, with an index from before a
- * gap that followed the record's last write, is given the end of that gap. A mirror gets back by
- * itself what it has lost, so there such a client waits for the record to catch up. */
+ * gap that followed the record's last write, is given the end of that gap. */
 static bool notice_restore(Call *call, int64_t written_index, GError **error)
 {
     const int64_t given = call->policy->index;
     const bool is_imported = written_index > call->reply->index;
-    call->reply->is_mirrored = is_imported && mirror_state_is_mirror(call->options->mirror);
-    if (!is_imported || call->reply->is_mirrored || given <= call->reply->index)
+    if (!is_imported || given <= call->reply->index)
         return true;
 
     g_autoptr(Rows) row = db_call(call->db, "api.last_gap_end", DB_NO_ARGS, error);
@@ -42,6 +40,8 @@ bool lookup_answer(Call *call, Topic kind, const Rows *records, int row, GError 
         return fail(error, ERR_NOT_FOUND, "%s not found", topic_name(kind));
 
     reply_json(call->reply, body);
+    if (call->policy->mirrored_tables) /* every index is Nomad's */
+        return true;
     const int64_t written_index = rows_int(records, row, "written_index");
     call->reply->has_foreign_index = written_index > call->reply->index;
     return notice_import(call, written_index, error) && notice_restore(call, written_index, error);

@@ -4,6 +4,7 @@
 #include "base/crypto/secret.h"
 #include "base/embedded.h"
 #include "base/os/unix_socket.h"
+#include "cli/dev/postgres.h"
 #include "cli/dev/workers.h"
 #include "http/client.h"
 
@@ -88,10 +89,14 @@ static bool write_configuration(const Workspace *workspace, int port, GError **e
     fill_number(text, "@PROCESSES@", CLAMP((int)g_get_num_processors(), 2, 16));
     fill_number(text, "@CONNECTIONS@", connections_per_process());
 
-    return write_file(workspace, "nginx.conf", text->str, error) &&
-           write_file(workspace, "http.conf", embedded_text("nginx/http.conf"), error) &&
-           write_file(workspace, "node.conf", embedded_text("nginx/node.conf"), error) &&
-           write_file(workspace, "site.conf", embedded_text("nginx/site.conf"), error);
+    static const char *const included[] = {"http.conf", "node.conf", "nomad.conf",
+                                           "nomad-limits.conf", "site.conf"};
+    for (size_t i = 0; i < G_N_ELEMENTS(included); i++) {
+        g_autofree char *source = g_strconcat("nginx/", included[i], NULL);
+        if (!write_file(workspace, included[i], embedded_text(source), error))
+            return false;
+    }
+    return write_file(workspace, "nginx.conf", text->str, error);
 }
 
 /* Through a link, since nginx's syntax cannot quote every path. */
@@ -112,6 +117,8 @@ static bool start_errorlog(const Workspace *workspace, ProcessManager *manager, 
 
     g_autofree char *program = workspace_runtime_path(workspace, "allocd");
     Launch *launch = launch_new(program, "errorlog", NULL);
+    g_autofree char *database = postgres_address(workspace, POSTGRES_WORKER);
+    launch_setenv(launch, "ALLOCD_DATABASE", database);
     launch->passed = fd_steal(&socket);
     launch->passes_listener = true;
     return process_manager_keep(manager, &errorlog_kind, launch, error);

@@ -82,6 +82,8 @@ static bool probe_mirror(Stack *stack, GError **error)
 
 static bool start_workers(Stack *stack, GError **error)
 {
+    if (stack->options.mirror)
+        g_setenv("ALLOCD_MIRROR", stack->options.mirror, TRUE);
     return workers_start(stack->workspace, stack->manager, stack->options.workers,
                          stack->options.config_file, stack->url, error);
 }
@@ -132,7 +134,7 @@ static void announce(const Stack *stack)
     g_autofree char *env = shell_word(path);
     g_autofree char *program = shell_word(program_invocation_name);
     printf("allocd is ready at %s. In another terminal:\n\n    . %s\n", stack->url, env);
-    /* A mirror's own token only reads, and what Nomad does not have is removed. */
+    /* A mirror's own token only reads. */
     if (!stack->options.mirror)
         printf("    nomad job run FILE\n    %s import FILE\n", program);
     printf("    nomad alloc status ID\n"

@@ -1,157 +1,309 @@
 #include "ingest/mirror/events.h"
 
-#include "base/clock.h"
 #include "db/step.h"
-#include "ingest/mirror/reconcile.h"
+#include "ingest/mirror/plans.h"
+#include "ingest/mirror/store.h"
+#include "model/alloc/alloc.h"
 
 #include <string.h>
 
-#define PATIENCE (100 * MILLISECOND)
-
-/* Events are stored once there are so many, or so much of their text. */
-enum { ENOUGH_EVENTS = STEP_ROWS, ENOUGH_BYTES = 256 << 10 };
-
+/* The events that are not stored yet: at most a step's worth. */
 typedef struct {
-    Getters *getters;
-    Db *db;
-    Json *events; /* not stored yet */
-    size_t bytes;
+    Copy *copy;
+    Json *events;
+    Json *heads; /* with `lines`, for api.mirror_log_events */
+    GString *lines;
+    bool has_lost;        /* something of the stream could not be read */
+    bool has_begun_batch; /* a part of one is stored, and its end is not */
 } Pending;
 
-typedef struct {
-    Ingest *ingest;
-    GPtrArray *events; /* NULL for one that has been added */
-} Plans;
-
-static Json *alloc_of(const Json *event)
+static Json *subject_of(const Json *event)
 {
-    return js_member(js_member(event, "Payload"), "Allocation");
+    return js_member(js_member(event, "Payload"), js_string(event, "Topic"));
 }
 
-static bool add_with_job(size_t position, Json *whole, void *data, GError **error)
+static TableId table_of(const Json *event)
 {
-    const Plans *plans = data;
-    Json *event = g_steal_pointer(&plans->events->pdata[position]);
-    js_set(alloc_of(event), "Job", json_object_get(js_member(whole, "Job")));
-    const bool added = mirror_add(plans->ingest, event, error);
-    js_remove(alloc_of(event), "Job");
-    return added;
+    return table_of_event_topic(js_string(event, "Topic"));
 }
 
-/* An event has no Job. Only a plan can give an allocation one, or change it. */
-static bool add_events(const Pending *pending, Ingest *ingest, size_t first, size_t end,
-                       GError **error)
+static bool is_news(const Copy *copy, const Json *event)
 {
-    g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) planned = g_ptr_array_new();
-    for (size_t i = first; i < end; i++) {
-        Json *event = js_item(pending->events, i);
-        if (*js_string(alloc_of(event), "ID") &&
-            g_str_equal(js_string(event, "Type"), "PlanResult")) {
-            g_ptr_array_add(ids, g_strdup(js_string(alloc_of(event), "ID")));
-            g_ptr_array_add(planned, event);
-        } else if (!mirror_add(ingest, event, error)) {
-            return false;
-        }
-    }
-    if (!getters_fetch(pending->getters, (char *const *)ids->pdata, ids->len, add_with_job,
-                       &(Plans){ingest, planned}, error))
+    return js_int(event, "Index") >= copy->progress.tables[table_of(event)].floor;
+}
+
+/* A purge deletes other records too, and has no events for them. The event of a deleted job shows
+ * it as it was before; older releases have only one for the evaluation. */
+static bool is_removal(Copy *copy, const Json *event)
+{
+    const int64_t index = js_int(event, "Index");
+    if (!g_str_has_suffix(js_string(event, "Type"), "Deregistered"))
         return false;
-    for (guint i = 0; i < planned->len; i++)
-        if (planned->pdata[i] && !mirror_add(ingest, planned->pdata[i], error))
+    if (table_of(event) != TABLE_JOBS)
+        return copy->stopped_at != index;
+    if (js_int(subject_of(event), "ModifyIndex") < index)
+        return true;
+    copy->stopped_at = index;
+    return false;
+}
+
+static void touch(Copy *copy, TableId id, const char *namespace, const char *name, bool is_whole)
+{
+    if (!*name || !readable_allows(&copy->readable, id, namespace))
+        return;
+    char *key = record_key(namespace, name);
+    is_whole |= g_hash_table_lookup(copy->touched[id], key) != NULL;
+    g_hash_table_insert(copy->touched[id], key, GINT_TO_POINTER(is_whole));
+}
+
+/* A job's summary follows its allocations and evaluations, and a parent's its children. */
+static void touch_owner(Copy *copy, const Json *event)
+{
+    const TableId id = table_of(event);
+    const Json *subject = subject_of(event);
+    const char *namespace = js_string(subject, "Namespace");
+    if (id == TABLE_NODES)
+        touch(copy, id, "", js_string(subject, "ID"), true);
+    if (id != TABLE_JOBS && id != TABLE_ALLOCS && id != TABLE_EVALS)
+        return;
+    const char *job = js_string(subject, id == TABLE_JOBS ? "ID" : "JobID");
+    touch(copy, TABLE_JOBS, namespace, job, id == TABLE_JOBS);
+
+    const char *dispatched = g_strrstr(job, "/dispatch-"), *launched = g_strrstr(job, "/periodic-");
+    const char *end = !launched || (dispatched && dispatched > launched) ? dispatched : launched;
+    g_autofree char *parent = end ? g_strndup(job, (gsize)(end - job)) : NULL;
+    if (parent)
+        touch(copy, TABLE_JOBS, namespace, parent, false);
+}
+
+/* An event has the job's payload compressed, so that is left to a get. */
+static bool keep_versions(const Pending *pending, GError **error)
+{
+    g_autoptr(Json) jobs = json_object_new_array();
+    JS_EACH_ITEM (pending->events, event) {
+        Json *job = subject_of(event.value);
+        if (table_of(event.value) != TABLE_JOBS || !store_can_keep_job(job) ||
+            !is_news(pending->copy, event.value) ||
+            !readable_allows(&pending->copy->readable, TABLE_JOBS, js_string(job, "Namespace")))
+            continue;
+        js_set(job, "Payload", NULL);
+        js_append(jobs, json_object_get(job));
+    }
+    return !js_length(jobs) ||
+           db_perform(pending->copy->db, "api.mirror_keep_versions", DB_ARGS(js_text(jobs)), error);
+}
+
+static GPtrArray *news_of(const Pending *pending, TableId id)
+{
+    GPtrArray *events = g_ptr_array_new();
+    JS_EACH_ITEM (pending->events, event)
+        if (table_of(event.value) == id && is_news(pending->copy, event.value))
+            g_ptr_array_add(events, event.value);
+    return events;
+}
+
+static bool store_table(const Pending *pending, TableId id, GError **error)
+{
+    g_autoptr(GPtrArray) events = news_of(pending, id);
+    g_autoptr(Store) store = store_new(pending->copy, id, false);
+    for (guint i = 0; i < events->len; i++)
+        if (id == TABLE_ALLOCS || id == TABLE_SERVICES
+                ? !store_merge(store, events->pdata[i], error)
+                : !store_put(store, NULL, subject_of(events->pdata[i]), error))
             return false;
+    return store_finish(store, error);
+}
+
+/* A new namespace has no event, and an old subscription may not cover it. Its records come after
+ * it, so the cursor must not pass a break before that is known. */
+static bool check_namespaces(const Pending *pending, GError **error)
+{
+    Copy *copy = pending->copy;
+    int64_t last = copy->progress.cursor;
+    JS_EACH_ITEM (pending->events, event) {
+        if (js_int(event.value, "Index") > last + 1) {
+            const int64_t index = copy_probe(copy, TABLE_NAMESPACES, error);
+            return index >= 0 && (index == copy->readable.namespaces_index ||
+                                  copy_reopen(copy, "the namespaces have changed", error));
+        }
+        last = MAX(last, js_int(event.value, "Index"));
+    }
     return true;
 }
 
-/* One merge keeps one state of an allocation, so a second state starts another. */
-static size_t end_of_batch(const Json *events, size_t first)
+/* Nomad starts a subscription at the oldest batch that it has, if the one asked for is gone. */
+static bool check_continuity(Pending *pending, GError **error)
 {
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    size_t end = first;
-    for (; end < js_length(events) && end - first < ENOUGH_EVENTS; end++) {
-        const Json *alloc = alloc_of(js_item(events, end));
-        if (alloc && !g_hash_table_add(seen, (char *)js_string(alloc, "ID")))
-            break;
+    Copy *copy = pending->copy;
+    Progress *progress = &copy->progress;
+    const int64_t first = js_int(js_item(pending->events, 0), "Index");
+    if (pending->has_lost) {
+        pending->has_lost = false;
+        for (TableId id = TABLE_ALLOCS; id < TABLE_COUNT; id++)
+            progress->tables[id].must_compare = true;
+        return copy_note_gap(copy, "an event could not be read", MAX(first, progress->cursor + 1),
+                             error);
     }
-    return end;
+    if (!copy->is_unproven || !first)
+        return true;
+    copy->is_unproven = false;
+    return first <= MAX(progress->cursor, progress->tables[TABLE_ALLOCS].through) + 1 ||
+           copy_note_gap(copy, "Nomad no longer had the events since the mirror's last", first - 1,
+                         error);
 }
 
-static bool store(const Pending *pending, size_t first, size_t end, bool ends_line, GError **error)
+/* An index is passed only when all of its events are stored. */
+static void pass_events(const Pending *pending, bool ends_batch)
 {
-    /* An index is passed only when all of its events are stored. */
-    const Json *events = pending->events;
-    const int64_t cursor = end < js_length(events)
-                               ? js_int(js_item(events, end), "Index") - 1
-                               : js_int(js_item(events, end - 1), "Index") - !ends_line;
-    g_autoptr(Ingest) ingest = ingest_new();
-    return add_events(pending, ingest, first, end, error) &&
-           mirror_merge(ingest, pending->db, error) &&
-           db_perform(pending->db, "api.mirror_advance",
-                      DB_ARGS(cursor > 0 ? DB_INT(cursor) : NULL, NULL), error);
+    Copy *copy = pending->copy;
+    Progress *progress = &copy->progress;
+    JS_EACH_ITEM (pending->events, event) {
+        const int64_t index = js_int(event.value, "Index");
+        TableProgress *table = &progress->tables[table_of(event.value)];
+        progress_pass(progress, index, is_removal(copy, event.value) || !copy->has_one_stream);
+        table->announced = MAX(table->announced, index);
+        if (index >= progress->tables[TABLE_JOBS].floor || is_news(copy, event.value))
+            touch_owner(copy, event.value);
+    }
+    for (TableId id = TABLE_ALLOCS; ends_batch && id <= TABLE_DEPLOYMENTS; id++)
+        progress_raise_to_announced(progress, id);
 }
 
-static bool store_pending(Pending *pending, bool ends_line, GError **error)
+/* One transaction, so that a watcher sees the records and their index together. */
+static bool store_pending(Pending *pending, bool ends_batch, GError **error)
 {
-    const size_t count = js_length(pending->events);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        end = end_of_batch(pending->events, first);
-        if (!store(pending, first, end, ends_line, error))
+    Copy *copy = pending->copy;
+    if (!check_namespaces(pending, error) || !check_continuity(pending, error))
+        return false;
+    if (!js_length(pending->events) && !pending->has_begun_batch)
+        return true;
+    g_autoptr(GPtrArray) allocs = news_of(pending, TABLE_ALLOCS);
+    if (!keep_versions(pending, error) || !plans_add_jobs(copy, allocs, error))
+        return false;
+    pass_events(pending, ends_batch);
+
+    g_autoptr(DbTransaction) transaction = db_begin(copy->db, DB_WRITE, error);
+    for (TableId id = TABLE_ALLOCS; transaction && id <= TABLE_DEPLOYMENTS; id++)
+        if (!store_table(pending, id, error))
             return false;
-    }
-    json_object_array_del_idx(pending->events, 0, count);
-    pending->bytes = 0;
+    if (!transaction ||
+        !db_perform(copy->db, "api.mirror_log_events",
+                    DB_ARGS(js_text(pending->heads), pending->lines->str, DB_BOOL(ends_batch)),
+                    error) ||
+        !progress_save(&copy->progress, copy->db, ends_batch && copy->has_one_stream, error) ||
+        !db_commit(transaction, error))
+        return false;
+
+    pending->has_begun_batch = !ends_batch;
+    json_object_array_del_idx(pending->events, 0, js_length(pending->events));
+    json_object_array_del_idx(pending->heads, 0, js_length(pending->heads));
+    g_string_truncate(pending->lines, 0);
     return true;
 }
 
-static bool has_enough(const Pending *pending)
+static Json *head_of(const Json *event)
 {
-    return js_length(pending->events) >= ENOUGH_EVENTS || pending->bytes >= ENOUGH_BYTES;
+    Json *head = json_object_new_object();
+    js_set_int(head, "index", js_int(event, "Index"));
+    js_set_string(head, "topic", js_string(event, "Topic"));
+    js_set_string(head, "type", js_string(event, "Type"));
+    js_set_string(head, "namespace", js_string(event, "Namespace"));
+    Json *keys = js_set(head, "keys", json_object_new_array());
+    const char *own_key = js_string(event, "Key");
+    js_append(keys,
+              json_object_new_string(*own_key ? own_key : js_string(subject_of(event), "ID")));
+    JS_EACH_ITEM (js_member(event, "FilterKeys"), key)
+        if (js_as_string(key.value))
+            js_append(keys, json_object_get(key.value));
+    return head;
 }
 
-/* Takes a line, or one event of a line that was too large to parse whole. */
-static bool take_record(Json *record, void *data, GError **error)
+static bool has_room(const Pending *pending, size_t size)
 {
-    Pending *pending = data;
-    if (!js_has(record, "Topic")) {
-        JS_EACH_ITEM (js_member(record, "Events"), event)
-            js_append(pending->events, json_object_get(event.value));
+    return js_length(pending->events) < STEP_ROWS && pending->lines->len + size <= STEP_BYTES;
+}
+
+static bool take_event(Pending *pending, Json *event, GError **error)
+{
+    const TableId id = table_of(event);
+    if (id == TABLE_COUNT || js_int(event, "Index") < MAX(pending->copy->resumes_at, 1)) {
+        pending->copy->is_unproven &= id == TABLE_COUNT;
         return true;
     }
-    if (has_enough(pending) && !store_pending(pending, false, error))
-        return false;
-    js_append(pending->events, json_object_get(record));
-    pending->bytes += strlen(js_text(record));
+    if (id == TABLE_ALLOCS)
+        alloc_drop_secrets(subject_of(event));
+    if (id == TABLE_JOBS)
+        job_drop_secrets(subject_of(event));
+
+    const char *text = js_text(event);
+    if (js_length(pending->events) && !has_room(pending, strlen(text))) {
+        const Json *last = js_item(pending->events, js_length(pending->events) - 1);
+        if (!store_pending(pending, js_int(last, "Index") != js_int(event, "Index"), error))
+            return false;
+    }
+    if (pending->lines->len)
+        g_string_append_c(pending->lines, '\n');
+    g_string_append(pending->lines, text);
+    js_append(pending->heads, head_of(event));
+    js_append(pending->events, json_object_get(event));
     return true;
 }
 
-static bool take_line(Pending *pending, const GString *text, GError **error)
+/* Takes a line, or one event of a line that was too large to parse whole. The splitter would pass
+ * over ERR_INVALID, which is for a record's own fault. */
+static bool take_record(Json *record, void *pending, GError **error)
 {
+    bool is_taken = !js_has(record, "Topic") || take_event(pending, record, error);
+    JS_EACH_ITEM (js_member(record, "Events"), event)
+        is_taken = is_taken && take_event(pending, event.value, error);
+    if (!is_taken && error_status(*error) == ERR_INVALID)
+        (*error)->code = ERR_INTERNAL;
+    return is_taken;
+}
+
+static void lose(const char *cause, void *pending)
+{
+    ((Pending *)pending)->has_lost = true;
+    nomad_leave_out(cause, NULL);
+}
+
+static bool take_line(Pending *pending, const FeedLine *line, GError **error)
+{
+    if (!line->text) {
+        lose("a line of the event stream is over the limit of " G_STRINGIFY(
+                 SPLITTER_MAX_RECORD_MIB) " MiB",
+             pending);
+        return true;
+    }
+
+    /* Nomad ends a stream with a line of plain text that says why. */
+    if (g_ascii_isalpha(*line->text->str))
+        return true;
     g_autoptr(Splitter) splitter = splitter_new(take_record, pending);
-    splitter_skip_bad_records(splitter, nomad_leave_out);
+    splitter_skip_bad_records(splitter, lose);
     g_autoptr(GError) failure = NULL;
-    const bool taken = splitter_feed(splitter, text->str, text->len, &failure) &&
-                       splitter_finish(splitter, &failure);
-    pending->bytes += text->len;
-    if (!taken && error_status(failure) != ERR_INVALID)
+    if (splitter_feed(splitter, line->text->str, line->text->len, &failure) &&
+        splitter_finish(splitter, &failure))
+        return true;
+    if (error_status(failure) != ERR_INVALID)
         return fail(error, error_status(failure), "%s", failure->message);
-    if (!taken)
-        nomad_leave_out(failure->message, NULL);
+    lose(failure->message, pending);
     return true;
 }
 
-bool events_follow(Feed *feed, Getters *getters, Db *db, int64_t *heard_at, GError **error)
+bool events_follow(Copy *copy, int64_t patience, GError **error)
 {
     g_autoptr(Json) events = json_object_new_array();
-    Pending pending = {getters, db, events};
-    g_autoptr(GError) ending = NULL;
-    for (int64_t patience = PATIENCE; !has_enough(&pending); patience = 0) {
-        g_autoptr(FeedLine) line = feed_next(feed, patience, &ending);
+    g_autoptr(Json) heads = json_object_new_array();
+    g_autoptr(GString) lines = g_string_new(NULL);
+    Pending pending = {copy, events, heads, lines};
+    for (size_t bytes = 0; bytes < STEP_BYTES && has_room(&pending, 0); patience = 0) {
+        g_autoptr(FeedLine) line = feed_next(copy->feed, patience);
         if (!line)
             break;
-        if (!take_line(&pending, line->text, error))
+        if (!take_line(&pending, line, error))
             return false;
-        *heard_at = line->heard_at;
+        bytes += line->text ? line->text->len : 0;
     }
-    return store_pending(&pending, true, error) &&
-           (!ending || fail(error, error_status(ending), "%s", ending->message));
+    return store_pending(&pending, true, error);
 }

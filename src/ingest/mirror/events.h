@@ -1,9 +1,7 @@
-/* Storing what Nomad's event stream says. */
+/* Storing what Nomad's event stream says. It blocks. */
 #pragma once
-#include "db/db.h"
-#include "ingest/mirror/feed.h"
+#include "ingest/mirror/copy.h"
 
-/* Waits a moment for events, and stores those that have come, with the cursor. `heard_at` gets the
- * time of the last line, and is left alone if there was none. */
-G_GNUC_WARN_UNUSED_RESULT
-bool events_follow(Feed *feed, Getters *getters, Db *db, int64_t *heard_at, GError **error);
+/* Waits so many nanoseconds for events, and stores about a step's worth of those that have come,
+ * with the cursor and the indexes that they raise. */
+G_GNUC_WARN_UNUSED_RESULT bool events_follow(Copy *copy, int64_t patience, GError **error);

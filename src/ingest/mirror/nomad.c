@@ -32,27 +32,25 @@ Fetched *nomad_fetch(const Upstream *upstream, HttpClient *client, const char *p
     }
 }
 
-Json *nomad_get(const Upstream *upstream, HttpClient *client, const char *path, int64_t *index,
-                GError **error)
+Json *nomad_get(const Upstream *upstream, HttpClient *client, const char *path, GError **error)
 {
     g_autoptr(Fetched) reply =
         nomad_fetch(upstream, client, path, (Fetch){.timeout = MINUTE}, error);
     Json *body = reply ? fetched_json_within(reply, MAX_TREE, error) : NULL;
     if (!body)
         fail_within(error, "GET %s", path);
-    else if (index)
-        *index = fetched_index(reply);
     return body;
 }
 
-int64_t nomad_alloc_index(const Upstream *upstream, HttpClient *client, GError **error)
+int64_t nomad_probe(const Upstream *upstream, HttpClient *client, TableId id, const char *namespace,
+                    int64_t timeout, GError **error)
 {
+    g_autofree char *path = g_strconcat(tables[id].probe, "namespace=", namespace, NULL);
     g_autoptr(Fetched) reply =
-        nomad_fetch(upstream, client, "/v1/allocations?namespace=*&per_page=1&task_states=false",
-                    (Fetch){.timeout = MINUTE}, error);
+        nomad_fetch(upstream, client, path, (Fetch){.timeout = timeout}, error);
     if (reply && fetched_ok(reply, error))
-        return fetched_index(reply);
-    fail_within(error, "GET /v1/allocations");
+        return MAX(fetched_index(reply), 0);
+    fail_within(error, "GET %.*s", (int)strcspn(path, "?"), path);
     return -1;
 }
 
@@ -66,9 +64,10 @@ bool nomad_is_records_fault(const Upstream *upstream, HttpClient *client, const 
     const int status = error_status(error);
     /* A Nomad without a leader answers 500 too, but to everything. */
     if (status == ERR_INTERNAL)
-        return nomad_alloc_index(upstream, client, NULL) >= 0;
-    return status == ERR_INVALID || status == ERR_NOT_FOUND || status == ERR_METHOD ||
-           status == ERR_TOO_LARGE || status == ERR_URI_TOO_LONG;
+        return nomad_probe(upstream, client, TABLE_NAMESPACES, "default", MINUTE, NULL) >= 0;
+    const bool is_redirect = status / 100 == 3;
+    return is_redirect || status == ERR_INVALID || status == ERR_NOT_FOUND ||
+           status == ERR_METHOD || status == ERR_TOO_LARGE || status == ERR_URI_TOO_LONG;
 }
 
 typedef struct {
@@ -128,9 +127,9 @@ struct Getters {
     const Upstream *upstream;
     Getter each[GETTERS];
 
-    char *const *ids;
+    char *const *paths;
     size_t count;
-    Fetched **replies; /* NULL for one that is gone or left out */
+    Fetched **replies; /* NULL for one that is left out */
     atomic_size_t next, bytes;
 };
 
@@ -150,21 +149,19 @@ void getters_free(Getters *getters)
     g_free(getters);
 }
 
-static Fetched *get_one(Getter *getter, const char *id)
+static Fetched *get_one(Getter *getter, const char *path)
 {
-    g_autofree char *safe_id = g_uri_escape_string(id, NULL, FALSE);
-    g_autofree char *path = g_strconcat("/v1/allocation/", safe_id, NULL);
     g_autoptr(GError) failure = NULL;
     g_autoptr(Fetched) reply = nomad_fetch(getter->getters->upstream, getter->client, path,
                                            (Fetch){.timeout = MINUTE}, &failure);
-    if (reply && fetched_ok(reply, &failure))
+    if (reply && (reply->status == ERR_NOT_FOUND || fetched_ok(reply, &failure)))
         return g_steal_pointer(&reply);
 
     fail_within(&failure, "GET %s", path);
-    if (!nomad_is_records_fault(getter->getters->upstream, getter->client, failure))
-        getter->error = g_steal_pointer(&failure);
-    else if (error_status(failure) != ERR_NOT_FOUND)
+    if (nomad_is_records_fault(getter->getters->upstream, getter->client, failure))
         nomad_leave_out(failure->message, NULL);
+    else
+        getter->error = g_steal_pointer(&failure);
     return NULL;
 }
 
@@ -174,7 +171,7 @@ static void *get_some(void *data)
     Getters *getters = getter->getters;
     for (size_t at; !getter->error && atomic_load(&getters->bytes) < ENOUGH_REPLY_BYTES &&
                     (at = atomic_fetch_add(&getters->next, 1)) < getters->count;) {
-        const Fetched *reply = getters->replies[at] = get_one(getter, getters->ids[at]);
+        const Fetched *reply = getters->replies[at] = get_one(getter, getters->paths[at]);
         atomic_fetch_add(&getters->bytes, reply ? reply->body->len : 0);
     }
     return NULL;
@@ -200,22 +197,24 @@ static bool get_enough(Getters *getters, GError **error)
     return !failed;
 }
 
-static Json *read_alloc(const Fetched *reply, const char *id)
+static Gotten read_reply(const Fetched *reply, const char *path)
 {
+    if (!reply || reply->status == ERR_NOT_FOUND)
+        return (Gotten){.is_gone = reply != NULL};
     g_autoptr(GError) failure = NULL;
-    Json *alloc = fetched_json_within(reply, MAX_TREE, &failure);
-    if (!alloc) {
-        fail_within(&failure, "GET /v1/allocation/%s", id);
+    Json *record = fetched_json_within(reply, MAX_TREE, &failure);
+    if (!record) {
+        fail_within(&failure, "GET %s", path);
         nomad_leave_out(failure->message, NULL);
     }
-    return alloc;
+    return (Gotten){record, .index = fetched_index(reply)};
 }
 
-bool getters_fetch(Getters *getters, char *const *ids, size_t count, AllocHandler handler,
+bool getters_fetch(Getters *getters, char *const *paths, size_t count, GottenHandler handler,
                    void *data, GError **error)
 {
     g_autofree Fetched **replies = getters->replies = g_new0(Fetched *, count);
-    getters->ids = ids;
+    getters->paths = paths;
     getters->count = count;
     atomic_store(&getters->next, 0);
 
@@ -224,8 +223,9 @@ bool getters_fetch(Getters *getters, char *const *ids, size_t count, AllocHandle
         well = get_enough(getters, error);
         for (; at < MIN(atomic_load(&getters->next), count); at++) {
             g_autoptr(Fetched) reply = replies[at];
-            g_autoptr(Json) alloc = well && reply ? read_alloc(reply, ids[at]) : NULL;
-            well = well && (!alloc || handler(at, alloc, data, error));
+            const Gotten gotten = well ? read_reply(reply, paths[at]) : (Gotten){0};
+            well = well && handler(at, gotten, data, error);
+            json_object_put(gotten.record);
         }
     }
     return well;

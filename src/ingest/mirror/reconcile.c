@@ -1,297 +1,269 @@
 #include "ingest/mirror/reconcile.h"
 
-#include "base/clock.h"
-#include "base/id.h"
 #include "base/log.h"
 #include "db/step.h"
-#include "model/schema/keys.h"
+#include "ingest/mirror/events.h"
+#include "ingest/mirror/fetch.h"
+#include "ingest/mirror/store.h"
 
-#include <inttypes.h>
-#include <string.h>
+enum { LOGGED_ROWS = 1000, LARGE_TABLE_ROWS = 2000 };
 
-enum { PAGE_ROWS = 1000, COPY_ROWS = STEP_ROWS };
-
+/* Both hold record keys. */
 typedef struct {
-    int64_t modify_index, job_version;
-} Held;
+    GPtrArray *gone, *wanted;
+    bool has_unannounced; /* a record has changed since the copy was whole, and no event said so */
+} Differences;
 
-bool mirror_add(Ingest *ingest, Json *record, GError **error)
+static void clear_differences(Differences *differences)
 {
-    g_autoptr(GError) failure = NULL;
-    if (ingest_add(ingest, record, &failure))
-        return true;
-    if (error_status(failure) != ERR_INVALID)
-        return fail(error, error_status(failure), "%s", failure->message);
-    nomad_leave_out(failure->message, NULL);
-    return true;
+    g_ptr_array_unref(differences->gone);
+    g_ptr_array_unref(differences->wanted);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Differences, clear_differences)
+
+static bool was_listed(const Survey *survey, const char *namespace)
+{
+    return !survey->namespaces ||
+           g_strv_contains((const char *const *)survey->namespaces, namespace);
 }
 
-bool mirror_merge(Ingest *ingest, Db *db, GError **error)
+static void want(const Copy *copy, const Survey *survey, const char *key, int64_t held_index,
+                 Differences *differences)
 {
-    return ingest_merge(ingest, db, (MergeWatcher){0}, &(IngestResult){0}, error);
+    const int64_t index = ((const Listed *)g_hash_table_lookup(survey->listed, key))->modify_index;
+    differences->has_unannounced |=
+        index > held_index && index > copy->progress.tables[survey->id].through;
+    g_ptr_array_add(differences->wanted, g_strdup(key));
 }
 
-static bool store_namespaces(Db *db, Json *listed, GError **error)
+/* A record that is newer than the list came from an event since. One that is only newer than its
+ * own entry is from before a restore, and must go before it can be copied again. A node's stub does
+ * not show every change, so after lost events all are fetched. */
+static void compare_row(const Copy *copy, const Survey *survey, const char *key, const Rows *held,
+                        int row, Differences *differences)
 {
-    for (const char *text = js_text(listed);;) {
-        g_autoptr(Rows) row = db_call(db, "api.mirror_namespaces", DB_ARGS(text), error);
-        if (!row || !rows_bool(row, 0, "more"))
-            return row != NULL;
+    const Listed *listed = g_hash_table_lookup(survey->listed, key);
+    const int64_t index = rows_int(held, row, "modify_index");
+    const int64_t detail = rows_int(held, row, "detail");
+    const bool is_newer = index > survey->lowest_index && !copy->went_back;
+    if (!listed) {
+        const bool needs_get = survey->is_partial && tables[survey->id].get;
+        if (!is_newer && (needs_get || !survey->is_partial))
+            g_ptr_array_add(needs_get ? differences->wanted : differences->gone, g_strdup(key));
+    } else if (index > listed->modify_index && !is_newer) {
+        g_ptr_array_add(differences->gone, g_strdup(key));
+        want(copy, survey, key, index, differences);
+    } else if (index < listed->modify_index ||
+               (index == listed->modify_index && detail != listed->detail) ||
+               (survey->id == TABLE_NODES && copy->may_lack_events)) {
+        want(copy, survey, key, index, differences);
     }
 }
 
-bool reconcile_namespaces(Reconciler *reconciler, const char *wait, GError **error)
+static bool compare(const Copy *copy, const Survey *survey, Differences *differences,
+                    GError **error)
 {
-    g_autofree char *path = g_strdup_printf("/v1/namespaces?index=%" PRId64 "&wait=%s",
-                                            *wait ? reconciler->namespace_index : 0, wait);
-    g_autoptr(Json) listed = nomad_get(reconciler->upstream, reconciler->client, path,
-                                       &reconciler->namespace_index, error);
-    if (!listed)
+    g_autoptr(Rows) held = db_call(copy->db, "api.mirror_holdings",
+                                   DB_ARGS(topic_name(tables[survey->id].topic)), error);
+    if (!held)
         return false;
-    if (!js_is_array(listed))
-        return fail(error, ERR_INVALID, "GET /v1/namespaces: the reply is not a list");
-
-    g_autoptr(Json) named = json_object_new_array();
-    JS_EACH_ITEM (listed, namespace) {
-        if (key_is_name(js_string(namespace.value, "Name")))
-            js_append(named, json_object_get(namespace.value));
-        else
-            nomad_leave_out("a namespace has no valid Name", NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (int row = 0; row < rows_count(held); row++) {
+        const char *namespace = rows_text(held, row, "namespace");
+        char *key = record_key(namespace, rows_text(held, row, "id"));
+        if (was_listed(survey, namespace))
+            compare_row(copy, survey, key, held, row, differences);
+        g_hash_table_add(seen, key);
     }
-    return store_namespaces(reconciler->db, named, error);
-}
 
-static GHashTable *read_holdings(Db *db, GError **error)
-{
-    g_autoptr(Rows) rows = db_call(db, "api.mirror_holdings", DB_NO_ARGS, error);
-    GHashTable *held = rows ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) : NULL;
-    for (int row = 0; rows && row < rows_count(rows); row++) {
-        const Held one = {rows_int(rows, row, "modify_index"), rows_int(rows, row, "job_version")};
-        g_hash_table_insert(held, g_strdup(rows_text(rows, row, "id")),
-                            g_memdup2(&one, sizeof one));
-    }
-    return held;
-}
-
-typedef struct {
-    GHashTable *held;
-    GPtrArray *wanted;
-} Comparison;
-
-/* What is right, or only behind, leaves `held`. One that is ahead of Nomad's is from before a
- * restore: it stays there, to be dropped before it is copied again. */
-static bool compare_stub(Json *stub, void *data, GError **error)
-{
-    const Comparison *comparison = data;
-    Id id;
-    if (!id_parse(js_string(stub, "ID"), &id, NULL))
-        return fail(error, ERR_INVALID, "an allocation of the list has no valid ID");
-    const Held *ours = g_hash_table_lookup(comparison->held, id.text);
-    const int64_t index = js_int(stub, "ModifyIndex");
-    if (!ours || ours->modify_index != index || ours->job_version != js_int(stub, "JobVersion"))
-        g_ptr_array_add(comparison->wanted, g_strdup(id.text));
-    if (ours && ours->modify_index <= index)
-        g_hash_table_remove(comparison->held, id.text);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, survey->listed);
+    for (void *key; g_hash_table_iter_next(&each, &key, NULL);)
+        if (!g_hash_table_contains(seen, key))
+            want(copy, survey, key, -1, differences);
     return true;
 }
 
-static bool compare_alloc(G_GNUC_UNUSED size_t position, Json *alloc, void *data,
-                          G_GNUC_UNUSED GError **error)
+static bool drop(Copy *copy, TableId id, const GPtrArray *keys, GError **error)
 {
-    compare_stub(alloc, data, NULL);
-    return true;
-}
-
-/* After a list with a hole in it, only a get tells that an allocation is gone. */
-static bool confirm_missing(Reconciler *reconciler, Comparison *comparison, GError **error)
-{
-    guint count = 0;
-    g_autofree char **keys = (char **)g_hash_table_get_keys_as_array(comparison->held, &count);
-    g_auto(GStrv) ids = g_strdupv(keys);
-    return getters_fetch(reconciler->getters, ids, count, compare_alloc, comparison, error);
-}
-
-static bool compare_all(Reconciler *reconciler, Comparison *comparison, GError **error)
-{
-    g_autoptr(GHashTable) tokens = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    ListReader reader = {compare_stub, comparison};
-    g_autofree char *token = g_strdup("");
-    do {
-        if (!g_hash_table_add(tokens, g_strdup(token))) {
-            reconciler->is_unpaged = true;
-            return fail(error, ERR_CONFLICT, "GET /v1/allocations: its pages repeat");
-        }
-        g_autofree char *path = g_strdup_printf(
-            "/v1/allocations?namespace=*&task_states=false&per_page=%d&next_token=%s",
-            reconciler->is_unpaged ? 0 : PAGE_ROWS, token);
-        g_autoptr(Fetched) reply =
-            nomad_list(reconciler->upstream, reconciler->client, path, &reader, error);
-        if (!reply)
+    g_autoptr(Store) store = store_new(copy, id, true);
+    for (guint i = 0; i < keys->len; i++)
+        if (!store_drop(store, keys->pdata[i], error))
             return false;
-        reconciler->went_back |= fetched_index(reply) < reconciler->alloc_index;
-        reconciler->alloc_index = fetched_index(reply);
-        g_free(token);
-        token = g_uri_escape_string(fetched_header(reply, "x-nomad-nexttoken"), NULL, FALSE);
-    } while (*token);
-    return !reader.is_partial || confirm_missing(reconciler, comparison, error);
+    return store_finish(store, error);
 }
 
-static bool drop(Db *db, GHashTable *held, GError **error)
+static bool copy_services(Copy *copy, const Survey *survey, const GPtrArray *keys, GError **error)
 {
-    guint count = 0;
-    g_autofree const char **ids = (const char **)g_hash_table_get_keys_as_array(held, &count);
-    for (guint first = 0; first < count;) {
-        const char *batch[STEP_ROWS + 1] = {0};
-        for (guint i = 0; i < STEP_ROWS && first + i < count; i++)
-            batch[i] = ids[first + i];
-        g_autofree char *array = db_format_array(batch);
-        g_autoptr(Rows) row = db_call(db, "api.mirror_drop_allocs", DB_ARGS(array), error);
+    g_autoptr(Store) store = store_new(copy, TABLE_SERVICES, true);
+    for (guint i = 0; i < keys->len; i++) {
+        const Listed *listed = g_hash_table_lookup(survey->listed, keys->pdata[i]);
+        g_autoptr(Json) service = js_parse(listed->text);
+        if (!store_merge(store, service, error))
+            return false;
+    }
+    return store_finish(store, error);
+}
+
+static int by_listed_index(const void *one, const void *other, void *listed)
+{
+    const Listed *a = g_hash_table_lookup(listed, *(char *const *)one);
+    const Listed *b = g_hash_table_lookup(listed, *(char *const *)other);
+    const int64_t first = a ? a->modify_index : 0, second = b ? b->modify_index : 0;
+    return (first > second) - (first < second);
+}
+
+/* In Nomad's order, which also keeps a job's allocations together. Events are stored in between. */
+static bool copy_records(Copy *copy, const Survey *survey, GPtrArray *keys, GError **error)
+{
+    g_ptr_array_sort_with_data(keys, by_listed_index, survey->listed);
+    for (guint first = 0; first < keys->len; first += STEP_ROWS) {
+        const guint count = MIN(keys->len - first, (guint)STEP_ROWS);
+        if ((first && !events_follow(copy, 0, error)) ||
+            !fetch_records(copy, survey->id, (char *const *)keys->pdata + first, count, error))
+            return false;
+        g_autofree char *done = g_strdup_printf("%u of %u", first + count, keys->len);
+        if (keys->len > STEP_ROWS &&
+            ((first + count) % LOGGED_ROWS == 0 || first + count == keys->len))
+            log_info("copying", "table", topic_name(tables[survey->id].topic), "done", done);
+    }
+    return keys->len < LOGGED_ROWS || db_perform(copy->db, "api.ingest_analyze", DB_NO_ARGS, error);
+}
+
+/* The empty name stands for none, where the token does have the right. */
+char **reconcile_coverage(const Copy *copy, TableId id)
+{
+    GHashTable *lacking = copy->lacking[id];
+    g_auto(GStrv) readable =
+        readable_namespaces(&copy->readable, id, g_hash_table_size(lacking) > 0);
+    if (!g_hash_table_size(lacking))
+        return g_steal_pointer(&readable);
+    g_autoptr(GStrvBuilder) whole = g_strv_builder_new();
+    g_strv_builder_add(whole, "");
+    for (char **name = readable; *name && !g_hash_table_contains(lacking, ""); name++)
+        if (!g_hash_table_contains(lacking, *name))
+            g_strv_builder_add(whole, *name);
+    return g_strv_builder_end(whole);
+}
+
+static bool conclude(Copy *copy, TableId id, int64_t index, int64_t known, GError **error)
+{
+    TableProgress *table = &copy->progress.tables[id];
+    g_strfreev(table->held);
+    table->held = reconcile_coverage(copy, id);
+    table->must_compare = false;
+    table->through = MAX(index, known);
+    table->index = MAX(table->index, index);
+    table->is_unsaved = true;
+
+    /* With several streams, this is the one moment at which all have been read up to the cursor. */
+    const bool saves_cursor = id == TABLE_ALLOCS && (!copy->has_one_stream || copy->went_back);
+    g_autofree char *held = db_format_array((const char *const *)table->held);
+    return db_perform(copy->db, "api.mirror_hold", DB_ARGS(topic_name(tables[id].topic), held),
+                      error) &&
+           progress_save(&copy->progress, copy->db, saves_cursor, error);
+}
+
+static bool note_missed_states(Copy *copy, const Survey *survey, const Differences *differences,
+                               GError **error)
+{
+    const TableProgress *table = &copy->progress.tables[TABLE_ALLOCS];
+    const bool has_changed = survey->highest_index > progress_through(&copy->progress, survey->id);
+    const char *cause = NULL;
+    if (table->index < 0 || copy->has_open_gap)
+        cause = NULL;
+    else if (!feed_state(copy->feed).is_live && has_changed)
+        cause = "the mirror had no event stream";
+    else if (copy->is_unproven)
+        cause = "Nomad no longer had the events since the mirror's last";
+    else if (differences->has_unannounced)
+        cause = "Nomad's events left changes out";
+    const bool is_noted = !cause || copy_note_gap(copy, cause, survey->highest_index, error);
+    copy->has_open_gap = copy->is_unproven = false;
+    return is_noted;
+}
+
+bool reconcile_table(Copy *copy, const Survey *survey, GError **error)
+{
+    const TableId id = survey->id;
+    TableProgress *table = &copy->progress.tables[id];
+    g_auto(Differences) differences = {g_ptr_array_new_with_free_func(g_free),
+                                       g_ptr_array_new_with_free_func(g_free)};
+    if (!compare(copy, survey, &differences, error) ||
+        (id == TABLE_ALLOCS && !note_missed_states(copy, survey, &differences, error)))
+        return false;
+
+    table->floor = copy->went_back ? survey->lowest_index : MAX(table->floor, survey->lowest_index);
+    table->is_large = id != TABLE_JOBS && id != TABLE_EVALS &&
+                      g_hash_table_size(survey->listed) > LARGE_TABLE_ROWS;
+    g_hash_table_remove_all(copy->lacking[id]);
+    if (survey->is_partial)
+        copy_note_left_out(copy, id, "");
+    if (id == TABLE_NODES && feed_state(copy->feed).is_live)
+        copy->may_lack_events = false;
+    return drop(copy, id, differences.gone, error) &&
+           (id == TABLE_SERVICES ? copy_services(copy, survey, differences.wanted, error)
+                                 : copy_records(copy, survey, differences.wanted, error)) &&
+           fetch_touched(copy, error) &&
+           conclude(copy, id, survey->lowest_index, survey->known, error);
+}
+
+static bool take_namespace(size_t position, Gotten gotten, void *names,
+                           G_GNUC_UNUSED GError **error)
+{
+    if (!gotten.is_gone)
+        ((char **)names)[position][0] = '\0';
+    return true;
+}
+
+/* One that the token may not read is missing from the list too. Only a get tells that it is gone.
+ */
+static char **find_gone_namespaces(Copy *copy, GError **error)
+{
+    g_autoptr(Rows) held = db_call(copy->db, "api.mirrored_namespaces", DB_NO_ARGS, error);
+    g_autoptr(GStrvBuilder) missing = g_strv_builder_new();
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    for (int row = 0; held && row < rows_count(held); row++) {
+        const char *name = rows_text(held, row, "name");
+        if (!readable_has_namespace(&copy->readable, name) &&
+            acl_sees_namespace(copy->readable.acl, name)) {
+            g_strv_builder_add(missing, name);
+            g_ptr_array_add(paths, g_strconcat(tables[TABLE_NAMESPACES].get, name, NULL));
+        }
+    }
+    g_auto(GStrv) names = g_strv_builder_end(missing);
+    return held && getters_fetch(copy->getters, (char *const *)paths->pdata, paths->len,
+                                 take_namespace, names, error)
+               ? g_steal_pointer(&names)
+               : NULL;
+}
+
+static bool note_hidden(const Copy *copy, GError **error)
+{
+    g_auto(GStrv) readable = readable_namespaces(&copy->readable, TABLE_ALLOCS, false);
+    g_autofree char *array = db_format_array((const char *const *)readable);
+    g_autoptr(Rows) hidden = db_call(copy->db, "api.mirror_note_hidden",
+                                     DB_ARGS(array, DB_INT(copy->highest_index)), error);
+    for (int row = 0; hidden && row < rows_count(hidden); row++)
+        log_warn("history has a gap", "cause", "the mirror's token may not read the namespace",
+                 "namespace", rows_text(hidden, row, "hidden"));
+    return hidden != NULL;
+}
+
+bool reconcile_namespaces(Copy *copy, GError **error)
+{
+    g_auto(GStrv) gone = find_gone_namespaces(copy, error);
+    g_autofree char *array = db_format_array((const char *const *)gone);
+    for (bool has_more = true; has_more;) {
+        g_autoptr(Rows) row =
+            gone ? db_call(copy->db, "api.mirror_namespaces",
+                           DB_ARGS(js_text(copy->readable.namespaces), array), error)
+                 : NULL;
         if (!row)
             return false;
-        first += (guint)rows_int(row, 0, "taken");
+        has_more = rows_bool(row, 0, "more");
     }
-    return true;
-}
-
-static bool add_alloc(G_GNUC_UNUSED size_t position, Json *alloc, void *ingest, GError **error)
-{
-    return mirror_add(ingest, alloc, error);
-}
-
-static bool copy(Reconciler *reconciler, char *const *ids, size_t count, GError **error)
-{
-    g_autoptr(Ingest) ingest = ingest_new();
-    return getters_fetch(reconciler->getters, ids, count, add_alloc, ingest, error) &&
-           mirror_merge(ingest, reconciler->db, error);
-}
-
-/* What is held is read first, so that nothing newer than Nomad's list can be taken for deleted. */
-bool reconcile_allocs(Reconciler *reconciler, GError **error)
-{
-    g_autoptr(GHashTable) held = read_holdings(reconciler->db, error);
-    g_autoptr(GPtrArray) wanted = g_ptr_array_new_with_free_func(g_free);
-    const bool was_unpaged = reconciler->is_unpaged;
-    if (!held || !compare_all(reconciler, &(Comparison){held, wanted}, error)) {
-        if (reconciler->is_unpaged == was_unpaged)
-            return false;
-        g_clear_error(error);
-        return reconcile_allocs(reconciler, error);
-    }
-    if (!drop(reconciler->db, held, error))
-        return false;
-
-    for (guint first = 0; first < wanted->len; first += COPY_ROWS) {
-        const guint count = MIN(wanted->len - first, (guint)COPY_ROWS);
-        if (!copy(reconciler, (char *const *)wanted->pdata + first, count, error))
-            return false;
-        const bool is_milestone = (first + count) % PAGE_ROWS == 0 || first + count == wanted->len;
-        g_autofree char *progress = g_strdup_printf("%u of %u", first + count, wanted->len);
-        if (wanted->len > COPY_ROWS && is_milestone)
-            log_info("copying allocations", "done", progress);
-    }
-    return wanted->len < PAGE_ROWS ||
-           db_perform(reconciler->db, "api.ingest_analyze", DB_NO_ARGS, error);
-}
-
-typedef struct {
-    Ingest *ingest;
-    Json *held;      /* indexes by key; what Nomad still has leaves it, as in compare_stub */
-    bool some_ahead; /* of Nomad's, so they can be copied only once they are dropped */
-} Services;
-
-static bool compare_service(Json *service, void *data, GError **error)
-{
-    Services *services = data;
-    g_autofree char *key =
-        g_strconcat(js_string(service, "Namespace"), ".", js_string(service, "ID"), NULL);
-    const int64_t ours = js_int(services->held, key), theirs = js_int(service, "ModifyIndex");
-    services->some_ahead |= ours > theirs;
-    if (ours <= theirs)
-        js_remove(services->held, key);
-    return ours >= theirs || mirror_add(services->ingest, service, error);
-}
-
-/* A registration's id has its service's name in it. */
-static void keep_service(Json *held, const char *namespace, const char *name)
-{
-    g_autofree char *prefix = g_strconcat(namespace, ".", NULL);
-    g_autoptr(GPtrArray) kept = g_ptr_array_new();
-    JS_EACH_MEMBER (held, entry)
-        if (g_str_has_prefix(entry.name, prefix) && strstr(entry.name, name))
-            g_ptr_array_add(kept, (char *)entry.name);
-    for (guint i = 0; i < kept->len; i++)
-        js_remove(held, kept->pdata[i]);
-}
-
-/* Nomad cannot list every service, such as one with a slash in its name. What its events have told
- * of that one stays. */
-static bool list_service(Reconciler *reconciler, const char *namespace, const char *name,
-                         Services *services, GError **error)
-{
-    g_autofree char *safe_name = g_uri_escape_string(name, NULL, FALSE);
-    g_autofree char *safe_namespace = g_uri_escape_string(namespace, NULL, FALSE);
-    g_autofree char *path =
-        g_strconcat("/v1/service/", safe_name, "?namespace=", safe_namespace, NULL);
-    ListReader reader = {compare_service, services};
-    g_autoptr(GError) failure = NULL;
-    g_autoptr(Fetched) reply =
-        nomad_list(reconciler->upstream, reconciler->client, path, &reader, &failure);
-    if (!reply && !nomad_is_records_fault(reconciler->upstream, reconciler->client, failure))
-        return fail(error, error_status(failure), "%s", failure->message);
-    if (!reply)
-        nomad_leave_out(failure->message, NULL);
-    if (!reply || reader.is_partial)
-        keep_service(services->held, namespace, name);
-    return true;
-}
-
-static bool copy_services(Reconciler *reconciler, const Json *names, Services *services,
-                          GError **error)
-{
-    g_autoptr(Ingest) ingest = services->ingest = ingest_new();
-    JS_EACH_ITEM (names, namespace)
-        JS_EACH_ITEM (js_member(namespace.value, "Services"), service)
-            if (!list_service(reconciler, js_string(namespace.value, "Namespace"),
-                              js_string(service.value, "ServiceName"), services, error))
-                return false;
-    return mirror_merge(ingest, reconciler->db, error);
-}
-
-static bool drop_services(Db *db, const Json *held, GError **error)
-{
-    for (JsCursor entry = js_cursor(held);;) {
-        g_autoptr(Json) batch = json_object_new_object();
-        while (js_length(batch) < STEP_ROWS && js_next_member(&entry))
-            js_set(batch, entry.name, json_object_get(entry.value));
-        if (js_length(batch) == 0)
-            return true;
-        if (!db_perform(db, "api.mirror_drop_services", DB_ARGS(js_text(batch)), error))
-            return false;
-    }
-}
-
-bool reconcile_services(Reconciler *reconciler, GError **error)
-{
-    g_autoptr(Rows) rows = db_call(reconciler->db, "api.mirror_services", DB_NO_ARGS, error);
-    int64_t index = 0;
-    g_autoptr(Json) names = rows ? nomad_get(reconciler->upstream, reconciler->client,
-                                             "/v1/services?namespace=*", &index, error)
-                                 : NULL;
-    if (!names || index == reconciler->service_index)
-        return names != NULL;
-
-    g_autoptr(Json) held = json_object_new_object();
-    for (int row = 0; row < rows_count(rows); row++)
-        js_set_int(held, rows_text(rows, row, "key"), rows_int(rows, row, "modify_index"));
-    Services services = {.held = held};
-    if (!copy_services(reconciler, names, &services, error) ||
-        !drop_services(reconciler->db, held, error))
-        return false;
-
-    g_autoptr(Json) nothing = json_object_new_object();
-    if (services.some_ahead &&
-        !copy_services(reconciler, names, &(Services){.held = nothing}, error))
-        return false;
-    reconciler->service_index = index;
-    return true;
+    copy->has_stray_namespace = false;
+    return note_hidden(copy, error) &&
+           conclude(copy, TABLE_NAMESPACES, copy->readable.namespaces_index, 0, error);
 }

@@ -1,29 +1,15 @@
-/* Comparing everything that Nomad lists with what is held. Its event stream may skip in silence,
- * and tells of no deletion; this is what makes a mirror converge. These block. */
+/* Making the copy of a table what Nomad has listed. Its events tell of no collection, and may have
+ * been lost; this is what makes a mirror converge. These block. */
 #pragma once
-#include "db/db.h"
-#include "ingest/ingest.h"
-#include "ingest/mirror/nomad.h"
+#include "ingest/mirror/survey.h"
 
-typedef struct {
-    const Upstream *upstream;
-    Db *db;
-    HttpClient *client;
-    Getters *getters;
+/* For a survey that is done, once the events before it are stored: a record that is fetched or
+ * dropped first would put their states out of order. */
+G_GNUC_WARN_UNUSED_RESULT bool reconcile_table(Copy *copy, const Survey *survey, GError **error);
 
-    int64_t namespace_index, service_index; /* Nomad's, when they were last compared */
-    int64_t alloc_index;
-    bool is_unpaged; /* Nomad's page tokens have gone round in a circle */
-    bool went_back;  /* Nomad's index did, as after a restore */
-} Reconciler;
+/* From the list in `readable`. */
+G_GNUC_WARN_UNUSED_RESULT bool reconcile_namespaces(Copy *copy, GError **error);
 
-/* First waits up to `wait`, such as "20s", for them to change; "" for not at all. */
-G_GNUC_WARN_UNUSED_RESULT
-bool reconcile_namespaces(Reconciler *reconciler, const char *wait, GError **error);
-G_GNUC_WARN_UNUSED_RESULT bool reconcile_allocs(Reconciler *reconciler, GError **error);
-G_GNUC_WARN_UNUSED_RESULT bool reconcile_services(Reconciler *reconciler, GError **error);
-
-/* As ingest_add. A record that cannot be stored is logged and left out, so that it stops no other.
- */
-G_GNUC_WARN_UNUSED_RESULT bool mirror_add(Ingest *ingest, Json *record, GError **error);
-G_GNUC_WARN_UNUSED_RESULT bool mirror_merge(Ingest *ingest, Db *db, GError **error);
+/* The namespaces in which the table would be whole after a comparison; NULL for all. The caller
+ * frees them. */
+char **reconcile_coverage(const Copy *copy, TableId id);

@@ -185,6 +185,17 @@ bool acl_allows_somewhere(const Acl *acl, Capabilities any_of)
     return acl->management || (acl->implicit && (any_of & CAP_AS_WORKLOAD));
 }
 
+bool acl_allows_everywhere(const Acl *acl, Capabilities any_of)
+{
+    bool is_everywhere = g_hash_table_contains(acl->namespaces, "*");
+    void *grants = NULL;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, acl->namespaces);
+    while (g_hash_table_iter_next(&each, NULL, &grants))
+        is_everywhere &= grants_any(GPOINTER_TO_UINT(grants), any_of);
+    return acl->management || is_everywhere;
+}
+
 bool acl_sees_namespace(const Acl *acl, const char *namespace)
 {
     return acl_allows(acl, namespace, GRANT_SOMETHING);

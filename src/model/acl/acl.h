@@ -26,6 +26,9 @@ bool acl_allows(const Acl *acl, const char *namespace, Capabilities any_of);
 /* Whether any rule grants one of them: what `namespace=*` needs. */
 bool acl_allows_somewhere(const Acl *acl, Capabilities any_of);
 
+/* Whether it grants one of them in any namespace that there could be. */
+bool acl_allows_everywhere(const Acl *acl, Capabilities any_of);
+
 /* Whether it grants anything at all in the namespace, which lets it see the namespace itself. */
 bool acl_sees_namespace(const Acl *acl, const char *namespace);
 

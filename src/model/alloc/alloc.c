@@ -43,12 +43,17 @@ static void drop_secret(Json *record, const char *name)
         js_remove(record, found->pdata[i]);
 }
 
-static void drop_secrets(Json *alloc)
+void job_drop_secrets(Json *job)
+{
+    drop_secret(job, "ConsulToken");
+    drop_secret(job, "VaultToken");
+}
+
+void alloc_drop_secrets(Json *alloc)
 {
     js_remove(alloc, "SignedIdentities");
     drop_secret(alloc, "SignedIdentities");
-    drop_secret(js_member(alloc, "Job"), "ConsulToken");
-    drop_secret(js_member(alloc, "Job"), "VaultToken");
+    job_drop_secrets(js_member(alloc, "Job"));
     /* A driver's private state, which can hold the task's environment. */
     JS_EACH_MEMBER (js_member(alloc, "TaskStates"), task)
         drop_secret(task.value, "TaskHandle");
@@ -150,7 +155,7 @@ bool alloc_normalize(Json *alloc, GError **error)
     if (!shape_check(&alloc_shape, alloc, error) || !check_keys(alloc, error))
         return false;
 
-    drop_secrets(alloc);
+    alloc_drop_secrets(alloc);
     drop_null_records(&alloc_shape, alloc);
     shape_omit_empty(&alloc_shape, alloc);
     complete_transition(js_member(alloc, "DesiredTransition"));

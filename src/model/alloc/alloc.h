@@ -7,3 +7,7 @@
  * out, every task event with its display message, old-style ports among the shared ones, and no
  * secrets. It needs an ID and both indexes, and may lack anything else. */
 G_GNUC_WARN_UNUSED_RESULT bool alloc_normalize(Json *alloc, GError **error);
+
+/* Remove the credentials that Nomad may have left in a record. */
+void alloc_drop_secrets(Json *alloc);
+void job_drop_secrets(Json *job);

@@ -8,6 +8,7 @@ extern const Shape transition_shape;   /* an allocation's DesiredTransition */
 extern const Shape job_shape;
 extern const Shape service_shape; /* a service registration */
 extern const Shape eval_shape;
+extern const Shape deployment_shape;
 extern const Shape node_shape;
 extern const Shape task_event_shape;
 extern const Shape token_shape; /* as a filter sees it: its ExpirationTTL is a number */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "db/mirror_question.h"
 
 #include <poll.h>
 
@@ -15,6 +16,7 @@ enum { PACE_MS = 20, BURST = 5 };
  */
 static const char what_changed[] = "SELECT * FROM api.changes_since($1)";
 static const char is_unchanged[] = "SELECT FROM api.counter WHERE last_index = $1";
+static const char to_mirror[] = "SELECT pg_notify('" MIRROR_QUESTIONS "', $1)";
 
 struct Listener {
     DbOptions database;
@@ -40,6 +42,7 @@ struct Listener {
     const char *question; /* the last that was asked */
     bool ask_again;
     bool expects_changes;
+    char *for_mirror; /* a payload that waits for the connection to be free */
 };
 
 static void start_connecting(uv_timer_t *timer);
@@ -83,6 +86,20 @@ static void ask(Listener *listener)
         start_over(listener, error->message);
 }
 
+void listener_ask_mirror(Listener *listener, const char *payload)
+{
+    g_free(listener->for_mirror);
+    listener->for_mirror = listener->asked_at ? g_strdup(payload) : NULL;
+    if (listener->asked_at || !listener->poll)
+        return;
+
+    g_autoptr(GError) error = NULL;
+    listener->asked_at = clock_steady();
+    listener->question = to_mirror;
+    if (!db_send(listener->db, to_mirror, DB_ARGS(payload), &error))
+        start_over(listener, error->message);
+}
+
 static void take_answer(Listener *listener, const Rows *rows)
 {
     if (listener->complained)
@@ -92,6 +109,8 @@ static void take_answer(Listener *listener, const Rows *rows)
     listener->asked_at = 0;
 
     const int64_t round = listener->rounds;
+    if (listener->question == to_mirror)
+        return;
     if (listener->question == is_unchanged) {
         if (rows_count(rows))
             listener->callbacks.on_caught_up(listener->callbacks.data, round, true);
@@ -167,21 +186,36 @@ static void on_notified(Listener *listener)
         uv_timer_start(&listener->pacing, on_paced, (uint64_t)early_ms, 0);
 }
 
+/* True if one of them tells of a write. */
+static bool take_notifications(Listener *listener)
+{
+    bool has_write = false;
+    for (Notification next; listener->db && db_next_notification(listener->db, &next);)
+        if (g_str_equal(next.channel, MIRROR_ANSWERS_CHANNEL))
+            listener->callbacks.on_mirror_answer(listener->callbacks.data, &next);
+        else
+            has_write = true;
+    return has_write;
+}
+
 static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
 {
     Listener *listener = poll->data;
     g_autoptr(GError) error = NULL;
     g_autoptr(Rows) rows = NULL;
-    bool notified = false;
-    if (!db_poll(listener->db, &rows, &notified, &error) || status < 0) {
+    if (!db_poll(listener->db, &rows, &error) || status < 0) {
         start_over(listener, error ? error->message : uv_strerror(status));
         return;
     }
+    const bool notified = take_notifications(listener);
     listener->expects_changes |= notified;
     if (rows)
         take_answer(listener, rows);
     if (listener->ask_again && listener->poll)
         ask(listener);
+    g_autofree char *payload = g_steal_pointer(&listener->for_mirror);
+    if (payload)
+        listener_ask_mirror(listener, payload);
     if (notified && listener->poll)
         on_notified(listener);
 }
@@ -221,7 +255,8 @@ static bool prepare_questions(Db *db, GError **error)
         return false;
     g_autoptr(Rows) first = db_query(db, what_changed, DB_ARGS("-1"), error);
     g_autoptr(Rows) second = first ? db_query(db, is_unchanged, DB_ARGS("-1"), error) : NULL;
-    return second != NULL;
+    g_autoptr(Rows) third = second ? db_query(db, to_mirror, DB_ARGS(""), error) : NULL;
+    return third != NULL;
 }
 
 /* Off the loop, since connecting blocks. */
@@ -229,7 +264,8 @@ static void connect_and_listen(uv_work_t *work)
 {
     Listener *listener = work->data;
     listener->db = db_new(listener->database);
-    if (!db_execute(listener->db, "LISTEN allocd", &listener->failure) ||
+    if (!db_execute(listener->db, "LISTEN allocd; LISTEN " MIRROR_ANSWERS_CHANNEL,
+                    &listener->failure) ||
         !skip_lost_indexes(listener->db, listener->highest, &listener->failure) ||
         !prepare_questions(listener->db, &listener->failure))
         g_clear_pointer(&listener->db, db_free);
@@ -271,8 +307,9 @@ bool listener_test(DbOptions direct, DbOptions database, GError **error)
          !heard && clock_steady() < deadline;) {
         g_autoptr(Rows) none = NULL;
         poll(&(struct pollfd){db_socket(hearer), POLLIN}, 1, RETRY_MS);
-        if (!db_poll(hearer, &none, &heard, error))
+        if (!db_poll(hearer, &none, error))
             return false;
+        heard = db_next_notification(hearer, &(Notification){0});
     }
     return heard || fail(error, ERR_CONFLICT,
                          "the listener cannot hear NOTIFY; behind a pooler such as PgBouncer, give "
@@ -310,5 +347,6 @@ void listener_free(Listener *listener)
 {
     disconnect(listener);
     g_array_unref(listener->gaps);
+    g_free(listener->for_mirror);
     g_free(listener);
 }

@@ -16,6 +16,8 @@ typedef struct {
 
     /* After on_changes: the catch-ups up to that round are done, or will not be. */
     void (*on_caught_up)(void *data, int64_t round, bool succeeded);
+
+    void (*on_mirror_answer)(void *data, const Notification *answer);
 } ListenerCallbacks;
 
 /* Blocks. Fails unless a NOTIFY from `database` reaches a connection to `direct`. */
@@ -35,6 +37,9 @@ int64_t listener_index_after_loss(const Listener *listener, int64_t index);
 
 /* Gives the round of a catch-up that starts after this call. All who ask meanwhile share it. */
 int64_t listener_catch_up(Listener *listener);
+
+/* Sends a question of db/mirror_question.h, in place of any that has not gone yet. */
+void listener_ask_mirror(Listener *listener, const char *payload);
 
 /* Lets the loop end. */
 void listener_close(Listener *listener);

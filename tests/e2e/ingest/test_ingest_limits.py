@@ -6,8 +6,8 @@ import uuid
 import pytest
 
 from alloc_records import allocation, new_id, services_of
-from mirror_process import Mirror
-from nomad_stand_in import nomad_stand_in
+from mirror_process import Mirror, held
+from nomad_stand_in import TOKEN, copy_once, nomad_stand_in
 from polling import wait_until
 
 MIB = 1 << 20
@@ -22,10 +22,6 @@ def line_of(*allocs):
     return json.dumps({"Index": 50, "Events": [
         {"Topic": "Allocation", "Type": "AllocationUpdated", "Index": 50,
          "Payload": {"Allocation": each}} for each in allocs]}) + "\n"
-
-
-def held(stack):
-    return {row[0] for row in stack.sql("SELECT id::text FROM allocd.allocations")}
 
 
 @pytest.fixture
@@ -61,11 +57,10 @@ def test_no_odd_record_stops_the_copy(module_stack, stand_in):
         "/v1/services": [{"Namespace": "default",
                           "Services": [{"ServiceName": "a/b"}, {"ServiceName": "web"}]}],
         "/v1/service/a%2Fb": 405, "/v1/service/web": [service]}
-    done = module_stack.run("mirror", stand_in.address, "--once")
-    assert done.returncode == 0, done.stderr
+    done = copy_once(module_stack, stand_in)
     assert held(module_stack) == {good["ID"], last["ID"]}
     assert module_stack.sql("SELECT id FROM allocd.services") == [(service["ID"],)]
-    for cause in TOO_MANY, "the limit is 65536 KiB", "Name: expected a string", "HTTP 405":
+    for cause in TOO_MANY, "the limit is 65536 KiB", "Name: expected a string":
         assert cause in done.stderr
 
 
@@ -74,7 +69,7 @@ def test_no_odd_line_stops_the_stream(module_stack, stand_in, tmp_path):
     stand_in.replies["/v1/event/stream"] = "".join([
         line_of(allocation(Name="x" * 64 * MIB)), line_of(crowded(170_000), first), "junk\n",
         line_of(last)])
-    mirror = Mirror(module_stack, stand_in.address, "", tmp_path / "log")
+    mirror = Mirror(module_stack, stand_in.address, TOKEN, tmp_path / "log")
     try:
         seen = "SELECT alloc_id::text FROM allocd.allocation_history"
         wait_until(lambda: set(module_stack.sql(seen)) == {(first["ID"],), (last["ID"],)},
@@ -89,9 +84,9 @@ def test_a_worker_limits_what_nomad_says_of_a_token(module_stack, stand_in):
     def ask(*policies, **members):
         stand_in.replies["/v1/acl/token/self"] = {"AccessorID": new_id(), "Type": "management",
                                                   "Policies": policies, **members}
-        return module_stack.get("/v1/allocations", token=str(uuid.uuid4()))
+        return module_stack.get("/v1/allocations?collected=true", token=str(uuid.uuid4()))
 
-    assert module_stack.run("mirror", stand_in.address, "--once").returncode == 0
+    copy_once(module_stack, stand_in)
     wait_until(lambda: ask(Extra=[{}] * 20_000).status == 200)
     assert ask(Extra="x" * (4 * MIB - 200)).status == 200
     stand_in.replies |= {f"/v1/acl/policy/{name}": {"Rules": "#" * 3 * MIB} for name in "ab"}

@@ -61,7 +61,7 @@ def one_step_a_connection(db):
 
 
 def mirror_cursor(db):
-    return first(db, "SELECT cursor FROM api.mirror_state()")
+    return first(db, "SELECT cursor FROM state.mirror")
 
 
 def claim_mirror(db, address):
@@ -73,12 +73,25 @@ def insert_mirror(db, address, silent_for="0 s"):
            address, silent_for)
 
 
+def fill_mirror_tables(db):
+    """A row in each table that only a mirror writes."""
+    job = {"ID": "j", "Namespace": "default", "CreateIndex": 1, "JobModifyIndex": 1, "Version": 0}
+    db.sql("""INSERT INTO state.mirror_tables (name) VALUES ('events');
+              SELECT api.mirror_adopt(ARRAY[gen_random_uuid()]), api.mirror_note_gap('', 1, 2),
+                     api.mirror_store('jobs', %s, true), api.mirror_log_events(%s, '{}', true)""",
+           json.dumps([{"namespace": "default", "id": "j", "job_id": "j", "create_index": 1,
+                        "modify_index": 1, "summary_index": 1, "stub": {}, "document": job}]),
+           json.dumps([{"index": 1, "topic": "Job", "namespace": "default", "keys": ["j"]}]))
+
+
 def delete_mirror(db):
     db.sql("DELETE FROM state.mirror")
 
 
 def mirror_namespaces(db, namespaces):
-    while first(db, "SELECT api.mirror_namespaces(%s)", json.dumps(namespaces)):
+    gone = [name for name, in db.sql("SELECT name FROM state.namespaces")
+            if name not in [each["Name"] for each in namespaces]]
+    while first(db, "SELECT api.mirror_namespaces(%s, %s::text[])", json.dumps(namespaces), gone):
         pass
 
 

@@ -64,7 +64,7 @@ static char *statuses(Db *db, const Route *route, size_t count)
     WorkItem items[2], *batch[] = {&items[0], &items[1]};
     for (size_t i = 0; i < count; i++)
         items[i] = (WorkItem){request, {.route = route}, .reply = reply_new()};
-    g_autoptr(MirrorState) mirror = mirror_state_new();
+    g_autoptr(MirrorState) mirror = mirror_state_new(NULL);
     api_run(&(ApiOptions){.region = "global", .mirror = mirror}, batch, count, db);
 
     GString *text = g_string_new(NULL);

@@ -43,7 +43,7 @@ static int status_of(Db *db, const Route *route, const char *method, const char 
 {
     g_autoptr(Request) request = request_for(route, method, query, token);
     g_autoptr(FragmentCache) store = fragment_cache_new(0);
-    g_autoptr(MirrorState) mirror = mirror_state_new();
+    g_autoptr(MirrorState) mirror = mirror_state_new(NULL);
     const ApiOptions options = {.region = "global", .mirror = mirror, .fragments = store};
     RequestPolicy policy = {0};
     cr_assert(api_classify(&options, request, &policy, NULL));
@@ -114,7 +114,7 @@ Test(routes, no_read_fails_for_a_management_token)
 
 Test(routes, each_get_takes_the_common_read_path_or_says_why_not)
 {
-    g_autoptr(MirrorState) mirror = mirror_state_new();
+    g_autoptr(MirrorState) mirror = mirror_state_new(NULL);
     const ApiOptions options = {.region = "global", .mirror = mirror};
     for (const Route *const *table = route_tables; *table; table++) {
         for (const Route *route = *table; route->pattern; route++) {

@@ -59,9 +59,9 @@ Test(changes, a_commit_notifies)
     fixture_execute(writer, ADD("a"));
 
     g_autoptr(Rows) rows = NULL;
-    for (bool notified = false; !notified;) {
+    while (!db_next_notification(listener, &(Notification){0})) {
         cr_assert_eq(poll(&(struct pollfd){db_socket(listener), POLLIN}, 1, 30000), 1);
-        cr_assert(db_poll(listener, &rows, &notified, NULL));
+        cr_assert(db_poll(listener, &rows, NULL));
     }
 }
 

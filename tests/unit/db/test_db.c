@@ -168,13 +168,14 @@ Test(db, polling_gives_a_notification_that_came_with_a_result)
 {
     g_autoptr(Db) db = fixture_connect();
     fixture_execute(db, "LISTEN hint");
-    cr_assert(db_send(db, "SELECT pg_notify($1, $2)", DB_ARGS("hint", ""), NULL));
+    cr_assert(db_send(db, "SELECT pg_notify($1, $2)", DB_ARGS("hint", "said"), NULL));
 
     g_autoptr(Rows) rows = NULL;
-    bool notified = false;
     while (!rows) {
         poll(&(struct pollfd){.fd = db_socket(db), .events = POLLIN}, 1, -1);
-        cr_assert(db_poll(db, &rows, &notified, NULL));
+        cr_assert(db_poll(db, &rows, NULL));
     }
-    cr_expect(notified);
+    Notification heard;
+    cr_assert(db_next_notification(db, &heard));
+    EXPECT_TEXT(heard.payload, "said");
 }

@@ -13,6 +13,10 @@
 #define ALLOC_TOPICS                                                                               \
     {TOPIC_ALLOC, ALLOC}, {TOPIC_ALLOCS_IN_NAMESPACE, "prod"}, {TOPIC_ALLOCS_OF_JOB, "web"},       \
         {TOPIC_ALLOCS_ON_NODE, NODE},
+#define MIRROR(table)                                                                              \
+    "SELECT api.mirror_store('" table "', '[{\"namespace\": \"prod\", \"id\": \"" OTHER            \
+    "\", \"job_id\": \"web\", \"create_index\": 1, \"modify_index\": 1, \"summary_index\": 0, "    \
+    "\"document\": {}}]', true)"
 
 DATABASE_SUITE(topics);
 
@@ -129,7 +133,18 @@ static const struct {
       {TOPIC_NAMESPACE, "prod"},
       {TOPIC_DELETED_NAMESPACES},
       {TOPIC_HISTORY}}},
+    {"DELETE FROM state.variables",
+     {{TOPIC_VARIABLE, "default/a/b"}, {TOPIC_VARIABLES_IN_NAMESPACE, "default"}}},
+    {"DELETE FROM state.jobs", {{TOPIC_JOB, "web"}, {TOPIC_JOBS_IN_NAMESPACE, "default"}}},
     {"SELECT api.mirror_claim('http://nomad.invalid')", {{TOPIC_MIRROR}, {TOPIC_ALL}}},
+    {MIRROR("deployments"),
+     {{TOPIC_DEPLOYMENT, OTHER},
+      {TOPIC_DEPLOYMENTS_IN_NAMESPACE, "prod"},
+      {TOPIC_DEPLOYMENTS_OF_JOB, "web"}}},
+    {MIRROR("evals"),
+     {{TOPIC_EVAL, OTHER}, {TOPIC_EVALS_IN_NAMESPACE, "prod"}, {TOPIC_EVALS_OF_JOB, "web"}}},
+    {MIRROR("nodes"), {{TOPIC_NODE, OTHER}}},
+    {"SELECT api.mirror_log_events('[]', '', true)", {{TOPIC_EVENTS}}},
     {"INSERT INTO state.nodes (document, secret_digest, sealed_secret)"
      " VALUES ('{\"ID\": \"" NODE "\", \"Status\": \"down\"}', '', '')",
      {{TOPIC_NODE, NODE}}},

@@ -87,6 +87,27 @@ static void expect_as_recorded(Json *record, bool backwards)
     }
 }
 
+Test(acl, a_right_holds_everywhere_only_under_a_star_with_no_exception)
+{
+    static const struct {
+        const char *rules;
+        bool is_everywhere;
+    } cases[] = {
+        {"namespace \"*\" { policy = \"read\" }", true},
+        {"namespace \"*\" { policy = \"read\" } namespace \"a\" { policy = \"write\" }", true},
+        {"namespace \"*\" { policy = \"read\" } namespace \"a\" { policy = \"deny\" }", false},
+        {"namespace \"*\" { policy = \"read\" } namespace \"a*\" { policy = \"scale\" }", false},
+        {"namespace \"a*\" { policy = \"read\" }", false},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GPtrArray) policies = g_ptr_array_new_with_free_func((GDestroyNotify)policy_free);
+        g_ptr_array_add(policies, policy_parse(cases[i].rules, NULL));
+        g_autoptr(Acl) acl = acl_new(policies);
+        cr_expect_eq(acl_allows_everywhere(acl, CAP_LIST_JOBS), cases[i].is_everywhere, "%s",
+                     cases[i].rules);
+    }
+}
+
 Test(acl, decisions_are_nomads_in_either_order_of_policies)
 {
     g_autofree char *text = NULL;

@@ -1,0 +1,3 @@
+liballocd_a_SOURCES += \
+	src/nomad/token_inquiry.c \
+	src/nomad/token_inquiry.h
