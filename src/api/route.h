@@ -30,6 +30,7 @@ typedef struct {
 
     InMirror in_mirror;
     Topic rests_on; /* the table of Nomad's that a mirror reads for it, if any */
+    Topic also_rests_on;
     bool (*is_held)(
         const Request *request); /* whether a mirror can answer this one; NULL for all */
 

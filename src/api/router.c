@@ -177,7 +177,9 @@ bool api_classify(const void *data, const Request *request, RequestPolicy *polic
     if (!route)
         return fail(error, error_status(unrouted), "%s", unrouted->message);
     policy->may_forward = issuer != ISSUER_ALLOCD && nomad_has_it_too(route, request);
-    policy->mirrored_tables = is_mirror && route->rests_on ? TOPIC_BIT(route->rests_on) : 0;
+    if (is_mirror)
+        policy->mirrored_tables =
+            (TOPIC_BIT(route->rests_on) | TOPIC_BIT(route->also_rests_on)) & ~TOPIC_BIT(TOPIC_NONE);
     policy->most_body = route->most_body ? route->most_body : BODY_SMALL;
     policy->is_batched = route->for_batch != NULL;
     policy->takes_turns = route->takes_turns;

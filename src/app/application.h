@@ -25,8 +25,7 @@ typedef struct {
     void (*hear)(const void *data, int64_t index, bool anything_changed);
 
     /* On the loop: a finished reply that hands a request whose policy `may_forward` on to Nomad.
-     * NULL if it must stay here, or unless this `is_last_resort`, if a handler should look at it
-     * first. `wait_left` is in nanoseconds, and 0 for a request that has not waited here. */
+     * NULL if it must stay here, or if a handler should look at it first. */
     Reply *(*forward)(const void *data, const Request *request, const RequestPolicy *policy,
-                      int64_t wait_left, bool is_last_resort);
+                      Handover handover);
 } Application;

@@ -8,3 +8,10 @@ typedef struct {
     int answerer;   /* the database backend whose answers are `allocd mirror`'s; 0 if none runs */
     bool is_behind; /* none runs, or it lags by so much that nobody should wait for it */
 } MirrorStatus;
+
+/* The circumstances in which a worker would hand a request on to Nomad. */
+typedef struct {
+    int64_t wait_left;   /* in nanoseconds; 0 for a request that has not waited here */
+    bool is_last_resort; /* no handler will look at it after this */
+    bool is_database_down;
+} Handover;

@@ -135,8 +135,11 @@ static bool forward(Exchange *exchange, bool is_last_resort)
     const int64_t wait_left = request_state_is_waiting(exchange->state)
                                   ? MAX(exchange->began_at + policy->wait - clock_steady(), 1)
                                   : 0;
-    g_autoptr(Reply) reply = application->forward(application->data, exchange->request, policy,
-                                                  wait_left, is_last_resort);
+    const Listener *listener = exchange->dispatcher->listener;
+    g_autoptr(Reply) reply = application->forward(
+        application->data, exchange->request, policy,
+        (Handover){wait_left, is_last_resort,
+                   !listener_is_hearing(listener) || listener_hears_nothing(listener)});
     if (!reply)
         return false;
     if (policy->is_under_way)
@@ -147,12 +150,13 @@ static bool forward(Exchange *exchange, bool is_last_resort)
     return true;
 }
 
-static Stamp stamp_of(const Exchange *exchange, int64_t index)
+static Stamp stamp_of(const Exchange *exchange, const Reply *reply, int64_t index)
 {
     const MirrorStatus mirror = mirror_status(exchange->dispatcher);
-    if (exchange->copy == COPY_UP_TO_DATE && !request_state_is_waiting(exchange->state))
+    const bool is_in_doubt = exchange->copy == COPY_IN_DOUBT || reply->is_partial;
+    if (exchange->copy == COPY_UP_TO_DATE && !is_in_doubt)
         return (Stamp){index};
-    return (Stamp){index, mirror.lag, mirror.is_behind || exchange->copy == COPY_IN_DOUBT};
+    return (Stamp){index, mirror.lag, mirror.is_behind || is_in_doubt};
 }
 
 /* In a mirror Nomad has the last word on a miss, a refusal or a failure. */
@@ -166,7 +170,7 @@ static void finish(Exchange *exchange, Reply *reply, int64_t index)
     if (!reply->is_handed_over)
         metric_request(exchange->policy.name, reply->status,
                        has_waited ? -1 : clock_steady() - exchange->began_at);
-    connection_reply(exchange->connection, reply, stamp_of(exchange, index));
+    connection_reply(exchange->connection, reply, stamp_of(exchange, reply, index));
     end_exchange(exchange);
 }
 
@@ -498,7 +502,8 @@ static void on_mirror_verdict(void *data, bool is_up_to_date)
         seek_result(exchange, !exchange->policy.stale);
 }
 
-/* A stream starts where the copy is, and misses nothing after that, so it asks nothing. */
+/* A stream starts where the copy is, and misses nothing after that, so it asks nothing. A watch
+ * would stay with Nomad for as long as it waits, so it too has patience. */
 static void check_copy(Exchange *exchange)
 {
     const RequestPolicy *policy = &exchange->policy;
@@ -507,10 +512,11 @@ static void check_copy(Exchange *exchange)
     } else if (policy->stale || !policy->audience) {
         seek_result(exchange, false);
     } else {
-        exchange->at_mirror_barrier =
-            (MirroredRead){policy->mirrored_tables,
-                           policy->may_forward ? 0 : clock_steady() + PATIENCE_WITH_COPY,
-                           {exchange}};
+        const int64_t patience = !policy->may_forward ? PATIENCE_WITH_COPY
+                                 : policy->index      ? MIN(policy->wait, PATIENCE_WITH_COPY)
+                                                      : 0;
+        exchange->at_mirror_barrier = (MirroredRead){
+            policy->mirrored_tables, patience ? clock_steady() + patience : 0, {exchange}};
         mirror_barrier_enter(exchange->dispatcher->mirror_barrier, &exchange->at_mirror_barrier);
     }
 }

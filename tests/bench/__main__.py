@@ -2,6 +2,7 @@
 import resource
 import sys
 
+import cli_day
 import disk
 import filtering
 import growth
@@ -23,7 +24,8 @@ from bench import Bench
 BENCHMARKS = {"speed": speed.run, "routes": routes.run, "growth": growth.run,
               "import": loading.run, "waiters": waiting_load.run, "filters": filtering.run,
               "running": running.run, "signing": signing.run, "streaming": streaming.run,
-              "mirror": mirroring.run, "history": history.run, "recovery": recovery.run,
+              "mirror": mirroring.run, "day": cli_day.run,
+              "history": history.run, "recovery": recovery.run,
               "placing": writes.run_placing, "purging": writes.run_purging,
               "silence": writes.run_silence, "blocked": writes.run_blocked,
               "disk": disk.run, "memory": memory.run, "soak": soak.run}

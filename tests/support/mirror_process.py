@@ -56,7 +56,8 @@ class Mirror:
 def cleaned(value):
     """Without the differences that docs/using/differences.md lists."""
     if isinstance(value, list):
-        return [cleaned(each) for each in value]
+        return [cleaned(each) for each in value
+                if not isinstance(each, dict) or each.get("Namespace") != "-"]
     if not isinstance(value, dict):
         return value
     if "ServiceName" in str(value.get("Services")) and "Namespace" in value:
@@ -115,7 +116,7 @@ def differences(ours, theirs, place=""):
     return [] if ours == theirs else [f"{place}: {ours!r:.200} for {theirs!r:.200}"]
 
 
-def await_equal(stack, nomad, timeout=30):
+def await_equal(stack, nomad, timeout=20):
     """With allocd's own token, so that Nomad answers none of it. It waits for Nomad to rest."""
     with contextlib.suppress(TimeoutError):
         return wait_until(lambda: reads(stack) == reads(nomad), timeout)

@@ -59,6 +59,9 @@ bool token_is_own(const Call *call, bool *own, GError **error)
     const Digest digest = digest_of(token, strlen(token));
     g_autoptr(Rows) row = db_call(call->db, "api.token_is_ours", DB_ARGS(digest.hex), error);
     *own = row && rows_bool(row, 0, "ours");
+    if (row && !*own && db_may_be_standby(call->db))
+        return fail(error, ERR_UNAVAILABLE,
+                    "a standby may lack a new token, so the primary must say");
     if (row)
         mirror_state_note_issuer(call->options->mirror, token, *own);
     return row != NULL;

@@ -105,13 +105,14 @@ bool to_nomad_forward(Call *call, GError **error)
 }
 
 Reply *to_nomad_at_once(const void *data, const Request *request, const RequestPolicy *policy,
-                        int64_t wait_left, bool is_last_resort)
+                        Handover handover)
 {
     const ApiOptions *options = data;
     const bool is_audited = ((const Route *)policy->route)->audited;
     const TokenIssuer issuer =
         request->token ? mirror_state_issuer(options->mirror, request->token) : ISSUER_NOMAD;
-    if (issuer == ISSUER_ALLOCD || (!is_last_resort && (issuer == ISSUER_UNKNOWN || is_audited)))
+    if (issuer == ISSUER_ALLOCD || (is_audited && !handover.is_last_resort) ||
+        (issuer == ISSUER_UNKNOWN && !(handover.is_last_resort && handover.is_database_down)))
         return NULL;
 
     g_autoptr(Reply) reply = reply_new();
@@ -120,8 +121,9 @@ Reply *to_nomad_at_once(const void *data, const Request *request, const RequestP
     if (is_audited)
         log_error("an audit row is lost", "path", request->path, "source", request->source, "cause",
                   "the request went to Nomad while the database did not answer");
-    g_autofree char *wait = g_strdup_printf("wait=%" PRId64 "ms&", wait_left / MILLISECOND + 1);
-    if (wait_left)
+    g_autofree char *wait =
+        g_strdup_printf("wait=%" PRId64 "ms&", handover.wait_left / MILLISECOND + 1);
+    if (handover.wait_left)
         reply_header(reply, "X-Forward-Wait", wait);
     reply_finish(reply, request);
     return g_steal_pointer(&reply);

@@ -8,7 +8,7 @@ bool to_nomad_forward(Call *call, GError **error);
 
 /* As Application's `forward`, without the database. */
 Reply *to_nomad_at_once(const void *options, const Request *request, const RequestPolicy *policy,
-                        int64_t wait_left, bool is_last_resort);
+                        Handover handover);
 
 /* Fails with the 403 for one of allocd's own tokens, on a request that only Nomad can answer. */
 bool to_nomad_refuse_own_token(GError **error);

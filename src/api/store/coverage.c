@@ -1,6 +1,7 @@
 #include "api/store/coverage.h"
 
 #include "api/proxy/to_nomad.h"
+#include "api/route.h"
 
 #include <string.h>
 
@@ -31,7 +32,7 @@ static void check_call(Call *call, const Rows *tables)
         g_autoptr(Json) held = js_parse(rows_text(tables, row, "namespaces"));
         call->reply->is_partial |= !covers(held, call);
         if (held && !js_length(held) && rows_int(tables, row, "through") >= 0 && !call->error &&
-            call->policy->mirrored_tables & TOPIC_BIT(topic_parse(name)))
+            call_route(call)->rests_on == topic_parse(name))
             to_nomad_refuse_own_token(&call->error);
     }
 }

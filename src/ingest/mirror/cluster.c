@@ -76,8 +76,8 @@ static bool is_another(Copy *copy, char **marks, GError **error)
     JS_EACH_ITEM (known, mark)
         if (g_strv_contains((const char *const *)marks, js_as_string(mark.value)))
             return false;
-    const bool differs = copy->went_back || (js_length(known) && *marks);
-    return differs && js_length(allocs) && !has_any_alloc(copy, allocs, error);
+    const bool differs = (js_length(known) && *marks) || (copy->went_back && js_length(allocs));
+    return differs && !has_any_alloc(copy, allocs, error);
 }
 
 bool cluster_claim(Copy *copy, GError **error)

@@ -18,6 +18,7 @@ typedef struct {
 
     int64_t highest_index;    /* of any table, as Nomad last gave it */
     int64_t stopped_at;       /* the last index at which a job was stopped, and not purged */
+    int losses;               /* of something in the stream that could not be read */
     bool may_lack_events;     /* since the nodes were last compared */
     int64_t resumes_at;       /* the events before this index were stored before */
     bool has_one_stream;      /* several give no order, so each batch is a break */

@@ -3,7 +3,6 @@
 #include "db/step.h"
 #include "ingest/mirror/plans.h"
 #include "ingest/mirror/store.h"
-#include "model/alloc/alloc.h"
 
 #include <string.h>
 
@@ -139,6 +138,7 @@ static bool check_continuity(Pending *pending, GError **error)
     const int64_t first = js_int(js_item(pending->events, 0), "Index");
     if (pending->has_lost) {
         pending->has_lost = false;
+        copy->losses++;
         for (TableId id = TABLE_ALLOCS; id < TABLE_COUNT; id++)
             progress->tables[id].must_compare = true;
         return copy_note_gap(copy, "an event could not be read", MAX(first, progress->cursor + 1),
@@ -146,8 +146,10 @@ static bool check_continuity(Pending *pending, GError **error)
     }
     if (!copy->is_unproven || !first)
         return true;
-    copy->is_unproven = false;
-    return first <= MAX(progress->cursor, progress->tables[TABLE_ALLOCS].through) + 1 ||
+
+    /* Of several streams, another may yet reach back. */
+    copy->is_unproven = first > MAX(progress->cursor, progress->tables[TABLE_ALLOCS].through) + 1;
+    return !copy->is_unproven || !copy->has_one_stream ||
            copy_note_gap(copy, "Nomad no longer had the events since the mirror's last", first - 1,
                          error);
 }
@@ -230,10 +232,7 @@ static bool take_event(Pending *pending, Json *event, GError **error)
         pending->copy->is_unproven &= id == TABLE_COUNT;
         return true;
     }
-    if (id == TABLE_ALLOCS)
-        alloc_drop_secrets(subject_of(event));
-    if (id == TABLE_JOBS)
-        job_drop_secrets(subject_of(event));
+    store_drop_secrets(id, subject_of(event));
 
     const char *text = js_text(event);
     if (js_length(pending->events) && !has_room(pending, strlen(text))) {
@@ -246,6 +245,11 @@ static bool take_event(Pending *pending, Json *event, GError **error)
     g_string_append(pending->lines, text);
     js_append(pending->heads, head_of(event));
     js_append(pending->events, json_object_get(event));
+
+    /* An event has the type of the write that it is part of, and shows a deleted record as it was.
+     */
+    if (id == TABLE_SERVICES && js_int(subject_of(event), "ModifyIndex") < js_int(event, "Index"))
+        js_set_string(event, "Type", "ServiceDeregistration");
     return true;
 }
 

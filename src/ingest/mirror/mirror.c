@@ -76,7 +76,8 @@ static bool is_same_set(char **one, char **other)
                         : one == other;
 }
 
-/* A first copy takes no records from the events that Nomad had before it. */
+/* A first copy takes no records from the events that Nomad had before it. After a restore no event
+ * is applied until the records from before are out of the way. */
 static void plan_tables(Copy *copy, const int64_t indexes[TABLE_COUNT], Answerer *answerer)
 {
     Progress *progress = &copy->progress;
@@ -85,8 +86,11 @@ static void plan_tables(Copy *copy, const int64_t indexes[TABLE_COUNT], Answerer
         g_auto(GStrv) coverage = reconcile_coverage(copy, id);
         g_autofree char *namespace = copy_probe_namespace(copy, id);
         if (table->index < 0)
-            table->floor = (progress->cursor ? progress->cursor : indexes[id]) + 1;
+            table->floor = copy->went_back
+                               ? INT64_MAX
+                               : (progress->cursor ? progress->cursor : indexes[id]) + 1;
         table->must_compare |= !is_same_set(coverage, table->held);
+        copy->has_open_gap |= id == TABLE_ALLOCS && table->must_compare;
         answerer_set_index(answerer, id, table->must_compare ? -1 : table->index);
         answerer_set_namespace(answerer, id, namespace);
     }
@@ -140,7 +144,8 @@ static bool open_copy(Copy *copy, Session *session, Answerer *answerer, GError *
     copy->is_unproven = !copy->went_back &&
                         (last > 0 || progress->tables[TABLE_ALLOCS].index >= 0) &&
                         (indexes[TABLE_ALLOCS] > last ||
-                         indexes[TABLE_JOBS] > MAX(last, progress->tables[TABLE_JOBS].through));
+                         (copy->has_one_stream &&
+                          indexes[TABLE_JOBS] > MAX(last, progress->tables[TABLE_JOBS].through)));
     return true;
 }
 

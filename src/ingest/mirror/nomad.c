@@ -154,7 +154,11 @@ static Fetched *get_one(Getter *getter, const char *path)
     g_autoptr(GError) failure = NULL;
     g_autoptr(Fetched) reply = nomad_fetch(getter->getters->upstream, getter->client, path,
                                            (Fetch){.timeout = MINUTE}, &failure);
-    if (reply && (reply->status == ERR_NOT_FOUND || fetched_ok(reply, &failure)))
+
+    /* An allocation that the token may not read is "unknown", and may be a 404 too. */
+    const bool is_gone =
+        reply && reply->status == ERR_NOT_FOUND && !strstr(reply->body->str, "Unknown allocation");
+    if (is_gone || (reply && fetched_ok(reply, &failure)))
         return g_steal_pointer(&reply);
 
     fail_within(&failure, "GET %s", path);

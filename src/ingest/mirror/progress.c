@@ -68,7 +68,7 @@ int64_t progress_through(const Progress *progress, TableId id)
                : table->through;
 }
 
-static void note_break(Progress *progress, int64_t at, bool is_hard)
+void progress_break(Progress *progress, int64_t at, bool is_hard)
 {
     for (TableId id = 0; id < TABLE_COUNT; id++)
         progress->tables[id].through = progress_through(progress, id);
@@ -80,9 +80,9 @@ static void note_break(Progress *progress, int64_t at, bool is_hard)
 void progress_pass(Progress *progress, int64_t batch, bool is_break)
 {
     if (batch > progress->cursor + 1)
-        note_break(progress, batch - 1, progress->is_next_break_hard);
+        progress_break(progress, batch - 1, progress->is_next_break_hard);
     if (is_break)
-        note_break(progress, batch, true);
+        progress_break(progress, batch, true);
     progress->is_next_break_hard = false;
     progress->cursor = MAX(progress->cursor, batch);
 }

@@ -39,6 +39,8 @@ bool progress_save(Progress *progress, Db *db, bool with_cursor, GError **error)
 /* A batch of events is stored. One that `is_break` did more than its events say. */
 void progress_pass(Progress *progress, int64_t batch, bool is_break);
 
+void progress_break(Progress *progress, int64_t at, bool is_hard);
+
 /* The index up to which the copy of the table has every change. */
 int64_t progress_through(const Progress *progress, TableId id);
 

@@ -27,6 +27,12 @@ static bool was_listed(const Survey *survey, const char *namespace)
            g_strv_contains((const char *const *)survey->namespaces, namespace);
 }
 
+/* Whether the copy of the table is still that from before a restore. */
+static bool is_from_before(const Copy *copy, TableId id)
+{
+    return copy->went_back && copy->progress.tables[id].index < 0;
+}
+
 static void want(const Copy *copy, const Survey *survey, const char *key, int64_t held_index,
                  Differences *differences)
 {
@@ -45,9 +51,14 @@ static void compare_row(const Copy *copy, const Survey *survey, const char *key,
     const Listed *listed = g_hash_table_lookup(survey->listed, key);
     const int64_t index = rows_int(held, row, "modify_index");
     const int64_t detail = rows_int(held, row, "detail");
-    const bool is_newer = index > survey->lowest_index && !copy->went_back;
+    const bool is_newer = index > survey->lowest_index && !is_from_before(copy, survey->id);
     if (!listed) {
-        const bool needs_get = survey->is_partial && tables[survey->id].get;
+        /* A list of all namespaces leaves out a deleted one, unless the token is for management. */
+        const bool may_be_hidden =
+            survey->is_partial ||
+            (survey->id != TABLE_NODES &&
+             !readable_has_namespace(&copy->readable, rows_text(held, row, "namespace")));
+        const bool needs_get = may_be_hidden && tables[survey->id].get;
         if (!is_newer && (needs_get || !survey->is_partial))
             g_ptr_array_add(needs_get ? differences->wanted : differences->gone, g_strdup(key));
     } else if (index > listed->modify_index && !is_newer) {
@@ -154,6 +165,7 @@ static bool conclude(Copy *copy, TableId id, int64_t index, int64_t known, GErro
     table->must_compare = false;
     table->through = MAX(index, known);
     table->index = MAX(table->index, index);
+    table->floor = MIN(table->floor, table->through);
     table->is_unsaved = true;
 
     /* With several streams, this is the one moment at which all have been read up to the cursor. */
@@ -164,22 +176,23 @@ static bool conclude(Copy *copy, TableId id, int64_t index, int64_t known, GErro
            progress_save(&copy->progress, copy->db, saves_cursor, error);
 }
 
+/* History has the states of allocations, and the versions of jobs. */
 static bool note_missed_states(Copy *copy, const Survey *survey, const Differences *differences,
                                GError **error)
 {
-    const TableProgress *table = &copy->progress.tables[TABLE_ALLOCS];
-    const bool has_changed = survey->highest_index > progress_through(&copy->progress, survey->id);
+    const TableId id = survey->id;
+    const bool has_changed = survey->highest_index > progress_through(&copy->progress, id);
+    const bool is_first = copy->progress.tables[id].index < 0 && !copy->is_unproven;
     const char *cause = NULL;
-    if (table->index < 0 || copy->has_open_gap)
-        cause = NULL;
-    else if (!feed_state(copy->feed).is_live && has_changed)
+    if ((id == TABLE_ALLOCS || id == TABLE_JOBS) && has_changed && !feed_state(copy->feed).is_live)
         cause = "the mirror had no event stream";
-    else if (copy->is_unproven)
+    else if (id == TABLE_ALLOCS && copy->is_unproven)
         cause = "Nomad no longer had the events since the mirror's last";
-    else if (differences->has_unannounced)
+    else if (id == TABLE_ALLOCS && differences->has_unannounced && !copy->has_open_gap)
         cause = "Nomad's events left changes out";
-    const bool is_noted = !cause || copy_note_gap(copy, cause, survey->highest_index, error);
-    copy->has_open_gap = copy->is_unproven = false;
+    const bool is_noted =
+        !cause || is_first || copy_note_gap(copy, cause, survey->highest_index, error);
+    copy->has_open_gap &= id != TABLE_ALLOCS;
     return is_noted;
 }
 
@@ -190,10 +203,15 @@ bool reconcile_table(Copy *copy, const Survey *survey, GError **error)
     g_auto(Differences) differences = {g_ptr_array_new_with_free_func(g_free),
                                        g_ptr_array_new_with_free_func(g_free)};
     if (!compare(copy, survey, &differences, error) ||
-        (id == TABLE_ALLOCS && !note_missed_states(copy, survey, &differences, error)))
+        !note_missed_states(copy, survey, &differences, error))
         return false;
 
-    table->floor = copy->went_back ? survey->lowest_index : MAX(table->floor, survey->lowest_index);
+    const int losses = copy->losses;
+    const bool has_skipped_events = is_from_before(copy, id);
+    table->floor =
+        has_skipped_events ? survey->lowest_index : MAX(table->floor, survey->lowest_index);
+    if (has_skipped_events)
+        progress_break(&copy->progress, copy->progress.cursor, true);
     table->is_large = id != TABLE_JOBS && id != TABLE_EVALS &&
                       g_hash_table_size(survey->listed) > LARGE_TABLE_ROWS;
     g_hash_table_remove_all(copy->lacking[id]);
@@ -201,11 +219,14 @@ bool reconcile_table(Copy *copy, const Survey *survey, GError **error)
         copy_note_left_out(copy, id, "");
     if (id == TABLE_NODES && feed_state(copy->feed).is_live)
         copy->may_lack_events = false;
-    return drop(copy, id, differences.gone, error) &&
-           (id == TABLE_SERVICES ? copy_services(copy, survey, differences.wanted, error)
-                                 : copy_records(copy, survey, differences.wanted, error)) &&
-           fetch_touched(copy, error) &&
-           conclude(copy, id, survey->lowest_index, survey->known, error);
+    const bool is_done =
+        drop(copy, id, differences.gone, error) &&
+        (id == TABLE_SERVICES ? copy_services(copy, survey, differences.wanted, error)
+                              : copy_records(copy, survey, differences.wanted, error)) &&
+        fetch_touched(copy, error) &&
+        conclude(copy, id, survey->lowest_index, survey->known, error);
+    table->must_compare |= copy->losses != losses;
+    return is_done;
 }
 
 static bool take_namespace(size_t position, Gotten gotten, void *names,

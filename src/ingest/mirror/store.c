@@ -174,6 +174,18 @@ static bool can_keep(TableId id, const Json *record, const Json *document)
            (!document || js_as_int(js_member(document, "ModifyIndex"), &(int64_t){0}));
 }
 
+void store_drop_secrets(TableId id, Json *record)
+{
+    if (id == TABLE_ALLOCS)
+        alloc_drop_secrets(record);
+    if (id == TABLE_JOBS)
+        job_drop_secrets(record);
+    if (id == TABLE_NODES && *js_string(record, "SecretID"))
+        js_set_string(record, "SecretID", "");
+    if (id == TABLE_EVALS)
+        js_remove(record, "LeaderACL");
+}
+
 bool store_put(Store *store, Json *stub, Json *document, GError **error)
 {
     const Json *record = stub ? stub : document;
@@ -182,10 +194,7 @@ bool store_put(Store *store, Json *stub, Json *document, GError **error)
         copy_note_left_out(store->copy, store->id, js_string(record, "Namespace"));
         return true;
     }
-    if (store->id == TABLE_JOBS)
-        job_drop_secrets(document);
-    if (store->id == TABLE_NODES && *js_string(document, "SecretID"))
-        js_set_string(document, "SecretID", "");
+    store_drop_secrets(store->id, document);
     note_record(store, record);
 
     Json *row = add_row(store, js_string(record, "Namespace"), js_string(record, "ID"));

@@ -23,5 +23,8 @@ G_GNUC_WARN_UNUSED_RESULT bool store_drop(Store *store, const char *key, GError 
 /* Writes what is still in hand. */
 G_GNUC_WARN_UNUSED_RESULT bool store_finish(Store *store, GError **error);
 
+/* Removes the credentials that Nomad may have left in a record of that table. */
+void store_drop_secrets(TableId id, Json *record);
+
 /* Whether a job has all that a stored version of it needs. */
 bool store_can_keep_job(const Json *job);

@@ -67,6 +67,8 @@ def proxy(real):
 def stack(module_stack):
     """Not the shared one: a database that has mirrored goes on forwarding."""
     module_stack.empty()
+    wait_until(lambda: module_stack.get("/v1/status/leader").status == 200,
+               what="the worker to learn that it serves no mirror")
     yield module_stack
     assert "a child ended" not in module_stack.log()
 

@@ -114,7 +114,7 @@ def test_a_read_sees_what_nomad_has_acknowledged(stack, real, mirror):
 def test_watches_wait_here_on_nomads_indexes(stack, real, proxy, mirror):
     name = f"watched-{uuid.uuid4().hex[:8]}"
     deploy(real, name)
-    alloc, = real.allocs(name)
+    alloc = json_of(real.get(f"/v1/allocation/{real.allocs(name)[0]['ID']}"))
     await_equal(stack, real)
     paths = ["jobs", "allocations", "evaluations", "deployments", f"allocation/{alloc['ID']}",
              f"node/{alloc['NodeID']}/allocations",
@@ -154,8 +154,7 @@ def test_the_event_stream_is_nomads(stack, real, mirror):
     assert {each["Topic"] for each in events} == {"Job", "Allocation"}
 
     token = real.new_token(READER)["SecretID"]
-    with closing(open_stream(stack, "/v1/event/stream?topic=Node&index=1", token=token)) as refused:
-        assert b"Events" not in refused.read()
+    assert "Events" not in stack.get("/v1/event/stream?topic=Node&index=1", token=token).text
 
 
 @newest_only
@@ -181,7 +180,10 @@ def test_the_cli_prints_the_same(stack, real, mirror):
         cli = nomad_cli.Nomad(real.binary, real.version, stack)
         ours = cli(*command, env={"NOMAD_TOKEN": real.token})
         theirs = cli(*command, env={"NOMAD_TOKEN": real.token, "NOMAD_ADDR": real.address})
-        assert (ours.returncode, ours.stdout) == (0, theirs.stdout), ours.stderr
+        assert ours.returncode == 0, ours.stderr
+        # The CLI prints the entries of a map in any order.
+        assert sorted(ours.stdout.replace(",", "").split()) == sorted(
+            theirs.stdout.replace(",", "").split())
     assert "Counters" in cli("operator", "metrics", env={"NOMAD_TOKEN": real.token}).stdout
 
 

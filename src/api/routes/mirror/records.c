@@ -115,19 +115,10 @@ static bool get_deployment(Call *call, GError **error)
     return get_by_id(call, TOPIC_DEPLOYMENT, NULL, error);
 }
 
-/* A purged job's records are left out by the index of the job that has its id now. */
-static bool read_all_flag(Call *call, bool *wants_all, GError **error)
-{
-    if (!request_bool(call->request, "all", wants_all, error))
-        return false;
-    call->further_tables = *wants_all ? 0 : TOPIC_BIT(TOPIC_JOBS);
-    return true;
-}
-
 static bool send_of_job(Call *call, Topic topic, bool only_latest, GError **error)
 {
     bool wants_all = topic == TOPIC_EVALS_OF_JOB;
-    if (!wants_all && !read_all_flag(call, &wants_all, error))
+    if (!wants_all && !request_bool(call->request, "all", &wants_all, error))
         return false;
     reply_watch(call->reply, topic, call->subject);
     if (!wants_all)
@@ -158,8 +149,7 @@ static bool get_latest_deployment(Call *call, GError **error)
 
 static bool list_allocs_of_job(Call *call, GError **error)
 {
-    return read_all_flag(call, &(bool){false}, error) &&
-           alloc_list_answer_whole(call, "JobID", call->subject, error);
+    return alloc_list_answer_whole(call, "JobID", call->subject, error);
 }
 
 static bool list_allocs_with(Call *call, const char *member, GError **error)
@@ -218,6 +208,9 @@ static bool names_one_namespace(const Request *request)
 #define COPIED(table) .in_mirror = MIRROR_COPIES, .rests_on = (table)
 #define OF_JOB(table) COPIED(table), .is_held = names_one_namespace
 
+/* A purged job's records are left out by the index of the job that has its id now. */
+#define OF_PRESENT_JOB(table) OF_JOB(table), .also_rests_on = TOPIC_JOBS
+
 // clang-format off
 const Route mirrored_record_routes[] = {
     {HTTP_GET, "/v1/jobs", list_jobs,
@@ -226,13 +219,13 @@ const Route mirrored_record_routes[] = {
     {HTTP_GET, "/v1/job/{id...}/summary", get_summary,
         {NEED_IN_NAMESPACE, CAP_READ_JOB}, OF_JOB(TOPIC_JOBS)},
     {HTTP_GET, "/v1/job/{id...}/allocations", list_allocs_of_job,
-        {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, OF_JOB(TOPIC_ALLOCS)},
+        {NEED_ACROSS_NAMESPACES, CAP_READ_JOB}, OF_PRESENT_JOB(TOPIC_ALLOCS)},
     {HTTP_GET, "/v1/job/{id...}/evaluations", list_evals_of_job,
         {NEED_IN_NAMESPACE, CAP_READ_JOB}, OF_JOB(TOPIC_EVALS)},
     {HTTP_GET, "/v1/job/{id...}/deployments", list_deployments_of_job,
-        {NEED_IN_NAMESPACE, CAP_READ_JOB}, OF_JOB(TOPIC_DEPLOYMENTS)},
+        {NEED_IN_NAMESPACE, CAP_READ_JOB}, OF_PRESENT_JOB(TOPIC_DEPLOYMENTS)},
     {HTTP_GET, "/v1/job/{id...}/deployment", get_latest_deployment,
-        {NEED_IN_NAMESPACE, CAP_READ_JOB}, OF_JOB(TOPIC_DEPLOYMENTS)},
+        {NEED_IN_NAMESPACE, CAP_READ_JOB}, OF_PRESENT_JOB(TOPIC_DEPLOYMENTS)},
 
     {HTTP_GET, "/v1/nodes", list_nodes,
         {NEED_SCOPE, .scope = SCOPE_NODE}, COPIED(TOPIC_NODES), .is_held = is_forwards},
