@@ -113,11 +113,12 @@ def record_stops(nomad, ids):
     """The lines of Nomad's event stream for stopping those allocations."""
     nomad.call(FIRST_PAGE)
     lines = []
-    with closing(open_stream(nomad, f"/v1/event/stream?namespace=*&{TOPICS}&index={nomad.index}")) \
-            as stream:
+    path = f"/v1/event/stream?namespace=*&{TOPICS}&index={nomad.index}"
+    with closing(open_stream(nomad, path, nomad.first_token)) as stream:
         for each in ids:
             nomad.call(f"/v1/allocation/{each}/stop", {})
             while each.encode() not in (line := stream.readline()):
+                assert line, "Nomad ended the stream"
                 lines.append(line)
             lines.append(line)
     return lines

@@ -7,8 +7,9 @@ ROW = re.compile(r'\{HTTP_GET[A-Z_ |]*,\s*"(/[^"]*)"(.*?)(?=\{HTTP_|\{0\})', re.
 
 
 def get_routes():
-    """Each pattern, with whether it takes the common read path."""
-    text = "".join(path.read_text() for path in (ROOT / "src/api").rglob("*.c"))
+    """Each pattern that is served outside a mirror, with whether it takes the common read path."""
+    text = "".join(path.read_text() for path in (ROOT / "src/api").rglob("*.c")
+                   if path.parent.name != "mirror")
     text = text.replace('OF_ALLOC "', '"/v1/client/allocation/{id}/')
     found = {pattern: not re.search(r"\.unshared|RELAYED|AUDITED", rest)
              for pattern, rest in sorted(ROW.findall(text))}

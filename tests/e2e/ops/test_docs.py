@@ -23,7 +23,8 @@ NEEDS = {
     "NODE_ITSELF": "The node's secret",
     "MIGRATE_TOKEN": "The migrate token",
 }
-IN_MIRROR = {"FORWARDS": "Nomad", "ANSWERS": "allocd", "ANSWERS_OWN_TOKENS": "By token"}
+IN_MIRROR = {"FORWARDS": "Nomad", "COPIES": "The copy", "ANSWERS": "allocd",
+             "ANSWERS_OWN_TOKENS": "By token"}
 
 
 def prose(page):
@@ -89,9 +90,9 @@ def need_of(row):
 
 
 def rows_in_route_tables():
-    """The text of each row, with macros for a part of a path written out."""
-    for file in ROOT.glob("src/api/**/*.c"):
-        text = file.read_text()
+    """The text of each row, with macros written out. A mirror's own rows come last."""
+    for file in sorted(ROOT.glob("src/api/**/*.c"), key=lambda file: file.parent.name == "mirror"):
+        text = re.sub(r"\b(COPIED|OF_JOB|OF_PRESENT_JOB)\(", "MIRROR_COPIES(", file.read_text())
         for name, start in re.findall(r'^#define (\w+) "(/.*)"$', text, re.M):
             text = re.sub(rf'\b{name}\s+"', f'"{start}', text)
         for table in re.findall(r"^const Route \w+\[\] = \{(.*?)^\};", text, re.M | re.S):
@@ -116,6 +117,6 @@ def routes_in_index():
 
 
 def test_the_index_has_every_route_with_its_right_and_its_place_in_a_mirror():
-    in_code = sorted(routes_in_code())
-    assert ("/v1/allocations", "GET", "`read-job`", "allocd") in in_code
+    in_code = sorted({route[:2]: route for route in routes_in_code()}.values())
+    assert ("/v1/allocations", "GET", "`read-job`", "The copy") in in_code
     assert sorted(routes_in_index()) == in_code
