@@ -498,7 +498,9 @@ static void on_mirror_verdict(void *data, bool is_up_to_date)
 {
     Exchange *exchange = data;
     exchange->copy = is_up_to_date ? COPY_UP_TO_DATE : COPY_IN_DOUBT;
-    if (is_up_to_date || !forward(exchange, false))
+    if (is_up_to_date)
+        seek_result(exchange, !listener_has_heard_all(exchange->dispatcher->listener));
+    else if (!forward(exchange, false))
         seek_result(exchange, !exchange->policy.stale);
 }
 

@@ -7,12 +7,17 @@
 /* The mirror itself gives up on a table after 40 ms, so the first is for one that is frozen. */
 enum { SILENCE_MS = 250, REPEAT_MS = 10 };
 
+/* Once a question has served a crowd, the next waits a moment for those callers to come back. Each
+ * question costs Nomad a request. */
+enum { CROWD = 4, LINGER_MS = 1 };
+
 struct MirrorBarrier {
     Listener *listener;
     void (*on_verdict)(void *read, bool is_up_to_date);
     GQueue asked, unasked;
     uint64_t nonce;       /* of the question that is out, or 0 */
     bool is_silent;       /* the last question had no answer */
+    bool is_lingering;    /* the timer will ask */
     uv_check_t gathering; /* asks once the loop has read all that has come */
     uv_timer_t timer;     /* for the answer, or else until a question is repeated */
 };
@@ -44,12 +49,16 @@ static void on_gathered(uv_check_t *gathering)
 
 static void on_repeat(uv_timer_t *timer)
 {
-    ask(timer->data);
+    MirrorBarrier *barrier = timer->data;
+    barrier->is_lingering = false;
+    if (barrier->unasked.length)
+        ask(barrier);
 }
 
 static void conclude(MirrorBarrier *barrier, TopicSet up_to_date)
 {
     const bool has_newcomers = barrier->unasked.length;
+    const bool was_crowd = up_to_date && barrier->asked.length + barrier->unasked.length >= CROWD;
     barrier->nonce = 0;
     uv_timer_stop(&barrier->timer);
     while (barrier->asked.head) {
@@ -61,10 +70,15 @@ static void conclude(MirrorBarrier *barrier, TopicSet up_to_date)
         else
             barrier->on_verdict(read->link.data, passes);
     }
-    if (has_newcomers)
+    barrier->is_lingering = was_crowd;
+    if (was_crowd) {
+        uv_update_time(barrier->timer.loop);
+        uv_timer_start(&barrier->timer, on_repeat, LINGER_MS, 0);
+    } else if (has_newcomers) {
         uv_check_start(&barrier->gathering, on_gathered);
-    else if (barrier->unasked.length)
+    } else if (barrier->unasked.length) {
         uv_timer_start(&barrier->timer, on_repeat, REPEAT_MS, 0);
+    }
 }
 
 static void on_silence(uv_timer_t *timer)
@@ -79,6 +93,7 @@ static void ask(MirrorBarrier *barrier)
     if (barrier->nonce)
         return;
     TopicSet tables = 0;
+    barrier->is_lingering = false;
     while (barrier->unasked.head) {
         MirroredRead *read = read_of(barrier->unasked.head);
         tables |= read->tables;
@@ -103,7 +118,7 @@ void mirror_barrier_enter(MirrorBarrier *barrier, MirroredRead *read)
         barrier->on_verdict(read->link.data, false);
         return;
     }
-    if (!barrier->nonce)
+    if (!barrier->nonce && !barrier->is_lingering)
         uv_check_start(&barrier->gathering, on_gathered);
     if (barrier->is_silent && !read->patient_until)
         barrier->on_verdict(read->link.data, false);

@@ -18,7 +18,8 @@ def write_nginx_configuration(directory, port):
                         "ERRORLOG": directory / "errorlog.sock", "CONNECTIONS": 256}.items():
         text = text.replace(f"@{name}@", str(value))
     (directory / "nginx.conf").write_text(text)
-    for name in ["http.conf", "node.conf", "nomad-tls.conf", "site.conf"]:
+    for name in ["http.conf", "node.conf", "nomad.conf", "nomad-limits.conf", "nomad-tls.conf",
+                 "site.conf"]:
         shutil.copy(ROOT / "nginx" / name, directory)
 
 

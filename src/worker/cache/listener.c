@@ -153,6 +153,12 @@ bool listener_is_hearing(const Listener *listener)
     return listener->poll && listener->seen >= 0;
 }
 
+bool listener_has_heard_all(const Listener *listener)
+{
+    return listener_is_hearing(listener) && !listener->expects_changes &&
+           !(listener->asked_at && listener->question == what_changed);
+}
+
 bool listener_hears_nothing(const Listener *listener)
 {
     return !listener->closing && clock_steady() - listener->answered_at > SILENCE_MS * MILLISECOND;
@@ -194,7 +200,7 @@ static bool take_notifications(Listener *listener)
         if (g_str_equal(next.channel, MIRROR_ANSWERS_CHANNEL))
             listener->callbacks.on_mirror_answer(listener->callbacks.data, &next);
         else
-            has_write = true;
+            has_write = listener->expects_changes = true;
     return has_write;
 }
 
@@ -208,7 +214,6 @@ static void on_readable(uv_poll_t *poll, int status, G_GNUC_UNUSED int events)
         return;
     }
     const bool notified = take_notifications(listener);
-    listener->expects_changes |= notified;
     if (rows)
         take_answer(listener, rows);
     if (listener->ask_again && listener->poll)

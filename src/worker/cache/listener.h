@@ -28,6 +28,10 @@ Listener *listener_new(uv_loop_t *loop, DbOptions database, ListenerCallbacks ca
 /* Whether it is connected, and has caught up since. */
 bool listener_is_hearing(const Listener *listener);
 
+/* Whether it has caught up with every write whose NOTIFY has come. They come in the order of their
+ * commits, so that is every write before the mirror's answer that is being handed over. */
+bool listener_has_heard_all(const Listener *listener);
+
 /* Whether the database has left it without an answer for some seconds. */
 bool listener_hears_nothing(const Listener *listener);
 

@@ -17,8 +17,8 @@ from private_schema.upgrades import ALL_SCHEMAS
 from replies import ok
 from sql_cookbook import as_reader, cookbook, with_variables
 
-VIEWS = ["allocation_history", "allocations", "audit", "nodes", "services", "task_events",
-         "task_states"]
+VIEWS = ["allocation_history", "allocations", "audit", "history_gaps", "job_versions", "nodes",
+         "services", "task_events", "task_states"]
 
 
 def test_the_reader_may_read_the_commented_views_and_nothing_else(stack):

@@ -80,8 +80,9 @@ def test_the_copy_answers_callers_with_nomads_tokens(stack, real, proxy, mirror)
                 and not forwarded(proxy, token))
 
     wait_until(is_answered_here)
-    for path in f"/v1/job/{job}/versions", "/v1/job/missing", f"/v1/service/{job}?choose=1|a":
-        assert stack.get(path, token=token).body == real.get(path).body
+    for path in f"/v1/job/{job}/versions", f"/v1/service/{job}?choose=1|a":
+        assert json_of(stack.get(path, token=token)) == json_of(real.get(path))
+    assert stack.get("/v1/job/missing", token=token).body == real.get("/v1/job/missing").body
         assert path in forwarded(proxy, token)
 
 

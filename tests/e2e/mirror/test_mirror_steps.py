@@ -78,7 +78,8 @@ def test_the_cursor_waits_for_the_last_step_of_a_batch(module_stack, stand_in, t
             mirror.await_log("interrupted")
             assert (len(listed(module_stack)), mirror_cursor(module_stack)) == (2, 0)
         wait_until(lambda: mirror_cursor(module_stack) == 50, what="the cursor to pass the batch")
-        assert len(listed(module_stack)) == 3
+        # Nomad's list lacks them, so a comparison may have taken them for collected by now.
+        assert len(module_stack.get("/v1/allocations?collected=true").json()) == 3
     finally:
         if mirror:
             mirror.close()

@@ -78,7 +78,7 @@ def test_systemd_accepts_the_units(prefix):
     done = call("systemd-analyze", "verify", "--man=no", *units)
     assert "allocd" not in done.stdout + done.stderr
     assert [unit.name for unit in units if "\nUser=allocd\n" in unit.read_text()] == [
-        "allocd-mirror.service", "allocd-worker@.service"]
+        "allocd-errorlog.service", "allocd-mirror.service", "allocd-worker@.service"]
 
 
 def test_nginx_does_not_start_without_the_means_to_verify_agents():

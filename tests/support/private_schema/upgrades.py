@@ -20,6 +20,8 @@ REFORMED = {"allocs": {"document", "task_states"},
             "collected_allocs": {"document", "task_states", "collected_at"}}
 
 # Where the rows of a table in that recording are now.
+ADDED = {"table_indexes": [{"name": "deployments", "last_index": 1}]}
+
 MOVED = {"alloc_history": "alloc_states"}
 
 # Columns that start from a default. A migration must work out any other column that it adds.
@@ -103,7 +105,9 @@ def expect_same_values(before, after):
         kept = set(old[table]) & set(new[table]) - REFORMED.get(table, set())
         columns = ",".join(f'"{each}"' for each in kept)
         query = f"SELECT to_jsonb(t) FROM (SELECT {columns} FROM state.%s) AS t ORDER BY 1"
-        assert after.sql(query % MOVED.get(table, table)) == before.sql(query % table), table
+        rows = [row for row in after.sql(query % MOVED.get(table, table))
+                if row[0] not in ADDED.get(table, [])]
+        assert rows == before.sql(query % table), table
     assert after.sql("""SELECT id, event::text, state.whole_state(alloc_id, id)::jsonb
                           FROM state.alloc_states ORDER BY id""") == before.sql(
         """SELECT id, event_type, document FROM state.alloc_history
