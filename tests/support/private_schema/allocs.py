@@ -18,8 +18,10 @@ def lock_job_copies(connection):
 
 
 def count_waiting_for_allocs(db):
-    return first(db, "SELECT count(*) FROM pg_locks"
-                     " WHERE relation = 'state.allocs'::regclass AND NOT granted")
+    """Lists only: a worker's periodic work may meet the lock too."""
+    return first(db, """SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+                         WHERE relation = 'state.allocs'::regclass AND NOT granted
+                           AND query ~ 'api[.](alloc_|allocs_get|range_seek|job_get)'""")
 
 
 def insert_allocs(db, records):
