@@ -7,7 +7,7 @@
 bool to_nomad_forward(Call *call, GError **error);
 
 /* As Application's `forward`, without the database. */
-Reply *to_nomad_at_once(const void *options, const Request *request, const RequestPolicy *policy,
+Reply *to_nomad_at_once(const void *data, const Request *request, const RequestPolicy *policy,
                         Handover handover);
 
 /* Fails with the 403 for one of allocd's own tokens, on a request that only Nomad can answer. */

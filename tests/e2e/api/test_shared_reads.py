@@ -95,7 +95,7 @@ def test_a_read_that_began_before_a_revocation_shows_nothing_written_after_it(on
                              " WHERE application_name = 'allocd listener'")
     with closing(stack.connect()) as blocker:
         lock_allocs(blocker)
-        busy = [Waiter(stack, f"/v1/job/{name}/allocations", 1) for name in "abc"]
+        busy = [Waiter(stack, f"/v1/job/{name}/allocations", 0) for name in "abc"]
         wait_until(lambda: count_waiting_for_allocs(stack) == len(busy))
         queued = Waiter(stack, "/v1/var/key", 1, doomed.secret)
         ok(stack.get("/v1/namespaces", token=doomed.secret))

@@ -82,8 +82,9 @@ def test_the_copy_answers_callers_with_nomads_tokens(stack, real, proxy, mirror)
     wait_until(is_answered_here)
     for path in f"/v1/job/{job}/versions", f"/v1/service/{job}?choose=1|a":
         assert json_of(stack.get(path, token=token)) == json_of(real.get(path))
-    assert stack.get("/v1/job/missing", token=token).body == real.get("/v1/job/missing").body
         assert path in forwarded(proxy, token)
+    assert stack.get("/v1/job/missing", token=token).body == real.get("/v1/job/missing").body
+    assert "/v1/job/missing" in forwarded(proxy, token)
 
 
 def test_a_read_sees_what_nomad_has_acknowledged(stack, real, mirror):
