@@ -111,7 +111,7 @@ COMMENT ON COLUMN allocd.nodes.status IS 'ready or down; in a mirror, any of Nom
 CREATE OR REPLACE VIEW allocd.job_versions AS
 SELECT nomad_namespace AS namespace, job_id, version,
        state.to_timestamp((document->>'SubmitTime')::bigint) AS submitted_at, replaced_at, create_index,
-       document AS job
+       document->>'Type' AS type, (document->>'Stop')::boolean AS stopped
   FROM state.mirrored_job_versions;
 
 COMMENT ON VIEW allocd.job_versions IS 'Each version of a job that the mirror has seen.';

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define PATIENCE (40 * MILLISECOND)
+#define GATHERING (2 * MILLISECOND)
 #define PROBE_TIMEOUT (2 * SECOND)
 
 /* More than these are not a worker's, each of which has one out at a time. */
@@ -24,6 +25,14 @@ typedef struct {
     int64_t needed[TABLE_COUNT];
     int64_t deadline;
 } OpenQuestion;
+
+/* The questions that Nomad has not been asked for. Under load the same workers come back after each
+ * answer, so it waits a moment for as many as there were last time, and asks once for all. */
+typedef struct {
+    GArray *questions; /* of OpenQuestion */
+    guint expected;
+    int64_t until;
+} Gathering;
 
 struct Answerer {
     Upstream upstream;
@@ -63,24 +72,38 @@ static int64_t ask_nomad(Answerer *answerer, HttpClient *client, TableId id)
     return is_alarming ? INT64_MAX : index;
 }
 
-static void take_questions(Answerer *answerer, Db *db, HttpClient *client, GArray *open)
+static bool take_questions(Db *db, Gathering *gathering, const GArray *open, GError **error)
 {
-    const guint first = open->len;
-    TopicSet asked = 0;
+    g_autoptr(Rows) none = NULL;
+    if (!db_poll(db, &none, error))
+        return false;
+    if (!gathering->questions->len)
+        gathering->until = clock_steady() + GATHERING;
     for (Notification next; db_next_notification(db, &next);) {
         OpenQuestion taken = {0};
-        if (open->len < MOST_OPEN_QUESTIONS && mirror_question_next(&next.payload, &taken.question))
-            g_array_append_val(open, taken);
-        asked |= taken.question.tables;
+        if (open->len + gathering->questions->len < MOST_OPEN_QUESTIONS &&
+            mirror_question_next(&next.payload, &taken.question))
+            g_array_append_val(gathering->questions, taken);
     }
+    return true;
+}
+
+/* Moves the questions to `open`, with the indexes that Nomad has now. */
+static void open_questions(Answerer *answerer, HttpClient *client, GArray *questions, GArray *open)
+{
+    TopicSet asked = 0;
+    for (guint i = 0; i < questions->len; i++)
+        asked |= g_array_index(questions, OpenQuestion, i).question.tables;
     for (TableId id = 0; id < TABLE_COUNT; id++) {
         const int64_t needed =
             asked & TOPIC_BIT(tables[id].topic) ? ask_nomad(answerer, client, id) : 0;
-        for (guint i = first; i < open->len; i++) {
-            g_array_index(open, OpenQuestion, i).needed[id] = needed;
-            g_array_index(open, OpenQuestion, i).deadline = clock_steady() + PATIENCE;
+        for (guint i = 0; i < questions->len; i++) {
+            g_array_index(questions, OpenQuestion, i).needed[id] = needed;
+            g_array_index(questions, OpenQuestion, i).deadline = clock_steady() + PATIENCE;
         }
     }
+    g_array_append_vals(open, questions->data, questions->len);
+    g_array_set_size(questions, 0);
 }
 
 /* False while it is worth waiting. The caller holds the lock. */
@@ -124,19 +147,27 @@ static bool answer_questions(Answerer *answerer, Db *db, GError **error)
 {
     g_autoptr(HttpClient) client = client_new(&answerer->upstream.tls, answerer->cancel);
     g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(OpenQuestion));
+    g_autoptr(GArray) unasked = g_array_new(FALSE, FALSE, sizeof(OpenQuestion));
+    Gathering gathering = {unasked};
     const int socket = db_socket(db);
     while (!cancel_is_raised(answerer->cancel)) {
-        g_autoptr(Rows) none = NULL;
-        if (!db_poll(db, &none, error))
+        if (!take_questions(db, &gathering, open, error))
             return false;
-        take_questions(answerer, db, client, open);
+        const guint count = unasked->len;
+        if (count && (count >= gathering.expected || clock_steady() >= gathering.until)) {
+            open_questions(answerer, client, unasked, open);
+            if (!take_questions(db, &gathering, open, error))
+                return false;
+            gathering.expected = count + unasked->len;
+        }
         const guint before = open->len;
         if (!send_answers(answerer, db, open, error))
             return false;
         struct pollfd watched[] = {{socket, POLLIN},
                                    {answerer->raised, open->len ? POLLIN : 0},
                                    {cancel_descriptor(answerer->cancel), POLLIN}};
-        if (open->len == before && poll(watched, G_N_ELEMENTS(watched), open->len ? 5 : -1) > 0 &&
+        const int timeout_ms = unasked->len ? 1 : open->len ? 5 : -1;
+        if (open->len == before && poll(watched, G_N_ELEMENTS(watched), timeout_ms) > 0 &&
             watched[1].revents)
             eventfd_read(answerer->raised, &(eventfd_t){0});
     }

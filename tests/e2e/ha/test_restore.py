@@ -241,8 +241,8 @@ def test_a_stop_after_a_restart_outranks_no_more_of_nomads_records_than_before(s
 def test_a_mirrored_record_is_awaited_at_nomads_index_after_a_restart(site):
     server = site.primary()
     alloc, = load(server, allocation(10))
-    claim_mirror(server, "http://127.0.0.1:1")
     host = site.host(address(server))
+    claim_mirror(server, "http://127.0.0.1:1")
     restart(server, host)
 
     for index in 500, 600:

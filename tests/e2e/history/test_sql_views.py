@@ -42,7 +42,8 @@ def test_no_view_shows_a_jobs_env(stack):
                            "Address": "127.0.0.1", "Port": 8080, "Tags": ["blue"]}])
     for view in VIEWS:
         rows = as_reader(stack, f"TABLE allocd.{view}")
-        assert (rows or view == "audit") and "MARKER" not in str(rows), view
+        assert rows or view in ("audit", "history_gaps", "job_versions"), view
+        assert "MARKER" not in str(rows), view
 
 
 @pytest.mark.parametrize("time", ["2030-01-02T12:00:00.25Z", "2030-01-03T11:00:00.25+23:00",

@@ -11,6 +11,7 @@ from metrics import metrics
 from mirror_process import UP_TO_DATE, await_equal, cleaned, forwarded, gaps, reads
 from nomad_cli import newest_only
 from polling import wait_until
+from private_schema.ingest import mirrored_versions
 from replies import json_of, ok
 from streams import open_stream
 
@@ -51,9 +52,11 @@ def test_reads_equal_nomads_through_the_life_of_a_job(stack, real, mirror):
               for state in json_of(stack.get(f"/v1/allocation/{first['ID']}/history"))]
     assert list(dict.fromkeys(states)) == [("run", "pending"), ("run", "running"),
                                            ("stop", "running"), ("stop", "complete")]
-    versions = stack.sql("SELECT version, job->'Meta'->>'new' FROM allocd.job_versions"
-                         " WHERE job_id = 'life' ORDER BY create_index, version")
+    versions = [(version, (job["Meta"] or {}).get("new"))
+                for version, job in mirrored_versions(stack, "life")]
     assert versions == [(0, None), (1, None), (2, "process"), (3, "process"), (0, None), (1, None)]
+    shown = stack.sql("SELECT * FROM allocd.job_versions WHERE job_id = 'life'")
+    assert len(shown) == len(versions) and "process" not in str(shown)
     assert "left out" not in mirror.log() and gaps(stack) == []
 
 

@@ -68,6 +68,11 @@ def claim_mirror(db, address):
     db.sql("SELECT api.mirror_claim(%s)", address)
 
 
+def mirrored_versions(db, job_id):
+    return db.sql("SELECT version, document FROM state.mirrored_job_versions WHERE job_id = %s"
+                  " ORDER BY create_index, version", job_id)
+
+
 def insert_mirror(db, address, silent_for="0 s"):
     db.sql("INSERT INTO state.mirror (address, contact_at) VALUES (%s, now() - %s::interval)",
            address, silent_for)
