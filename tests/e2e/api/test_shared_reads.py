@@ -83,9 +83,8 @@ def test_a_write_of_more_rows_than_can_be_named_leaves_other_tables_cached(one_w
     assert misses(stack) == before and not waiter.has_answer()
 
 
-def test_a_read_that_began_before_a_revocation_shows_nothing_written_after_it(one_worker):
+def read_across_revocation(stack):
     """The listener is frozen, so that only the read itself can learn of the revocation."""
-    stack = one_worker
     ok(stack.put("/v1/var/key", {"Items": {"secret": "old"}}))
     doomed = client(stack, 'namespace "default" { variables { path "*" {'
                            ' capabilities = ["read"] } } }')
@@ -104,7 +103,18 @@ def test_a_read_that_began_before_a_revocation_shows_nothing_written_after_it(on
             ok(stack.delete(f"/v1/acl/token/{doomed.accessor}"))
             ok(stack.put("/v1/var/key", {"Items": {"secret": "new"}}))
             blocker.rollback()
-            assert queued.answer().status == 403
+            answer = queued.answer()
         finally:
             os.kill(listener, signal.SIGCONT)
     assert [each.answer().status for each in busy] == [200] * 3
+    return answer
+
+
+def test_a_read_that_began_before_a_revocation_shows_nothing_written_after_it(one_worker):
+    """A read that gets a thread before the revocation proves nothing, so the trial is repeated."""
+    def is_refused():
+        answer = read_across_revocation(one_worker)
+        assert answer.status == 403 or answer.json()["Items"] == {"secret": "old"}
+        return answer.status == 403
+
+    wait_until(is_refused)

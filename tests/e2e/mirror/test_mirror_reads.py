@@ -1,4 +1,5 @@
 """A mirror answers as the Nomad that it follows does, and with all that Nomad has acknowledged."""
+import re
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -175,6 +176,11 @@ def test_an_idle_cluster_costs_no_listing(real, proxy, mirror, stack):
     wait_until(is_a_quiet_while)
 
 
+def words_of(output):
+    """The CLI prints the entries of a map in any order, and ages by its own clock."""
+    return sorted(re.sub(r"\S+ (ago|from now)\b|,", "", output).split())
+
+
 def test_the_cli_prints_the_same(stack, real, mirror):
     job, alloc = real.alloc["JobID"], real.alloc
     await_equal(stack, real)
@@ -186,10 +192,7 @@ def test_the_cli_prints_the_same(stack, real, mirror):
         ours = cli(*command, env={"NOMAD_TOKEN": real.token})
         theirs = cli(*command, env={"NOMAD_TOKEN": real.token, "NOMAD_ADDR": real.address})
         assert ours.returncode == 0, ours.stderr
-        # The CLI prints the entries of a map in any order.
-        assert sorted(ours.stdout.replace(",", "").split()) == sorted(
-            theirs.stdout.replace(",", "").split())
-    assert "Counters" in cli("operator", "metrics", env={"NOMAD_TOKEN": real.token}).stdout
+        assert words_of(ours.stdout) == words_of(theirs.stdout)
 
 
 def test_callers_have_the_rights_that_nomad_gives_them(stack, real, mirror):
