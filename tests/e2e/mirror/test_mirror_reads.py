@@ -1,6 +1,6 @@
 """A mirror answers as the Nomad that it follows does, and with all that Nomad has acknowledged."""
-import re
 import json
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
