@@ -95,7 +95,8 @@ def read_across_revocation(stack):
     with closing(stack.connect()) as blocker:
         lock_allocs(blocker)
         busy = [Waiter(stack, f"/v1/job/{name}/allocations", 0) for name in "abc"]
-        wait_until(lambda: count_waiting_for_allocs(stack) == len(busy))
+        wait_until(lambda: count_waiting_for_allocs(stack) == len(busy)
+                   or any(each.has_answer() for each in busy))
         queued = Waiter(stack, "/v1/var/key", 1, doomed.secret)
         ok(stack.get("/v1/namespaces", token=doomed.secret))
         os.kill(listener, signal.SIGSTOP)
@@ -106,15 +107,15 @@ def read_across_revocation(stack):
             answer = queued.answer()
         finally:
             os.kill(listener, signal.SIGCONT)
-    assert [each.answer().status for each in busy] == [200] * 3
-    return answer
+    return answer, [each.answer().status for each in busy]
 
 
 def test_a_read_that_began_before_a_revocation_shows_nothing_written_after_it(one_worker):
-    """A read that gets a thread before the revocation proves nothing, so the trial is repeated."""
+    """Periodic work may meet the lock too, and take a thread until the busy reads time out. The
+    read is then not held up, which proves nothing, so the trial is repeated."""
     def is_refused():
-        answer = read_across_revocation(one_worker)
+        answer, busy = read_across_revocation(one_worker)
         assert answer.status == 403 or answer.json()["Items"] == {"secret": "old"}
-        return answer.status == 403
+        return answer.status == 403 and busy == [200] * 3
 
     wait_until(is_refused)
